@@ -1,0 +1,1 @@
+"""Teach a vision-language model to solve plane geometry by drawing."""

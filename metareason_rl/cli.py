@@ -1,0 +1,48 @@
+"""The `metareason` command."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from rollouts.errors import RunError, UserError
+
+# A command's code is in the module of its name under `commands`, with underscores for spaces.
+COMMANDS = {
+    "train": "train a policy with GRPO",
+    "sft": "fine-tune a model on traces",
+    "draw": "apply tool calls to a figure and render it",
+    "grade": "check responses against reference answers",
+    "data import": "read a data set in any known format and write it as problems",
+    "data generate": "make problems with figures, pictures and worked solutions",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="metareason", description="Teach a vision-language model to solve plane geometry by drawing."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    data = commands.add_parser("data", help="import, generate and check data")
+    groups = {"": commands, "data": data.add_subparsers(required=True, metavar="COMMAND")}
+    for name, summary in COMMANDS.items():
+        group, _, last = name.rpartition(" ")
+        command = groups[group].add_parser(last, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        if words[: len(name.split())] == name.split():
+            module = importlib.import_module("metareason_rl.commands." + name.replace(" ", "_"))
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(words)
+    try:
+        return args.run(args) or 0
+    except (UserError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UserError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

@@ -1,0 +1,1 @@
+"""How a policy meets an environment. Knows no geometry."""

@@ -1,0 +1,50 @@
+"""The seam between the episode loop and a task."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from rollouts.messages import Message
+from rollouts.trajectory import Call, Problem, StopReason
+
+if TYPE_CHECKING:
+    from rollouts.sandbox import Sandbox
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The first observation."""
+
+    messages: tuple[Message, ...]
+    tools: tuple[Mapping[str, Any], ...] = ()
+    """Schemas in OpenAI's function format."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """The reply to one turn: an observation, or the reason to stop."""
+
+    observation: tuple[Message, ...] = ()
+    stop: StopReason | None = None
+    answer: tuple[str, ...] = ()
+    """The final answer, with `StopReason.ANSWERED`."""
+    calls: tuple[Call, ...] = ()
+    info: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values, kept with the turn."""
+
+
+class Environment(Protocol):
+    """One episode's world. Nothing the policy writes may make it raise."""
+
+    async def open(self) -> Opening: ...
+
+    async def step(self, text: str) -> Step: ...
+
+    def metrics(self) -> Mapping[str, float]:
+        """Measures of the episode so far. Each is logged as a mean over the episodes that report it."""
+        ...
+
+
+EnvironmentFactory = Callable[[Problem, "Sandbox"], Environment]

@@ -1,0 +1,9 @@
+"""The errors that end a command with one message and no traceback."""
+
+
+class UserError(Exception):
+    """A mistake in a user's file, config or command. The message names the file, row or key. Exit status 2."""
+
+
+class RunError(Exception):
+    """The run cannot go on, or would learn something wrong if it did. The message is the diagnosis. Exit status 1."""

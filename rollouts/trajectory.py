@@ -1,0 +1,129 @@
+"""The records that every stage reads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from rollouts.messages import Message, Picture
+
+
+@dataclass(frozen=True)
+class Problem:
+    id: str
+    question: str
+    answer: str | tuple[str, ...] | None
+    """A tuple for a problem in parts; None for a proof."""
+    image: str | None = None
+    """The absolute path of the original picture."""
+    choices: tuple[str, ...] | None = None
+    """The values of choices A, B, C and so on, without their letters."""
+    solution: str | None = None
+    level: str | None = None
+    category: str | None = None
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """Every other field of the row, as JSON values. A geometry problem keeps its `figure` here."""
+
+
+class StopReason(StrEnum):
+    """Why an episode ended."""
+
+    ANSWERED = "answered"
+    NO_ANSWER = "no_answer"
+    """The policy ended a turn with neither an action nor an answer."""
+    TURN_LIMIT = "turn_limit"
+    CALL_LIMIT = "call_limit"
+    TOKEN_LIMIT = "token_limit"
+    """The budget ran out while the policy was writing."""
+    OBSERVATION_LIMIT = "observation_limit"
+    """The next observation did not fit in what was left of the budget."""
+    PLACEHOLDER = "placeholder"
+    """The policy sampled a token that stands for a picture or a video."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """One action of the policy and what came of it."""
+
+    name: str
+    """Empty if the call was too malformed to have one."""
+    arguments: Mapping[str, Any]
+    ok: bool
+    message: str
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What the policy wrote, and what it was shown in reply."""
+
+    text: str
+    calls: tuple[Call, ...] = ()
+    observation: tuple[Message, ...] = ()
+    info: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """A whole episode as the learner reads it. The first four fields have one entry a token."""
+
+    ids: tuple[int, ...] = ()
+    """Every picture is expanded to its run of placeholders."""
+    loss_mask: tuple[bool, ...] = ()
+    """True where the policy wrote the token."""
+    logprobs: tuple[float, ...] = ()
+    """The sampler's log-probability, after temperature; 0 off the loss mask."""
+    versions: tuple[int, ...] = ()
+    """The version of the weights that sampled the token; -1 off the loss mask."""
+    pictures: tuple[Picture, ...] = ()
+    prompt_length: int = 0
+
+    @property
+    def sampled(self) -> int:
+        return sum(self.loss_mask)
+
+
+@dataclass(frozen=True)
+class Score:
+    total: float | None
+    """None if an outage left the trajectory unscored."""
+    terms: Mapping[str, float] = field(default_factory=dict)
+    """Each term that applied, by name, before its weight."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """What grading found out, such as `accuracy`. Each is logged as a mean over the trajectories that have it."""
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    problem: Problem
+    prompt: tuple[Message, ...]
+    turns: tuple[Turn, ...]
+    stop_reason: StopReason
+    answer: tuple[str, ...] = ()
+    """The final answer as the environment read it, one string a box. Empty if it is missing or was cut off."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """The environment's own measures."""
+    tokens: Tokens = field(default_factory=Tokens)
+    score: Score = Score(None)
+
+    @property
+    def response(self) -> str:
+        """The policy's last turn."""
+        return self.turns[-1].text if self.turns else ""
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return tuple(call for turn in self.turns for call in turn.calls)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Trajectories of one problem, which GRPO compares with each other."""
+
+    problem: Problem
+    trajectories: tuple[Trajectory, ...]
+
+    @property
+    def scored(self) -> tuple[Trajectory, ...]:
+        return tuple(trajectory for trajectory in self.trajectories if trajectory.score.total is not None)
