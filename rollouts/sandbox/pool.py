@@ -1,0 +1,223 @@
+"""The parent's side of the sandbox: hands calls to workers, and has those that fail replaced."""
+
+import asyncio
+import contextlib
+import json
+import os
+import pickle
+import queue
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from typing import Any, Self, TypeVar
+
+import psutil
+
+from rollouts.errors import RunError
+from rollouts.sandbox.server import Greeting
+
+T = TypeVar("T")
+
+_START_SECONDS = 300
+_GRACE_SECONDS = 60
+"""How long past its deadline a worker may go on waiting for a core."""
+_BOOT = (
+    "import sys; sys.path[:] = sys.argv[2:]; import json; from rollouts.sandbox.server import serve; "
+    "serve(*json.loads(sys.argv[1]))"
+)
+# Workers inherit only these variables, so that keys and tokens stay out.
+_INHERITED = (
+    *("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
+    *("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "MPLCONFIGDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"),
+)
+_FIXED = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
+    "PYTHONHASHSEED": "0",
+}
+
+
+class SandboxError(Exception):
+    """The function raised, ran out of memory or killed its worker."""
+
+
+class SandboxTimeout(SandboxError):
+    """The function ran past its deadline."""
+
+
+class Sandbox:
+    """Runs module-level functions in worker processes. Starting does not block; the first calls wait for it.
+
+    `timeout` is in seconds, and leaves out time spent in the queue or waiting for a core. `memory_mb` is what a worker
+    may take on top of its imports. `preload` names modules to import before workers are forked and locked down.
+    """
+
+    def __init__(
+        self, workers: int = 2, *, timeout: float = 2.0, memory_mb: int = 1024, preload: Sequence[str] = ()
+    ) -> None:
+        if workers < 1 or timeout <= 0 or memory_mb < 1:
+            raise ValueError("a sandbox's workers, timeout and memory_mb must be positive")
+        self._timeout = timeout
+        server = _Server(memory_mb, preload)
+        self._workers = [_Worker(server, slot) for slot in range(workers)]
+        self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+        # Only these threads talk to workers, so a caller that is cancelled or interrupted leaves none half used.
+        self._threads = ThreadPoolExecutor(workers, thread_name_prefix="sandbox")
+        self._stop = weakref.finalize(self, server.stop)
+
+    async def run(self, function: Callable[..., T], *args: Any, timeout: float | None = None) -> T:
+        return await asyncio.wrap_future(self._submit(function, args, timeout))
+
+    def call(self, function: Callable[..., T], *args: Any, timeout: float | None = None) -> T:
+        return self._submit(function, args, timeout).result()
+
+    @property
+    def protections(self) -> tuple[str, ...]:
+        """Those of "time", "memory", "no file writes", "no network" and "no programs" that are on."""
+        if not any(worker.greeting for worker in self._workers):
+            self.call(os.getpid)
+        return next(worker.greeting.protections for worker in self._workers if worker.greeting)
+
+    def close(self) -> None:
+        """Ends the workers. Calls that are running or queued raise RunError."""
+        self._stop()
+        self._threads.shutdown()
+        for worker in self._workers:
+            worker.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _submit(self, function: Callable[..., T], args: tuple[Any, ...], timeout: float | None) -> Future[T]:
+        if not self._stop.alive:
+            raise RunError("the sandbox is closed")
+        if timeout is not None and timeout <= 0:
+            raise ValueError("timeout must be positive")
+        return self._threads.submit(self._execute, function, args, timeout or self._timeout)
+
+    def _execute(self, function: Callable[..., T], args: tuple[Any, ...], timeout: float) -> T:
+        worker = self._idle.get()
+        try:
+            return worker.execute(function, args, timeout)
+        finally:
+            self._idle.put(worker)
+
+
+class _Server:
+    def __init__(self, memory_mb: int, preload: Sequence[str]) -> None:
+        self._control, theirs = socket.socketpair()
+        self._lock = threading.Lock()
+        settings = json.dumps([theirs.fileno(), os.getpid(), memory_mb, list(preload)])
+        with theirs:
+            try:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-c", _BOOT, settings, *map(os.path.abspath, sys.path)],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    env={name: os.environ[name] for name in _INHERITED if name in os.environ} | _FIXED,
+                    start_new_session=True,  # Out of reach of the terminal's Ctrl-C.
+                )
+            except OSError as error:
+                raise RunError(f"the sandbox cannot start: {error}") from error
+
+    def fork(self, slot: int) -> Connection:
+        """Has the slot's worker, if any, killed, and a new one started. If the server is gone, the line is dead."""
+        ours, theirs = socket.socketpair()
+        for end in (ours, theirs):
+            end.setblocking(True)  # Whatever socket.setdefaulttimeout says.
+        with theirs, self._lock, contextlib.suppress(OSError):
+            socket.send_fds(self._control, [slot.to_bytes(4)], [theirs.fileno()])
+        return Connection(ours.detach())
+
+    def stop(self) -> None:
+        self._process.terminate()
+        self._process.wait()
+        with self._lock:
+            self._control.close()
+
+
+class _Worker:
+    """One slot of the pool. Its process changes whenever a call goes badly."""
+
+    def __init__(self, server: _Server, slot: int) -> None:
+        self._server, self._slot = server, slot
+        self.connection = server.fork(slot)
+        self.greeting: Greeting | None = None
+
+    def execute(self, function: Callable[..., T], args: tuple[Any, ...], timeout: float) -> T:
+        name = getattr(function, "__name__", type(function).__name__)
+        module = getattr(function, "__module__", None) or "builtins"
+        if module == "__main__":
+            raise RunError(f"the sandbox cannot load {name}: it must be defined in a module other than __main__")
+        request = (module, getattr(sys.modules.get(module), "__file__", None), pickle.dumps((function, args)), timeout)
+        pid = (self.greeting or self._greet()).pid
+        if self.connection.poll():  # It died while idle, which is no fault of this call.
+            pid = self._replace().pid
+        try:
+            self.connection.send(request)
+            reply = self.connection.recv_bytes() if self._wait(pid, timeout) else None
+        except (EOFError, OSError):
+            code = self._replace().predecessor
+            if code != -signal.SIGPROF:
+                raise SandboxError(f"{name} ended its worker with exit code {code}") from None
+            raise SandboxTimeout(f"{name} ran past its deadline of {timeout:g} s") from None
+        if reply is None:
+            self._replace()
+            raise SandboxTimeout(f"{name} ran past its deadline of {timeout:g} s")
+        outcome, value = pickle.loads(reply)
+        if outcome == "unloadable":
+            raise RunError(f"the sandbox cannot load {name}: {value}")
+        if outcome == "out of memory":
+            self._replace()
+            raise SandboxError(f"{name} ran out of memory")
+        if outcome == "raised":
+            raise SandboxError(f"{name} raised {value}")
+        return value
+
+    def _wait(self, pid: int, timeout: float) -> bool:
+        """Waits for a reply or the worker's death. Its own timer ends a busy worker; this catches one that sleeps."""
+        if self.connection.poll(timeout):
+            return True
+        limit = time.monotonic() + _GRACE_SECONDS
+        while time.monotonic() < limit and _is_runnable(pid):
+            if self.connection.poll(0.02):
+                return True
+        return self.connection.poll()
+
+    def _replace(self) -> Greeting:
+        # The old line stays open until its worker is dead, so that the exit code is that of the real cause.
+        with self.connection:
+            self.connection, self.greeting = self._server.fork(self._slot), None
+            return self._greet()
+
+    def _greet(self) -> Greeting:
+        try:
+            ready = self.connection.poll(_START_SECONDS)
+            message = self.connection.recv() if ready else f"it was not ready after {_START_SECONDS} s"
+        except (EOFError, OSError):
+            message = "the sandbox was closed, or its fork server has died"
+        if not isinstance(message, Greeting):
+            self.connection.close()
+            self.connection = self._server.fork(self._slot)
+            raise RunError(f"a sandbox worker cannot start: {message}")
+        self.greeting = message
+        return message
+
+
+def _is_runnable(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+    except psutil.Error:
+        return False
