@@ -1,0 +1,66 @@
+"""Tool calls as a policy writes them: JSON between <tool_call> tags."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+OPEN, CLOSE = "<tool_call>", "</tool_call>"
+MAX_LENGTH = 2000
+MAX_DEPTH = 8
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Request(NamedTuple):
+    """A call as it was read. Every field is safe to write as strict JSON in UTF-8."""
+
+    name: str = ""
+    arguments: Mapping[str, Any] = {}
+    fault: str = ""
+    """Why the call cannot be read, if it cannot."""
+
+
+def format_call(name: str, arguments: Mapping[str, Any]) -> str:
+    """The call as Qwen's chat template writes it."""
+    return f"{OPEN}\n{json.dumps({'name': name, 'arguments': arguments}, ensure_ascii=False)}\n{CLOSE}"
+
+
+def parse_calls(text: str, limit: int) -> list[Request]:
+    """The first `limit` calls in `text`. Every opening tag starts one, however malformed."""
+    return [_read(block.partition(OPEN)[0]) for block in text.split(OPEN, limit)[1:]]
+
+
+def _read(block: str) -> Request:
+    body, closed, _ = block.partition(CLOSE)
+    if not closed:
+        return Request(fault=f"The call has no closing {CLOSE} tag.")
+    if len(body) > MAX_LENGTH:
+        return Request(fault="The call is too long.")
+    try:
+        call = json.loads(body)
+    except (ValueError, RecursionError):
+        return Request(fault='The call is not valid JSON. Write {"name": "tool name", "arguments": {...}}.')
+    if not _is_plain(call, MAX_DEPTH):
+        return Request(fault="The call is nested too deeply, or holds an invalid number or character.")
+    match call:
+        case {"name": str(name), "arguments": dict(arguments)}:
+            return Request(name, arguments)
+        case {"name": str(name)}:
+            return Request(name, fault='"arguments" must be an object.')
+    return Request(fault='A call is {"name": "tool name", "arguments": {...}}.')
+
+
+def _is_plain(value: object, depth: int) -> bool:
+    match value:
+        case str():
+            return not _SURROGATE.search(value)
+        case float():
+            return math.isfinite(value)
+        case int():
+            return abs(value) < 2**63
+        case dict():
+            return _is_plain([*value, *value.values()], depth)
+        case list():
+            return depth > 0 and all(_is_plain(item, depth - 1) for item in value)
+    return True

@@ -1,0 +1,42 @@
+"""The geometry environment's section of the config."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from metareason_rl.geometry.toolbox import DEFAULT_TOOLS, TOOLS
+from metareason_rl.geometry.view import RenderStyle
+
+PROMPTS = Path(__file__).parents[1] / "prompts"
+
+
+class GeometryOptions(BaseModel):
+    """What the policy sees and may draw."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    tools: tuple[str, ...] = Field(DEFAULT_TOOLS, description="The drawing tools. With none, reasoning is text-only.")
+    render: RenderStyle = Field(RenderStyle(), description="How figures are drawn.")
+    system_prompt: str | None = Field(
+        None,
+        description="The path of a text file that replaces the packaged system prompts. An empty file means none.",
+    )
+    show_original: bool = Field(True, description="Show a problem's own picture before the render of its figure.")
+    max_calls_per_turn: int = Field(4, ge=1, le=64, description="Further calls in one turn are refused.")
+    max_calls: int = Field(8, ge=1, description="An episode that makes more calls than this is stopped.")
+    max_picture_size: int = Field(
+        768, ge=32, description="A problem's own picture is shrunk until its longer side is at most this many pixels."
+    )
+
+    @field_validator("tools")
+    @classmethod
+    def _registered(cls, tools: tuple[str, ...]) -> tuple[str, ...]:
+        for name in tools:
+            if name not in TOOLS:
+                raise ValueError(f"there is no tool {name!r}; the tools are {', '.join(TOOLS)}")
+        return tuple(dict.fromkeys(tools))
+
+    def prompt_file(self, drawing: bool) -> Path:
+        if self.system_prompt is not None:
+            return Path(self.system_prompt).expanduser()
+        return PROMPTS / ("reasoner.txt" if drawing else "reasoner_text.txt")
