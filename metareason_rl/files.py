@@ -1,32 +1,244 @@
-"""Reads users' text, JSON and JSON Lines files."""
+"""Reads users' text, JSON and JSON Lines files, however they were saved."""
 
+import codecs
+import io
 import json
+import logging
+import re
+import tempfile
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Self
 
 from rollouts.errors import UserError
 
+MAX_ROW = 16_000_000
+"""Characters in one line or one item of a list."""
+MAX_DOCUMENT = 256_000_000
+"""Characters in a file that has to be read whole."""
+MAX_DEPTH = 64
+
+_CHUNK = 1 << 16
+_BOMS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_LETTERS = "[àáâãäåæçèéêëìíîïñòóôõöøùúûüß]{1,2}"
+_WESTERN = re.compile(
+    rf"(?<![^\0-\x7f])[°²³¹±×÷½¼¾·µ€£§]{{1,2}}(?![À-ÖØ-öø-ÿ])|[‘’“”„«»–—…•\xa0]|¿(?=[A-Z])"
+    rf"|(?<=[A-Za-z]){_LETTERS}|(?:{_LETTERS}|(?<![A-Za-z])[ÀÁÂÄÅÇÉÍÓÖØÚÜ])(?=[a-z])|(?<= )[àèé](?= )"
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NOT_BLANK = re.compile("[^\\s\ufeff]")
+
+
+class Written(float):
+    """A JSON number whose `str` is its spelling in the file, so that 8.70 stays 8.70."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = str(text)
+        return number
+
+    def __str__(self) -> str:
+        return self.text
+
 
 def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise UserError(f"{path}: {error}") from error
+    with open_text(path) as file:
+        text = file.read(MAX_DOCUMENT + 1)
+    if len(text) > MAX_DOCUMENT:
+        raise UserError(f"{path}: longer than the limit of {MAX_DOCUMENT:,} characters")
+    return text
 
 
 def read_json(path: Path) -> Any:
+    text = read_text(path)
+    if not text.strip():
+        raise UserError(f"{path}: the file is empty")
+    return parse_json(text, str(path))
+
+
+def read_json_lines(path: Path, *, written: bool = False) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yields each row with its line number. With `written`, decimals are `Written`."""
+    for number, line in enumerate(read_lines(path), 1):
+        # Files that were joined end to end have a byte order mark at each seam.
+        if line := line.lstrip("\ufeff").strip():
+            row = parse_json(line, f"{path}, line {number}", written=written)
+            if not isinstance(row, dict):
+                raise UserError(f"{path}, line {number}: expected one JSON object on each line, found {line[:40]}")
+            yield number, row
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    with open_text(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), 1):
+            if len(line) > MAX_ROW:
+                raise UserError(f"{path}, line {number}: longer than the limit of {MAX_ROW:,} characters")
+            yield line
+
+
+def read_json_items(path: Path) -> Iterator[tuple[int, Any]]:
+    """Streams the items of a top-level list, or else the top-level values, each with the line where it starts."""
+    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=Written)
+    with open_text(path) as file:
+        text, at, line = "", 0, 1
+
+        def peek() -> str:
+            nonlocal text, at, line
+            while not (found := _NOT_BLANK.search(text, at)):
+                line += text.count("\n", at)
+                text, at = file.read(_CHUNK), 0
+                if not text:
+                    return ""
+            line += text.count("\n", at, found.start())
+            at = found.start()
+            return found[0]
+
+        def value(limit: int) -> tuple[int, Any]:
+            nonlocal text, at, line
+            while True:
+                try:
+                    item, end = decoder.raw_decode(text, at)
+                    break
+                except (ValueError, RecursionError) as error:
+                    where = f"{path}, line {line + text.count(chr(10), at, getattr(error, 'pos', at))}"
+                    cut = isinstance(error, json.JSONDecodeError) and (
+                        error.pos > len(text) - 16 or error.msg.startswith("Unterminated")
+                    )
+                    if not cut or not (more := file.read(max(_CHUNK, len(text) - at))):
+                        raise UserError(f"{where}: {_explain(error)}") from error
+                    if len(text) - at > limit:
+                        raise UserError(f"{where}: longer than the limit of {limit:,} characters") from error
+                    text, at = text[at:] + more, 0
+            _check(item, f"{path}, line {line}")
+            start, line, at = line, line + text.count("\n", at, end), end
+            return start, item
+
+        while mark := peek():
+            if mark != "[":
+                yield value(MAX_DOCUMENT)
+                continue
+            at += 1
+            while peek() != "]":
+                yield value(MAX_ROW)
+                if (mark := peek()) not in (",", "]"):
+                    raise UserError(f"{path}, line {line}: not valid JSON: expected , or ]; is the file cut short?")
+                at += mark == ","
+            at += 1
+
+
+def parse_json(text: str, where: str, *, written: bool = False) -> Any:
     try:
-        return json.loads(read_text(path))
-    except ValueError as error:
-        raise UserError(f"{path}: {error}") from error
+        value = json.loads(text, object_pairs_hook=_object, parse_float=Written if written else None)
+    except json.JSONDecodeError as error:
+        line = f", line {error.lineno}" if "\n" in text else ""
+        raise UserError(f"{where}{line}, column {error.colno}: {_explain(error)}") from error
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{where}: {_explain(error)}") from error
+    _check(value, where)
+    return value
 
 
-def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yields each row with its line number."""
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if line.strip():
-            try:
-                yield number, json.loads(line)
-            except ValueError as error:
-                raise UserError(f"{path}, line {number}: {error}") from error
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """Opens a file or a pipe in the encoding that it was saved in. Every kind of line end reads as a newline."""
+    try:
+        with ExitStack() as stack:
+            raw: IO[bytes] = stack.enter_context(path.open("rb"))
+            if not path.is_file():  # Finding the encoding takes a pass of its own, which a pipe does not allow.
+                pipe, raw = raw, stack.enter_context(tempfile.TemporaryFile())
+                while chunk := pipe.read(_CHUNK):
+                    if raw.write(chunk) and raw.tell() > MAX_DOCUMENT:
+                        raise UserError(f"{path}: a pipe may carry {MAX_DOCUMENT:,} bytes; save it as a file")
+            encoding = _encoding(raw, path)
+            raw.seek(0)
+            yield stack.enter_context(io.TextIOWrapper(raw, encoding))
+    except FileNotFoundError as error:
+        raise UserError(f"{path}: no such file") from error
+    except OSError as error:
+        raise UserError(f"{path}: {(error.strerror or str(error)).lower()}") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}: damaged {error.encoding} text ({error.reason}); save it as UTF-8") from error
+
+
+def _encoding(raw: IO[bytes], path: Path) -> str:
+    raw.seek(0)
+    head = raw.read(1024)
+    for bom, encoding in _BOMS.items():
+        if head.startswith(bom):
+            return encoding
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if max(even, odd) > len(head) / 8 and min(even, odd) < max(even, odd) / 8:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    if even or odd:
+        raise UserError(f"{path}: not a text file")
+    raw.seek(0)
+    decoder, line = codecs.getincrementaldecoder("utf-8")(), 1
+    try:
+        while chunk := raw.read(_CHUNK):
+            line += decoder.decode(chunk).count("\n")
+        return "utf-8-sig"
+    except UnicodeDecodeError as error:
+        line += error.object.count(b"\n", 0, error.start)
+    raw.seek(0)
+    sample = b"".join(row for row in raw.read(MAX_ROW).splitlines(keepends=True) if not row.isascii())
+    fits = [name for name, test in (("cp1252", _is_western), ("gb18030", _is_chinese)) if test(sample)]
+    if len(fits) != 1 or head.startswith(codecs.BOM_UTF8) or any(_is_utf8(row) for row in sample.splitlines()):
+        raise UserError(f"{path}, line {line}: not UTF-8, and its encoding cannot be told for sure; save it as UTF-8")
+    logging.getLogger(__name__).warning("%s is not UTF-8; reading it as %s", path, fits[0])
+    return fits[0]
+
+
+def _is_utf8(line: bytes) -> bool:
+    return "\ufffd" not in line.decode(errors="replace")
+
+
+def _is_western(sample: bytes) -> bool:
+    """Whether each byte past ASCII is a usual sign, or an accented letter within a word."""
+    return bool(sample) and _WESTERN.sub("", sample.decode("cp1252", "replace")).isascii()
+
+
+def _is_chinese(sample: bytes) -> bool:
+    """Whether nearly all pairs of bytes are GB2312's signs and common characters. Korean stops at row C8."""
+    pairs = re.findall(rb"[\x80-\xff].", sample, re.DOTALL)
+    common = [
+        pair[0] for pair in pairs if pair[1] > 0xA0 and (pair[0] in b"\xa1\xa2\xa3\xa6" or 0xB0 <= pair[0] < 0xD8)
+    ]
+    return len(common) > 0.9 * len(pairs) and not 0xB0 <= max(common) <= 0xC8
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(result := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0][:60]!r} appears twice")
+    return result
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return f"nested more than {MAX_DEPTH} deep"
+    if not isinstance(error, json.JSONDecodeError):
+        return "a number has too many digits" if str(error).startswith("Exceeds the limit") else str(error)
+    if "escape" in error.msg:
+        return "not valid JSON: a backslash must be written twice, as in \\\\sqrt"
+    near = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+    reason = error.msg.removesuffix(" at").removesuffix(" starting")
+    return f"not valid JSON: {reason[0].lower()}{reason[1:]} at {repr(near) if near else 'the end'}"
+
+
+def _check(value: Any, where: str, depth: int = 1) -> None:
+    """Refuses what Python parses but could not later copy or write."""
+    if isinstance(value, str):
+        if not value.isascii() and _SURROGATE.search(value):
+            raise UserError(f"{where}: a \\u escape gives half a character")
+    elif isinstance(value, dict | list):
+        if depth > MAX_DEPTH:
+            raise UserError(f"{where}: nested more than {MAX_DEPTH} deep")
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            _check(item, where, depth + 1)

@@ -1,0 +1,1 @@
+"""Problems: importing, generating and turning them into traces."""

@@ -1,0 +1,48 @@
+"""Recognises a source and reads its rows.
+
+An importer takes a path and returns its rows, or None if the path is not in its format.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from metareason_rl.data.importers import geolaux, geometry3k, geoqa, huggingface, tables, verl
+from metareason_rl.data.importers.row import Row
+from rollouts.errors import UserError
+
+# The first to recognise a path reads it.
+IMPORTERS: list[Callable[[Path], Iterator[Row] | None]] = [
+    geometry3k.read,
+    geolaux.read,
+    geoqa.read,
+    huggingface.read,
+    tables.read,
+]
+
+
+def read_rows(source: str) -> Iterator[Row]:
+    if "://" in source:
+        raise UserError(f"{source}: a URL is not read; download it, or name a Hugging Face data set as OWNER/NAME")
+    if not source.strip():
+        raise UserError("the path of the data is empty")
+    try:
+        # verl's layout comes in every container, so it is recognised row by row.
+        yield from map(verl.unpack, _recognise(os.path.expanduser(source)))
+    except OSError as error:
+        raise UserError(f"{error.filename or source}: {error.strerror or error}") from error
+
+
+def _recognise(source: str) -> Iterator[Row]:
+    path = Path(source)
+    if not path.exists():
+        folder, _, split = source.rpartition("@")
+        if folder and split and Path(folder, split).is_dir():
+            return _recognise(str(Path(folder, split)))
+        return huggingface.read_named(source)
+    for importer in IMPORTERS:
+        if (rows := importer(path)) is not None:
+            return rows
+    inside = sorted(child.name for child in path.iterdir() if child.is_dir() or child.suffix in tables.SUFFIXES)
+    hint = f"; name the file or split to read, from: {', '.join(inside[:12])}" if inside else ""
+    raise UserError(f"{path}: this folder is not one data set in a known format{hint}")

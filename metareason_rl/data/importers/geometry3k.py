@@ -1,0 +1,75 @@
+"""Geometry3K: a folder for each problem, holding data.json, logic_form.json and img_diagram.png."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from string import ascii_uppercase
+
+from metareason_rl.data.importers.geometry3k_figure import NoFigure, build_figure
+from metareason_rl.data.importers.row import Row
+from metareason_rl.files import read_json
+from metareason_rl.geometry.figure import Figure, FigureError
+from rollouts.errors import UserError
+
+_KEPT = ("unit", "problem_type_graph", "problem_type_goal", "source")
+
+
+def read(path: Path) -> Iterator[Row] | None:
+    """One problem's folder, a split, or a folder that holds a single split."""
+    if not path.is_dir():
+        return None
+    if _is_problem(path):
+        return map(_problem, [path])
+    names = _folders(path)
+    if any(_is_problem(path / name) for name in names):
+        return (_problem(path / name) for name in names)
+    splits = [name for name in names if any(_is_problem(path / name / inner) for inner in _folders(path / name)[:20])]
+    if len(splits) > 1:
+        raise UserError(f"{path}: holds the splits {', '.join(splits)}; name one, as in {path / splits[0]}")
+    return read(path / splits[0]) if splits else None
+
+
+def _folders(path: Path) -> list[str]:
+    with os.scandir(path) as entries:
+        names = [entry.name for entry in entries if entry.is_dir() and not entry.name.startswith((".", "__"))]
+    return sorted(names, key=lambda name: (len(name), name))
+
+
+def _is_problem(folder: Path) -> bool:
+    return (folder / "data.json").is_file() and any(
+        (folder / name).is_file() for name in ("logic_form.json", "img_diagram.png")
+    )
+
+
+def _problem(folder: Path) -> Row:
+    path = folder / "data.json"
+    data = read_json(path)
+    if not isinstance(data, dict) or not isinstance(choices := data.get("choices"), list):
+        raise UserError(f"{path}: expected an object with problem_text, choices and answer")
+    letters = list(ascii_uppercase[: len(choices)])
+    if data.get("answer") not in letters:
+        raise UserError(f"{path}: the answer must be one of {', '.join(letters)}, not {data.get('answer')!r}")
+    fields = {
+        "id": folder.resolve().name if folder.name in ("", "..") else folder.name,
+        "question": data.get("problem_text"),
+        "answer": data["answer"],
+        "choices": choices,
+        "image": "img_diagram.png",
+        "solution": data.get("detailed_solution"),
+        "category": data.get("problem_type_graph"),
+        **{name: data[name] for name in _KEPT if data.get(name)},
+    }
+    row = Row(str(path), fields, folder)
+    try:
+        if not (folder / "logic_form.json").is_file():
+            raise NoFigure("logic_form.json is missing")
+        figure, complete = build_figure(read_json(folder / "logic_form.json"))
+        Figure.from_json(figure)
+        fields["figure"] = figure
+        if not complete:
+            row.notes.append("some marks (arcs, areas, equal or parallel sides) are in the picture but not the figure")
+    except FigureError:
+        row.notes.append("no figure: the annotations give an invalid one")
+    except NoFigure as reason:
+        row.notes.append(f"no figure: {reason}")
+    return row

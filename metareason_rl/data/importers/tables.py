@@ -1,0 +1,146 @@
+"""Plain files of rows: JSON Lines, JSON, CSV, TSV and parquet."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from metareason_rl import files
+from metareason_rl.data.importers.fields import NAMES, plain_name
+from metareason_rl.data.importers.row import Row
+from rollouts.errors import UserError
+
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+_PACKED = {b"PK\x03\x04": "a zip archive or a spreadsheet", b"\x1f\x8b": "compressed", b"\xd0\xcf": "a spreadsheet"}
+_DELIMITERS = ",\t;|"
+
+
+def read(path: Path) -> Iterator[Row] | None:
+    """A file, or a folder that holds just one such file."""
+    if path.is_dir():
+        inside = [child for child in path.iterdir() if child.suffix.lower() in SUFFIXES and child.name[0] != "."]
+        return read(inside[0]) if len(inside) == 1 else None
+    if not path.is_file():
+        raise UserError(f"{path}: is a pipe or a device; save it as a file")
+    with path.open("rb") as file:
+        head = file.read(256)
+    for magic, kind in _PACKED.items():
+        if head.startswith(magic):
+            raise UserError(f"{path}: is {kind}; unpack it, or save it as CSV or JSON Lines")
+    if head.startswith(b"version https://git-lfs"):
+        raise UserError(f"{path}: is a Git LFS pointer; fetch the data with `git lfs pull`")
+    folder = path.resolve().parent if path.is_symlink() and path.suffix == ".jsonl" else path.parent
+    start = head.translate(None, b"\0\xef\xbb\xbf\xff\xfe").lstrip()
+    suffix = path.suffix.lower()
+    if head.startswith(b"PAR1") or suffix == ".parquet":
+        records = _parquet(path)
+    elif suffix in (".csv", ".tsv") or (suffix not in SUFFIXES and not start.startswith((b"{", b"["))):
+        records = _csv(path)
+    elif suffix in (".jsonl", ".ndjson") and not re.match(rb"\[|\{\s*\n", start):
+        records = ((f"line {line}", row) for line, row in files.read_json_lines(path, written=True))
+    else:
+        records = _json(path)
+    return (Row(f"{path}, {place}", fields, folder) for place, fields in records)
+
+
+def _json(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    items = files.read_json_items(path)
+    head = list(itertools.islice(items, 2))
+    if len(head) == 1 and isinstance(head[0][1], dict):
+        rows = _unwrap(head[0][1], path)
+    else:
+        rows = ((f"row {n} (line {line})", row) for n, (line, row) in enumerate(itertools.chain(head, items), 1))
+    for place, row in rows:
+        if not isinstance(row, dict):
+            raise UserError(f"{path}, {place}: expected a JSON object, found {str(row)[:40]}")
+        yield place, row
+
+
+def _unwrap(document: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
+    """The rows of a file that is one object: a problem, a list under a key, rows by id, or pandas' columns."""
+    questions = [value for key, value in document.items() if plain_name(key) in NAMES["question"]]
+    lists = [key for key, value in document.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    nested = all(isinstance(value, dict) for value in document.values())
+    if questions and nested:
+        for key in dict.fromkeys(key for column in document.values() for key in column):
+            yield f"row {key!r}", {name: column[key] for name, column in document.items() if key in column}
+    elif nested:
+        for key, row in document.items():
+            yield f"key {key!r}", row if any(plain_name(name) in NAMES["id"] for name in row) else {"id": key, **row}
+    elif questions or not lists:
+        yield "row 1", document
+    elif len(lists) > 1:
+        raise UserError(f"{path}: holds several lists of rows ({', '.join(lists)[:200]}); save each in its own file")
+    else:
+        yield from ((f"row {n} of {lists[0]!r}", row) for n, row in enumerate(document[lists[0]], 1))
+
+
+def _csv(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    csv.field_size_limit(max(files.MAX_ROW, csv.field_size_limit()))
+    lines = files.read_lines(path)
+    head = list(itertools.islice(lines, 20))
+    if not (candidates := [(n, mark) for n, line in enumerate(head) if line.strip() for mark in _DELIMITERS]):
+        return
+
+    def likeness(candidate: tuple[int, str]) -> tuple[int, int, int]:
+        """The header is the first line that names a question and an answer; failing that, the first with cells."""
+        cells = {plain_name(cell.strip(' "\n')) for cell in head[candidate[0]][:10_000].split(candidate[1])} - {""}
+        known = sum(bool(cells.intersection(NAMES[field])) for field in ("question", "answer"))
+        return known // 2, -candidate[0] if len(cells) > 1 else -len(head), len(cells)
+
+    skipped, delimiter = max(candidates, key=likeness)
+    lines = itertools.chain(head[skipped:], lines)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        header = [cell.strip() for cell in next(reader)]
+        if twice := [name for name in header if name and header.count(name) > 1]:
+            raise UserError(f"{path}, line {line}: the column {twice[0]!r} appears twice")
+        while True:
+            line = skipped + reader.line_num + 1
+            if (cells := next(reader, None)) is None:
+                return
+            cells = [cell.strip().lstrip("\ufeff") for cell in cells]
+            if not any(cells) or cells == header:
+                continue
+            if any(cells[len(header) :]) or len(cells) < len(header) - header.count(""):
+                raise UserError(
+                    f"{path}, line {line}: {len(cells)} cells, but the header has {len(header)}; "
+                    f"a cell that holds {delimiter!r} or a line break needs quotes"
+                )
+            named = enumerate(zip(header, cells, strict=False), 1)
+            yield f"line {line}", {name or f"column_{n}": cell for n, (name, cell) in named if name or cell}
+    except csv.Error as error:
+        raise UserError(f"{path}, line {line}: not valid CSV ({error}); check the quotes") from error
+
+
+def _parquet(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with path.open("rb") as raw, pyarrow.parquet.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False) as file:
+            rows = (row for batch in file.iter_batches(32, use_threads=False) for row in arrow_rows(batch))
+            yield from ((f"row {n}", row) for n, row in enumerate(rows, 1))
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise UserError(f"{path}: not a readable parquet file: {error}") from error
+
+
+def arrow_rows(table: Any) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = table.to_pylist()
+    for field in table.schema:
+        if field.type == "float":  # As a double, the 32-bit 8.7 would be 8.699999809265137.
+            for row, text in zip(rows, table[field.name].cast("string").to_pylist(), strict=True):
+                row[field.name] = text and files.Written(text)
+    return rows
+
+
+def first_row_has(path: Path, *columns: str) -> bool:
+    """Whether a JSON file opens with rows that have these columns. It reads the start alone."""
+    if path.suffix.lower() not in (".json", ".jsonl") or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(1 << 16).replace(b"\0", b"")
+    return all(re.search(rb'(?<!\\)"%b"\s*:' % column.encode(), start) for column in columns)
