@@ -1,0 +1,38 @@
+"""Points as complex numbers."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+
+# The least room that a point needs, as a share of the figure's size. Neither is a ratio of small whole numbers,
+# so rounding never decides whether a figure is kept.
+POINT_GAP = 0.1003
+STROKE_GAP = 0.0601
+
+
+def polar(length: float, degrees: float) -> complex:
+    # Rounded, because maths libraries differ in the last bit.
+    return length * complex(round(math.cos(math.radians(degrees)), 13), round(math.sin(math.radians(degrees)), 13))
+
+
+def along(point: complex, a: complex, b: complex) -> float:
+    """Where the point's foot lies on the line: 0 at a, 1 at b."""
+    return ((point - a) / (b - a)).real
+
+
+def crossing(a: complex, b: complex, c: complex, d: complex) -> complex:
+    """Where line ab meets line cd."""
+    return a + (b - a) * ((c - a) / (d - c)).imag / ((b - a) / (d - c)).imag
+
+
+def is_roomy(points: Mapping[str, complex], strokes: Iterable[str], circles: Mapping[str, float]) -> bool:
+    """Whether each point stands clear of the others, and of every stroke and circle that it is not on."""
+    distances = [abs(p - q) for p, q in combinations(points.values(), 2)]
+    size = max(distances + [r + max(r, *(abs(p - points[o]) for p in points.values())) for o, r in circles.items()])
+    if min(distances) < POINT_GAP * size:
+        return False
+    gaps = [abs(abs(p - points[o]) - r) for o, r in circles.items() for p in points.values()]
+    for stroke in strokes:
+        a, b = points[stroke[0]], points[stroke[1]]
+        gaps += [abs(z.imag * (b - a)) for p in points.values() if 0 < (z := (p - a) / (b - a)).real < 1]
+    return not any(1e-9 < gap / size < STROKE_GAP for gap in gaps)
