@@ -1,7 +1,7 @@
 """Points as complex numbers."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 # The least room that a point needs, as a share of the figure's size. Neither is a ratio of small whole numbers,
@@ -25,8 +25,11 @@ def crossing(a: complex, b: complex, c: complex, d: complex) -> complex:
     return a + (b - a) * ((c - a) / (d - c)).imag / ((b - a) / (d - c)).imag
 
 
-def is_roomy(points: Mapping[str, complex], strokes: Iterable[str], circles: Mapping[str, float]) -> bool:
-    """Whether each point stands clear of the others, and of every stroke and circle that it is not on."""
+def is_roomy(points: Mapping[str, complex], strokes: Sequence[str], circles: Mapping[str, float]) -> bool:
+    """Whether each point stands clear of the others, and of every stroke and circle that it is not on.
+
+    No stroke may hide another, either: the toolbox refuses a call that draws nothing new.
+    """
     distances = [abs(p - q) for p, q in combinations(points.values(), 2)]
     size = max(distances + [r + max(r, *(abs(p - points[o]) for p in points.values())) for o, r in circles.items()])
     if min(distances) < POINT_GAP * size:
@@ -34,5 +37,9 @@ def is_roomy(points: Mapping[str, complex], strokes: Iterable[str], circles: Map
     gaps = [abs(abs(p - points[o]) - r) for o, r in circles.items() for p in points.values()]
     for stroke in strokes:
         a, b = points[stroke[0]], points[stroke[1]]
-        gaps += [abs(z.imag * (b - a)) for p in points.values() if 0 < (z := (p - a) / (b - a)).real < 1]
+        beside = {name: abs(z.imag * (b - a)) for name, p in points.items() if 0 < (z := (p - a) / (b - a)).real < 1}
+        on = {*stroke, *(name for name, gap in beside.items() if gap <= 1e-9 * size)}
+        if sum(on.issuperset(other) for other in strokes) > 1:
+            return False
+        gaps += beside.values()
     return not any(1e-9 < gap / size < STROKE_GAP for gap in gaps)
