@@ -151,8 +151,8 @@ json_schema = Figure.json_schema
 
 
 def quote(value: object) -> str:
-    """`value` for a message: short, on one line, and safe to encode."""
-    text = reprlib.repr(value)
+    """`value` for a message: short, on one line, safe to encode, and unable to spell a tag or a special token."""
+    text = reprlib.repr(value).replace("<", "‹").replace(">", "›")
     return text if len(text) <= 40 else text[:37] + "..."
 
 
@@ -209,8 +209,9 @@ def _names(names: object, key: str, counts: tuple[int, ...], points: Collection[
 
 
 def _shape(obj: object, points: Collection[str]) -> Linear | Circle:
-    kind = obj.get("type") if isinstance(obj, Mapping) else "segment"
-    if kind not in (*LINEARS, "circle"):
+    if not isinstance(obj, Mapping):
+        raise FigureError(f"a shape must be an object with a type, not {quote(obj)}")
+    if (kind := obj.get("type")) not in (*LINEARS, "circle"):
         raise FigureError(f"type must be segment, line or circle, not {quote(kind)}")
     required = ("type", "center", "radius") if kind == "circle" else ("type", "points")
     fields = _object(obj, f"a {kind}", required, ("style",))

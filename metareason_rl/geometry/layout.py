@@ -4,13 +4,14 @@ import cmath
 import itertools
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from metareason_rl.geometry.figure import UNNAMED, Figure, Label
 from metareason_rl.geometry.lettering import Text, set_label, set_name
-from metareason_rl.geometry.placement import Page, extent
-from metareason_rl.geometry.plane import Stroke, relative, uncovered, unit
+from metareason_rl.geometry.placement import Page, boundary, extent
+from metareason_rl.geometry.plane import Stroke, foot, relative, uncovered, unit
 from metareason_rl.geometry.view import RenderStyle, View
 
 RIGHT_ANGLE = re.compile(r"\$?\s*90(\.0*)?\s*(°|º|\\degree|\^\s*\{?\s*\\circ\s*\}?)?\s*\$?")
@@ -52,13 +53,19 @@ class Layout:
         self.solid: list[Stroke] = []
         self.dashed: list[Stroke] = []
         self.marks: list[list[complex]] = []
+        self.guides: list[Stroke] = []
+        """Thin grey strokes that only say what a label measures."""
         self.texts: list[Placed] = []
+        self._radii: defaultdict[complex, list[float]] = defaultdict(list)
         self._tolerance = figure.tolerance * view.scale
-        self._middle = view.pixel(figure.solid_bounds.center)
+        ends = dict.fromkeys(name for linear in figure.linears if not linear.dashed for name in linear.points)
+        self._corners = [self.points[name] for name in ends]
+        solid = self._corners + [center for center, _, dashed in self.circles if not dashed]
+        self._middle = sum(solid) / len(solid) if solid else view.pixel(view.center)
         self._page = Page(view.width, view.height, 0.13 * self.em + max(style.line_width, style.auxiliary_width) / 2)
         self._add_strokes(figure)
         named = {name: point for name, point in self.points.items() if not UNNAMED.fullmatch(name)}
-        self.dots = [point for point in named.values() if style.dots or not self._on_stroke(point)]
+        self.dots = [point for point in named.values() if style.dots or not self._rays(point, self.solid)]
         for center, radius, _ in self.circles:
             self._page.add_circle(center, radius)
         for stroke in self.solid + self.dashed + [Stroke(point, point) for point in named.values()]:
@@ -69,18 +76,19 @@ class Layout:
         for label, radius in angles:
             if radius:
                 self._write(label.text, *self._in_angle(label, radius))
-        for label in figure.labels:
-            if len(label.at) == 2:
-                self._write(label.text, *self._beside(label))
+        sides = [(label, self._is_unclear(label)) for label in figure.labels if len(label.at) == 2]
+        for label, unclear in sorted(sides, key=lambda side: side[1]):
+            self._label_side(label, unclear)
         for name, point in named.items():
             text = set_name(name)
             size = self._size(text, self.em)
             self._write(name, text, size, self._around(point, text.half * size, self._openest(point)))
 
     def _add_strokes(self, figure: Figure) -> None:
-        """Longest first, and each only where nothing is drawn yet: strokes that nearly coincide would blur, and red
-        would show beside black."""
-        solid, dashed = [], []
+        """Leaves out what is already covered: strokes that nearly coincide would blur, and red would show beside
+        black."""
+        solid: list[Stroke] = []
+        dashed: list[Stroke] = []
         for linear in figure.linears:
             start, end = (self.points[name] for name in linear.points)
             if linear.type == "line" and start != end:
@@ -105,9 +113,6 @@ class Layout:
                     rays.append(start - end)
         return rays
 
-    def _on_stroke(self, point: complex) -> bool:
-        return len(self._rays(point, self.solid + self.dashed)) > 0
-
     def _openest(self, point: complex) -> complex:
         """The middle of the widest gap between the solid shapes at `point`, outwards if several are as wide."""
         outwards = unit(point - self._middle) if abs(point - self._middle) > 1 else -1j
@@ -123,23 +128,46 @@ class Layout:
 
     def _around(self, point: complex, half: complex, best: complex) -> Candidates:
         gap = self._page.clearance + 0.14 * self.em
-        w, h = half.real + gap, half.imag + gap
         for turn, step, price in _AROUND:
             direction = best * turn
-            reach = min(1 / max(abs(direction.real) / w, abs(direction.imag) / h), extent(half, direction) + gap)
+            reach = min(boundary(half + (1 + 1j) * gap, direction), extent(half, direction) + gap)
             yield point + direction * (reach + step * self.em), price
 
-    def _beside(self, label: Label) -> tuple[Text, float, Candidates]:
+    def _is_unclear(self, label: Label) -> bool:
+        """Whether a side is not drawn, or solid shapes meet inside it so that its label could be that of a part."""
+        start, end = (self.points[name] for name in label.at)
+        if uncovered(start, end, self.solid + self.dashed, self._tolerance):
+            return True
+        near = 2 * self._tolerance
+        places = (relative(corner, start, end) for corner in self._corners)
+        return any(abs(place.imag) <= near < place.real < abs(end - start) - near for place in places)
+
+    def _label_side(self, label: Label, unclear: bool) -> None:
+        """An unclear side has its label on a dimension line, far enough out for names to fit in between."""
         start, end = (self.points[name] for name in label.at)
         text = set_label(label.text)
-        size = self._size(text, 0.9 * self.em)
-        normal = unit(end - start) * (-1j if relative(self._middle, start, end).imag > 0 else 1j)
-        reach = extent(text.half * size, normal) + self._page.clearance + 0.08 * self.em
+        size = self._size(text, 0.95 * self.em)
+        along, half = unit(end - start), text.half * size
+        normal = along * (-1j if relative(self._middle, start, end).imag > 0 else 1j)
+        reach = extent(half, normal) + self._page.clearance + 0.08 * self.em
+        reach = max(reach, 1.4 * self.em) if unclear else reach
         candidates = (
             (start + (0.5 + shift) * (end - start) + side * normal * (reach + step * self.em), price)
             for shift, side, step, price in _ALONG
         )
-        return text, size, candidates
+        self._write(label.text, text, size, candidates)
+        if unclear and half:
+            center = self.texts[-1].center
+            gap = boundary(half + (1 + 1j) * 1.5 * self._page.clearance, along)
+            for point, direction in (start, -along), (end, along):
+                tip, tick = foot(point, center, center + along), 0.2 * self.em * normal
+                if abs(tip - center) > gap:
+                    self._guide([Stroke(center + gap * direction, tip), Stroke(tip - tick, tip + tick)])
+
+    def _guide(self, strokes: list[Stroke]) -> None:
+        self.guides += strokes
+        for stroke in strokes:
+            self._page.add_stroke(stroke)
 
     def _arms(self, label: Label) -> tuple[complex, complex, float, float]:
         """An angle's vertex, the direction of its first arm, the signed turn to the other, and the shorter's length."""
@@ -150,6 +178,8 @@ class Layout:
     def _mark_angle(self, label: Label) -> float:
         """Draws an arc and returns its radius, or draws the mark of a right angle, which needs no text."""
         vertex, first, turn, arm = self._arms(label)
+        for name in label.at[::2]:
+            self._guide(uncovered(vertex, self.points[name], self.solid + self.dashed + self.guides, self._tolerance))
         # A square squeezed into an angle far from 90° would not be recognised.
         if RIGHT_ANGLE.fullmatch(label.text) and abs(abs(turn) - math.pi / 2) < 0.35:
             a = first * min(0.55 * self.em, max(0.4 * arm, 0.25 * self.em))
@@ -158,22 +188,23 @@ class Layout:
             return 0
         radius = min(self.em * (0.75 + 0.25 / max(abs(turn), 0.25)), max(0.45 * arm, 0.4 * self.em))
         # Arcs of one radius around one vertex would read as one arc.
-        for _ in range(3):
-            if any(abs(abs(mark[0] - vertex) - radius) < 0.17 * self.em for mark in self.marks):
-                radius += 0.2 * self.em
-        steps = 4 + int(4 * abs(turn))
+        for other in sorted(self._radii[vertex]):
+            if abs(other - radius) < 0.19 * self.em:
+                radius = other + 0.2 * self.em
+        self._radii[vertex].append(radius)
+        steps = 4 + 2 * int(2 * abs(turn))
         self._mark([vertex + first * cmath.rect(radius, turn * i / steps) for i in range(steps + 1)])
         return radius
 
     def _mark(self, corners: list[complex]) -> None:
         self.marks.append(corners)
-        for start, end in itertools.pairwise([corners[0], corners[len(corners) // 2], corners[-1]]):
+        for start, end in itertools.pairwise(corners[::2] if len(corners) > 3 else corners):
             self._page.add_stroke(Stroke(start, end))
 
     def _in_angle(self, label: Label, radius: float) -> tuple[Text, float, Candidates]:
         vertex, first, turn, arm = self._arms(label)
         text = set_label(label.text)
-        size = self._size(text, 0.8 * self.em)
+        size = self._size(text, 0.85 * self.em)
         half, gap = text.half * size, self._page.clearance + 0.05 * self.em
 
         def candidates() -> Candidates:

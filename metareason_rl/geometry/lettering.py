@@ -23,6 +23,7 @@ SYMBOLS |= {"circ": "°", "degree": "°", "prime": "′", "angle": "∠", "trian
 SYMBOLS |= {"times": "×", "cdot": "·", "div": "÷", "pm": "±", "approx": "≈", "perp": "⊥", "parallel": "∥", "ell": "ℓ"}
 SYMBOLS |= {"le": "≤", "leq": "≤", "ge": "≥", "geq": "≥", "ne": "≠", "neq": "≠", "cong": "≅", "sim": "∼"}
 SYMBOLS |= {"left": "", "right": "", "!": "", ",": " ", ";": " ", "quad": " ", "(": "", ")": ""}
+SYMBOLS |= {"widehat": "⌒", "overarc": "⌒", "wideparen": "⌒", "frown": "⌒"}
 WRAPPERS = {"text", "textrm", "mathrm", "mathit", "mathbf", "operatorname", "mbox"}
 UNITS = {"mm", "cm", "dm", "km", "in", "ft", "yd", "mi"}
 _TOKEN = re.compile(r"\\[A-Za-z]+|\\.|[A-Za-z]+|(?<=√)[\d.]+|(?<=\d) m\b|.", re.DOTALL)
@@ -110,10 +111,14 @@ def _atom(tokens: list[str], italic: bool) -> Outline:
         return _argument(tokens, command == "mathit")
     if tokens and command in ("frac", "dfrac", "tfrac"):
         return _fraction(_argument(tokens, italic), _argument(tokens, italic))
+    if tokens and command == "overline":
+        inside = _argument(tokens, italic)
+        return _overlay([inside, _bar(inside.advance, inside.top + 0.1)], inside.advance)
     if tokens and (command == "sqrt" or token == "√"):
         index = _NOTHING
         if tokens[-3:-2] == ["]"] and tokens[-1] == "[":
-            _, index, _ = tokens.pop(), _atom(tokens, italic).moved(0.15 + 0.5j, 0.55), tokens[-1:] and tokens.pop()
+            index = _atom([tokens[-2]], italic).moved(0.1 + 0.5j, 0.55)
+            del tokens[-3:]
         root = _root(_argument(tokens, italic))
         return _overlay([index, root], root.advance)
     if command in SYMBOLS:
@@ -136,7 +141,7 @@ def _argument(tokens: list[str], italic: bool) -> Outline:
 def _fraction(above: Outline, below: Outline) -> Outline:
     above, below = above.moved(0, 0.8), below.moved(0, 0.8)
     width = max(above.advance, below.advance) + 0.2
-    bar = _polygon(0.05 + 0.23j, 0.05 + 0.28j, width - 0.05 + 0.28j, width - 0.05 + 0.23j)
+    bar = _bar(width, 0.23)
     above = above.moved(complex((width - above.advance) / 2, 0.38 - above.bottom))
     return _overlay([above, bar, below.moved(complex((width - below.advance) / 2, 0.13 - below.top))], width)
 
@@ -148,8 +153,14 @@ def _root(inside: Outline) -> Outline:
     return _overlay([sign, inside.moved(0.63)], end + 0.04)
 
 
+def _bar(width: float, height: float) -> Outline:
+    return _polygon(0.05, 0.05 + 0.05j, width - 0.05 + 0.05j, width - 0.05).moved(height * 1j)
+
+
 def _polygon(*corners: complex) -> Outline:
-    return Outline(np.array(corners), np.array([Path.MOVETO] + [Path.LINETO] * (len(corners) - 1), np.uint8), 0)
+    return Outline(
+        np.array(corners, complex), np.array([Path.MOVETO] + [Path.LINETO] * (len(corners) - 1), np.uint8), 0
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -15,17 +15,23 @@ class GeometryOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    tools: tuple[str, ...] = Field(DEFAULT_TOOLS, description="The drawing tools. With none, reasoning is text-only.")
-    render: RenderStyle = Field(RenderStyle(), description="How figures are drawn.")
+    tools: tuple[str, ...] = Field(
+        default=DEFAULT_TOOLS, description="The drawing tools. With none, reasoning is text-only."
+    )
+    render: RenderStyle = Field(default=RenderStyle(), description="How figures are drawn.")
     system_prompt: str | None = Field(
-        None,
+        default=None,
         description="The path of a text file that replaces the packaged system prompts. An empty file means none.",
     )
-    show_original: bool = Field(True, description="Show a problem's own picture before the render of its figure.")
-    max_calls_per_turn: int = Field(4, ge=1, le=64, description="Further calls in one turn are refused.")
-    max_calls: int = Field(8, ge=1, description="An episode that makes more calls than this is stopped.")
+    show_original: bool = Field(
+        default=True, description="Show a problem's own picture before the render of its figure."
+    )
+    max_calls_per_turn: int = Field(default=4, ge=1, le=64, description="Further calls in one turn are refused.")
+    max_calls: int = Field(default=8, ge=1, description="An episode that makes more calls than this is stopped.")
     max_picture_size: int = Field(
-        768, ge=32, description="A problem's own picture is shrunk until its longer side is at most this many pixels."
+        default=768,
+        ge=32,
+        description="A problem's own picture is shrunk until its longer side is at most this many pixels.",
     )
 
     @field_validator("tools")
@@ -35,6 +41,13 @@ class GeometryOptions(BaseModel):
             if name not in TOOLS:
                 raise ValueError(f"there is no tool {name!r}; the tools are {', '.join(TOOLS)}")
         return tuple(dict.fromkeys(tools))
+
+    @field_validator("system_prompt")
+    @classmethod
+    def _exists(cls, path: str | None) -> str | None:
+        if path is not None and (not (file := Path(path).expanduser()).exists() or file.is_dir()):
+            raise ValueError(f"there is no file {path}")
+        return path
 
     def prompt_file(self, drawing: bool) -> Path:
         if self.system_prompt is not None:

@@ -11,6 +11,11 @@ def extent(half: complex, direction: complex) -> float:
     return half.real * abs(direction.real) + half.imag * abs(direction.imag)
 
 
+def boundary(half: complex, direction: complex) -> float:
+    """How far from its center a ray leaves a box with this half-size."""
+    return 1 / max(abs(direction.real) / half.real, abs(direction.imag) / half.imag)
+
+
 class Page:
     def __init__(self, width: int, height: int, clearance: float) -> None:
         self.width, self.height, self.clearance = width, height, clearance

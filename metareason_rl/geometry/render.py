@@ -17,6 +17,7 @@ from metareason_rl.geometry.view import RenderStyle, View
 __all__ = ["RenderStyle", "View", "encode", "render"]
 
 INK = (0.0, 0.0, 0.0, 1.0)
+GUIDE = (0.45, 0.45, 0.45, 1.0)
 AUXILIARY = (1.0, 0.0, 0.0, 1.0)
 _CIRCLE = Path.unit_circle()
 _CIRCLE_VERTICES = np.asarray(_CIRCLE.vertices) @ [1, 1j]
@@ -33,30 +34,31 @@ def render(figure: Figure, style: RenderStyle = RenderStyle(), view: View | None
     canvas = RendererAgg(view.width, view.height, 72)
     np.asarray(canvas.buffer_rgba()).fill(255)
 
-    def paint(pieces: list[Piece], width: float = 0, dashed: bool = False) -> None:
+    def paint(pieces: list[Piece], width: float = 0, color: tuple[float, float, float, float] = INK) -> None:
         """Strokes the pieces, or fills them if there is no width."""
         if not pieces:
             return
         vertices, codes = (np.concatenate(column) for column in zip(*pieces, strict=True))
         path = Path(vertices.view(float).reshape(-1, 2), codes)
         path.should_simplify = False
-        pen = canvas.new_gc()
-        pen.set_foreground(AUXILIARY if dashed else INK, isRGBA=True)
+        pen, dashed = canvas.new_gc(), color == AUXILIARY
+        pen.set_foreground(color, isRGBA=True)
         pen.set_linewidth(width)
         pen.set_antialiased(style.antialias or not width)
         pen.set_snap(False)
         pen.set_capstyle("butt" if dashed else "round")
         if dashed:
             pen.set_dashes(0, [max(0.42 * style.em, 2 * width), max(0.22 * style.em, width)])
-        canvas.draw_path(pen, path, _IDENTITY, None if width else INK)
+        canvas.draw_path(pen, path, _IDENTITY, None if width else color)
 
+    paint([_polyline(stroke[:2]) for stroke in layout.guides], 0.55 * style.line_width, GUIDE)
     for dashed, strokes, width in (True, layout.dashed, style.auxiliary_width), (False, layout.solid, style.line_width):
         circles = [_circle(center, radius) for center, radius, is_dashed in layout.circles if is_dashed == dashed]
-        paint([_polyline(stroke[:2]) for stroke in strokes] + circles, width, dashed)
+        paint([_polyline(stroke[:2]) for stroke in strokes] + circles, width, AUXILIARY if dashed else INK)
     paint([_polyline(mark) for mark in layout.marks], 0.7 * style.line_width)
     paint([_circle(dot, style.line_width / 2 + 0.1 * style.em) for dot in layout.dots])
     paint([(text.outline.vertices * size + center, text.outline.codes) for _, text, center, size in layout.texts])
-    return Image.frombytes("RGB", (view.width, view.height), canvas.buffer_rgba(), "raw", "RGBX")  # type: ignore[arg-type]
+    return Image.frombytes("RGB", (view.width, view.height), canvas.buffer_rgba(), "raw", "RGBX")
 
 
 def encode(image: Image.Image) -> bytes:

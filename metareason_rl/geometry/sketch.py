@@ -46,6 +46,10 @@ class Sketch:
     def add_linear(self, linear: Linear) -> None:
         """Draws `linear`, unless what is already drawn covers it."""
         start, end, endless = self.figure.stroke(linear)
+        if endless:
+            # Two lines that agree between close points may part farther on.
+            half = plane.unit(end - start) * self.figure.bounds.size / 2
+            start, end = (start + end) / 2 - half, (start + end) / 2 + half
         strokes = [self.figure.stroke(other) for other in self.figure.linears if other.type == "line" or not endless]
         if plane.uncovered(start, end, strokes, self.tolerance):
             self._add(replace(linear, dashed=True), str(linear))

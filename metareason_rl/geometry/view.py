@@ -19,15 +19,20 @@ class RenderStyle(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    size: int = Field(512, ge=64, le=2048, description="The longer side of the picture, in pixels.")
-    square: bool = Field(False, description="Make every picture size x size, instead of fitting it to the figure.")
-    dots: bool = Field(True, description="Mark every named point with a dot. A point on no stroke always has one.")
-    line_width: float = Field(1.8, gt=0, le=16, description="The width of solid strokes, in pixels.")
-    auxiliary_width: float = Field(2.2, gt=0, le=16, description="The width of dashed red strokes, in pixels.")
-    font_size: float | None = Field(
-        None, ge=4, le=128, description="The size of names and labels, in pixels; by default size / 22, at least 10."
+    size: int = Field(default=512, ge=64, le=2048, description="The longer side of the picture, in pixels.")
+    square: bool = Field(
+        default=False, description="Make every picture size x size, instead of fitting it to the figure."
     )
-    antialias: bool = Field(True, description="Smooth the edges of strokes. Text is always smooth.")
+    dots: bool = Field(default=True, description="Dot every named point, not only those on no solid segment or line.")
+    line_width: float = Field(default=1.8, gt=0, le=16, description="The width of solid strokes, in pixels.")
+    auxiliary_width: float = Field(default=2.2, gt=0, le=16, description="The width of dashed red strokes, in pixels.")
+    font_size: float | None = Field(
+        default=None,
+        ge=4,
+        le=128,
+        description="The size of names and labels, in pixels; by default size / 22, at least 10.",
+    )
+    antialias: bool = Field(default=True, description="Smooth the edges of strokes. Text is always smooth.")
 
     @property
     def em(self) -> float:
@@ -67,8 +72,9 @@ class View(NamedTuple):
             return style.size if style.square else min(style.size, PATCH * math.ceil(round(pixels) / PATCH))
 
         extent = bounds.high - bounds.low
-        width, height = side(extent.real), side(extent.imag)
-        return cls(width if max(width, height) == style.size else style.size, height, bounds.center, scale)
+        # A lone point has no extent, and gets a square.
+        extent = extent if abs(extent) >= bounds.size else complex(bounds.size, bounds.size)
+        return cls(side(extent.real), side(extent.imag), bounds.center, scale)
 
     def pixel(self, point: complex) -> complex:
         return (point - self.center) * self.scale + complex(self.width, self.height) / 2
