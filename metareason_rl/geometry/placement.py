@@ -5,6 +5,9 @@ from collections.abc import Iterable
 
 from metareason_rl.geometry.plane import Box, Stroke, unit
 
+HOPELESS = 8.0
+"""Places this crowded are not compared with each other, which bounds the time that a dense figure takes."""
+
 
 def extent(half: complex, direction: complex) -> float:
     """How far a box with this half-size reaches from its center in a direction."""
@@ -39,15 +42,15 @@ class Page:
         the first one that is clear, and text stays where it was until something comes in its way.
         """
         w, h = half.real, half.imag
-        best, least = 0j, math.inf
+        best, least = 0j, HOPELESS
         for center, price in candidates:
             if price >= least:
                 break
             x, y = min(max(center.real, w + 2), self.width - w - 2), min(max(center.imag, h + 2), self.height - h - 2)
             price += abs(complex(x, y) - center) / self.clearance / 20
             cost = price + self._crowding(x, y, w, h, least - price)
-            if cost < least:
-                best, least = complex(x, y), cost
+            if cost < least or not best:
+                best, least = complex(x, y), min(cost, least)
         self._texts.append((best.real, best.imag, w, h))
         return best
 
@@ -56,9 +59,10 @@ class Page:
         clearance, total = self.clearance, 0.0
         for tx, ty, tw, th in self._texts:
             # Text side by side reads as one word, so it needs more room than text above text.
-            gap = max(abs(x - tx) - w - tw - clearance, abs(y - ty) - h - th)
-            if gap < clearance and (total := total + 1.5 * (1 - gap / clearance)) >= enough:
-                return total
+            if (up := abs(y - ty) - h - th) < clearance and (across := abs(x - tx) - w - tw - clearance) < clearance:
+                total += 1.5 * (1 - max(across, up) / clearance)
+                if total >= enough:
+                    return total
         for cx, cy, radius in self._circles:
             dx, dy = abs(x - cx), abs(y - cy)
             gap = max(math.hypot(max(dx - w, 0), max(dy - h, 0)) - radius, radius - math.hypot(dx + w, dy + h))

@@ -58,7 +58,10 @@ def render(figure: Figure, style: RenderStyle = RenderStyle(), view: View | None
     paint([_polyline(mark) for mark in layout.marks], 0.7 * style.line_width)
     paint([_circle(dot, style.line_width / 2 + 0.1 * style.em) for dot in layout.dots])
     paint([(text.outline.vertices * size + center, text.outline.codes) for _, text, center, size in layout.texts])
-    return Image.frombytes("RGB", (view.width, view.height), canvas.buffer_rgba(), "raw", "RGBX")
+    # `Image.frombytes` would fill the image first.
+    image = Image.new("RGB", (view.width, view.height), None)
+    image.frombytes(canvas.buffer_rgba(), "raw", "RGBX")
+    return image
 
 
 def encode(image: Image.Image) -> bytes:

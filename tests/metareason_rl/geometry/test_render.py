@@ -143,7 +143,7 @@ def test_text_is_clear_in_real_figures(shared_data, monkeypatch):
     figures = [Figure.from_json(problem.extra["figure"]) for problem in problems if problem.extra.get("figure")]
     texts = sum(len(lay_out(figure).texts) for figure in figures)
     assert texts > 1500
-    assert sum(len(crowded(figure, monkeypatch)) for figure in figures) < 0.01 * texts
+    assert sum(len(crowded(figure, monkeypatch)) for figure in figures) < 0.005 * texts
 
 
 @pytest.mark.parametrize("text", ["90", "90°", "90^\\circ", "$90^{\\circ}$"])
