@@ -178,7 +178,7 @@ def _encoding(raw: IO[bytes], path: Path) -> str:
     if max(even, odd) > len(head) / 8 and min(even, odd) < max(even, odd) / 8:
         return "utf-16-be" if even > odd else "utf-16-le"
     if even or odd:
-        raise UserError(f"{path}: not a text file")
+        raise UserError(f"{path}: holds NUL bytes, so it is not a text file")
     raw.seek(0)
     decoder, line = codecs.getincrementaldecoder("utf-8")(), 1
     try:

@@ -37,8 +37,9 @@ def _recognise(source: str) -> Iterator[Row]:
     path = Path(source)
     if not path.exists():
         folder, _, split = source.rpartition("@")
-        if folder and split and Path(folder, split).is_dir():
-            return _recognise(str(Path(folder, split)))
+        named = [Path(folder, split + suffix) for suffix in ("", *tables.SUFFIXES)] if folder and split else []
+        if len(found := [child for child in named if child.exists()]) == 1:
+            return _recognise(str(found[0]))
         return huggingface.read_named(source)
     for importer in IMPORTERS:
         if (rows := importer(path)) is not None:

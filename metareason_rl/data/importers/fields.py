@@ -21,7 +21,7 @@ from rollouts.trajectory import Problem
 NAMES = {
     "id": ("id", "problem_id", "question_id", "pid", "qid", "uid"),
     "question": ("question", "problem", "problem_text", "question_text", "prompt", "query", "text"),
-    "answer": ("answer", "answers", "final_answer", "correct_answer", "ground_truth", "gt_answer", "target"),
+    "answer": ("answer", "final_answer", "correct_answer", "ground_truth", "gt_answer", "target"),
     "image": ("image", "images", "decoded_image", "image_path", "image_file", "img", "picture", "diagram", "file_name"),
     "choices": ("choices", "options"),
     "figure": ("figure",),
@@ -64,13 +64,19 @@ def to_problem(row: Row, default_id: str, columns: Mapping[str, str], pictures: 
     if choices and isinstance(answer, str) and answer not in (*choices, *ascii_uppercase[: len(choices)]):
         if re.fullmatch("[A-H]", answer):
             raise UserError(f"the answer is {answer}, but there are only {len(choices)} choices")
-        row.notes.append("the answer is neither a choice's letter nor its exact text, so it is read as a value")
+        if not any(re.fullmatch(rf"{re.escape(answer)}(\.0+)?\s*(°|[a-z]*)", choice) for choice in choices):
+            if found["answer"] in range(len(choices) + 1):
+                raise UserError(f"the answer {answer} is not a choice; if it is a choice's number, give the letter")
+            row.notes.append("the answer is neither a choice's letter nor its text, so it is read as a value")
     image, figure = found.get("image"), found.get("figure")
     if isinstance(figure, str):
         figure = parse_json(figure, "figure") if figure.strip() else None
     if figure is not None:
-        extra["figure"] = figure = _without_nulls(_json_value(figure, "figure"))
-        Figure.from_json(figure)
+        extra["figure"] = figure = _without_nulls(figure)
+        try:
+            Figure.from_json(figure)
+        except UserError as error:
+            raise UserError(f"figure: {error}") from error
     for name in PICTURE_EXTRAS:
         if name in extra:
             extra[name] = picture_file(extra[name], row, pictures)
@@ -113,9 +119,14 @@ def _split(fields: Mapping[str, Any], columns: Mapping[str, str]) -> tuple[dict[
     for field, names in NAMES.items():
         if field in found or not (present := [column for name in names for column in spelled.get(name, ())]):
             continue
+        if field not in ("question", "answer"):
+            for column in [column for column in present if extra[column] in (None, "", [])]:
+                del extra[column]
+            if not (present := [column for column in present if column in extra]):
+                continue
         # A picture that the row carries beats a path on its publisher's disk.
         column = next((c for c in present if field == "image" and isinstance(extra[c], dict)), present[0])
-        if len(twins := spelled[plain_name(column)]) > 1:
+        if len(twins := [other for other in present if plain_name(other) == plain_name(column)]) > 1:
             if field not in twins:
                 raise UserError(f"both {twins[0]!r} and {twins[1]!r} could be the {field}; choose with --columns")
             column = field
@@ -162,7 +173,7 @@ def _answer(value: Any, question: str) -> str | tuple[str, ...] | None:
 
 
 def _choices(value: Any, extra: dict[str, Any]) -> tuple[str, ...] | None:
-    if value is None and "A" in extra and "B" in extra:
+    if value is None and {"A", "B", "C"} <= extra.keys():
         letters = next(ascii_uppercase[:n] for n in range(2, 27) if n == 26 or ascii_uppercase[n] not in extra)
         value = {letter: extra.pop(letter) for letter in letters}
     if isinstance(value, str) and value.strip().startswith(('{"', "[")):
@@ -208,7 +219,7 @@ def _listed(value: Any) -> Any:
 def _paragraphs(value: Any, separator: str = "\n") -> Any:
     if isinstance(value, list) and all(isinstance(step, str) for step in value):
         return separator.join(value)
-    return value
+    return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value
 
 
 def _without_nulls(value: Any) -> Any:

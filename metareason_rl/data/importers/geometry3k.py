@@ -24,6 +24,7 @@ def read(path: Path) -> Iterator[Row] | None:
     if any(_is_problem(path / name) for name in names):
         return (_problem(path / name) for name in names)
     splits = [name for name in names if any(_is_problem(path / name / inner) for inner in _folders(path / name)[:20])]
+    splits.sort()
     if len(splits) > 1:
         raise UserError(f"{path}: holds the splits {', '.join(splits)}; name one, as in {path / splits[0]}")
     return read(path / splits[0]) if splits else None
@@ -32,7 +33,7 @@ def read(path: Path) -> Iterator[Row] | None:
 def _folders(path: Path) -> list[str]:
     with os.scandir(path) as entries:
         names = [entry.name for entry in entries if entry.is_dir() and not entry.name.startswith((".", "__"))]
-    return sorted(names, key=lambda name: (len(name), name))
+    return sorted(names, key=lambda name: name.zfill(12))
 
 
 def _is_problem(folder: Path) -> bool:
@@ -63,7 +64,7 @@ def _problem(folder: Path) -> Row:
     try:
         if not (folder / "logic_form.json").is_file():
             raise NoFigure("logic_form.json is missing")
-        figure, complete = build_figure(read_json(folder / "logic_form.json"))
+        figure, complete = build_figure(read_json(folder / "logic_form.json"), str(fields["question"]))
         Figure.from_json(figure)
         fields["figure"] = figure
         if not complete:

@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from metareason_rl.data.importers.snapping import Pair, Points, distance_to_segment
+from metareason_rl.data.importers.snapping import ON, Pair, Points, distance_to_segment
 
 _MEASURE = re.compile(r"LengthOf\(Line\(([\w']+),([\w']+)\)\)|MeasureOf\(Angle\(([\w']+),([\w']+),([\w']+)\)\)")
 _CALLED = re.compile(r"MeasureOf\((?:angle(\d+)|Angle\((\d+)\))\)|LengthOf\(([a-z])\)")
@@ -32,8 +32,9 @@ def labels(
         corner = _corner(four, points, segments, size)
         if corner and not any(_same_place(corner, other, points) for other in texts):
             texts[corner] = ["90°"]
-    # Two numbers for one place contradict each other; a name and a value do not.
-    clear = {at: found for at, found in texts.items() if sum(bool(re.fullmatch(r"[\d.]+°?", t)) for t in found) < 2}
+    # Two values for one place contradict each other; a name and a value do not.
+    value = {2: r"[\d.]+", 3: r"[\d.]+°"}
+    clear = {at: found for at, found in texts.items() if sum(bool(re.fullmatch(value[len(at)], t)) for t in found) < 2}
     if len(clear) < len(texts):
         complete = False
     return [{"text": " = ".join(sorted(found, key=len)), "at": list(at)} for at, found in clear.items()], complete
@@ -64,7 +65,7 @@ def _label(form: str, points: Points) -> tuple[tuple[str, ...], str | None]:
         return at, called[1] or called[2] or called[3]
     text = plain_text(value)
     if len(at) == 2 or not text:
-        return at, text
+        return at, None if text == "0" else text
     drawn = abs(math.degrees(cmath.phase((points[at[0]] - points[at[1]]) / (points[at[2]] - points[at[1]]))))
     if re.fullmatch(r"[\d.]+", text):
         # Pictures are not to scale, but so wide a gap means that the label belongs to another angle.
@@ -86,7 +87,7 @@ def _corner(four: tuple[str, ...], points: Points, segments: list[Pair], size: f
     first, second = four[:2], four[2:]
 
     def on(name: str, line: tuple[str, ...]) -> bool:
-        return distance_to_segment(points[name], points[line[0]], points[line[1]]) < 0.002 * size
+        return distance_to_segment(points[name], points[line[0]], points[line[1]]) < ON * size
 
     vertex = next((name for name in (*four, *points) if on(name, first) and on(name, second)), None)
     if vertex is None:

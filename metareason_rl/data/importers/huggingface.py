@@ -16,7 +16,7 @@ _FILE_SUFFIX = re.compile(r"\.(jsonl?|ndjson|[ct]sv|parquet|arrow|txt|xlsx?|gz|z
 _SPLIT_NAMES = ("train", "val", "valid", "validation", "dev", "eval", "test")
 _FOLDER_NAMES = ("data", "dataset", "datasets", "shared", "home", "tmp", "mnt")
 _SAVED = ("dataset_dict.json", "state.json")
-_SIGNS = (*_SAVED, "*.parquet", "data/*.parquet", "*/*-of-*.parquet", "metadata.*", "*/metadata.*")
+_SIGNS = (*_SAVED, "*.parquet", "data/*.parquet", "*/*-of-*.parquet")
 
 
 def read(path: Path) -> Iterator[Row] | None:
@@ -38,7 +38,7 @@ def read_named(source: str) -> Iterator[Row]:
         raise UserError(f"{source}: {name} is a single file, which has no configs or splits")
     owner, _, last = name.partition("/")
     local = os.path.lexists(owner) or owner in _FOLDER_NAMES or last in _SPLIT_NAMES or _FILE_SUFFIX.search(name)
-    if not _HUB_NAME.fullmatch(name) or (local and not split):
+    if not _HUB_NAME.fullmatch(name) or local:
         raise UserError(f"{source}: no such file or folder (looked from {Path.cwd()})")
     return _rows(source, name, config, split)
 

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,7 +32,8 @@ def read(path: Path) -> Iterator[Row] | None:
             raise UserError(f"{path}: is {kind}; unpack it, or save it as CSV or JSON Lines")
     if head.startswith(b"version https://git-lfs"):
         raise UserError(f"{path}: is a Git LFS pointer; fetch the data with `git lfs pull`")
-    folder = path.resolve().parent if path.is_symlink() and path.suffix == ".jsonl" else path.parent
+    # Pictures lie beside the file that a link leads to, unless that is a nameless blob in a cache.
+    folder = path.resolve().parent if path.is_symlink() and path.resolve().suffix == path.suffix else path.parent
     start = head.translate(None, b"\0\xef\xbb\xbf\xff\xfe").lstrip()
     suffix = path.suffix.lower()
     if head.startswith(b"PAR1") or suffix == ".parquet":
@@ -91,6 +93,10 @@ def _csv(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         return known // 2, -candidate[0] if len(cells) > 1 else -len(head), len(cells)
 
     skipped, delimiter = max(candidates, key=likeness)
+    if any(line.strip(_DELIMITERS + " \n") for line in head[:skipped]):
+        logging.getLogger(__name__).warning(
+            "%s: the header is line %d; what is above it is not read", path, skipped + 1
+        )
     lines = itertools.chain(head[skipped:], lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = skipped + 1
@@ -110,10 +116,22 @@ def _csv(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
                     f"{path}, line {line}: {len(cells)} cells, but the header has {len(header)}; "
                     f"a cell that holds {delimiter!r} or a line break needs quotes"
                 )
+            if delimiter == ";":
+                cells = [_decimal_point(*pair, f"{path}, line {line}") for pair in zip(header, cells, strict=False)]
             named = enumerate(zip(header, cells, strict=False), 1)
             yield f"line {line}", {name or f"column_{n}": cell for n, (name, cell) in named if name or cell}
     except csv.Error as error:
         raise UserError(f"{path}, line {line}: not valid CSV ({error}); check the quotes") from error
+
+
+def _decimal_point(column: str, cell: str, where: str) -> str:
+    """A spreadsheet writes semicolons between cells where its numbers have a decimal comma."""
+    graded = plain_name(column) in NAMES["answer"] or re.fullmatch("[A-H]", column)
+    if not graded or not re.fullmatch(r"-?(\d+|\d{1,3}([.\s]\d{3})+),\d+°?", cell):
+        return cell
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}°?", cell):
+        raise UserError(f"{where}: the comma in {cell} may mark decimals or thousands; use a point, or leave it out")
+    return re.sub(r"[.\s]", "", cell).replace(",", ".")
 
 
 def _parquet(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:

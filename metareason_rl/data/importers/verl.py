@@ -6,7 +6,7 @@ from typing import Any
 from metareason_rl.data.importers.row import Row
 from rollouts.errors import UserError
 
-# Sentences are removed only from the end, so that "Round your answer to the nearest tenth" is never touched.
+_OPENING = re.compile(r"(?<=[\s.?。？$])(You|The (reasoning|final)|Let's|Please|Reason|Think|Format|Put|Output|Give)\b")
 _INSTRUCTION = re.compile(
     r"</?(think|answer|tool_call)>|\\boxed\s*\{\s*\}|\"####\"|\bstep[ -]by[ -]step\b|\bThink first\b"
     r"|\bFIRST think about the reasoning process\b"
@@ -48,11 +48,11 @@ def _content(turn: dict[str, Any], row: Row) -> str:
 
 
 def _without_instructions(text: str) -> str:
-    pieces = re.split(r"(?<=[.?!。？\n$)])(?=\s*[A-Z])", text.strip())
-    # An instruction opens with a word of its own; a sentence that only mentions one may be the question.
-    opening = re.compile(r"\s*(You|The (reasoning|final)|Let's|Please|Reason|Think|Format|Put|Output|Give|Provide)\b")
-    while len(pieces) > 1 and opening.match(pieces[-1]) and _INSTRUCTION.search(pieces[-1]):
-        if re.search(r"\d|nearest|decimal", pieces[-1]):
+    """Works back from the end, a sentence at a time, and stops at the first that says anything else."""
+    text = text.strip()
+    for opening in reversed(list(_OPENING.finditer(text, max(0, len(text) - 2000)))):
+        sentence = text[opening.start() :]
+        if not _INSTRUCTION.search(sentence) or re.search(r"\d|nearest|decimal|[.?\n]\s*[A-Z][a-z]", sentence.strip()):
             break
-        pieces.pop()
-    return "".join(pieces)
+        text = text[: opening.start()]
+    return text
