@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from rewards.answers.comparison import Match, compare
-from rewards.answers.notation import LIST, OR, inside
+from rewards.answers.notation import LIST, OR, inside, split
+from rewards.answers.units import split_unit
 
 _LEAD = re.compile(r"(?i)^(?:(?:option|choice)\s*:?|故?选项?:?)\s*")
+_LABELLED = re.compile(r"[(\[]\s*[A-E]\s*[)\]]|[A-E]\s*(?:[.)]|:(?!\s*[A-Z]\b)|$)")
 _LABELS = [
     re.compile(pattern)
     for pattern in (
@@ -32,20 +34,20 @@ def label(text: str) -> tuple[int | None, str]:
 def compare_choice(answer: str, reference: str, choices: Sequence[str]) -> Match:
     choices = _without_labels(choices)
     if len(wanted := _letters(reference, len(choices))) > 1 and not _holders(reference, choices):
-        return Match.EXACT if _letters(answer, len(choices)) == wanted else Match.NO
-    index, _ = _pick(reference, choices)
-    if index is None:
-        matches = [compare(choice, reference) for choice in choices]
-        right = {i for i, match in enumerate(matches) if match.right and match == max(matches)}
-    else:
-        # Some data sets list the same number twice.
-        right = {index} | (_holders(choices[index], choices) if re.match(r"[-\d√π]|\\frac", choices[index]) else set())
-        reference = choices[index]
+        return Match.EXACT if _letters(answer, len(choices)) == wanted and not re.search(OR, answer) else Match.NO
     letter, value = _pick(answer, choices)
+    with_own_value = _LABELLED.match(answer) and letter in _holders(value, choices)
+    if _picks_several(answer, len(choices)) and not with_own_value and not _holders(answer, choices):
+        return Match.NO
+    index, _ = _pick(reference, choices)
+    right = _best(reference, choices) if index is None else _twins(index, choices)
+    reference = reference if index is None else choices[index]
+    # Where the choices are in the picture, their values here are only their letters.
+    pictured = all(label(choice) == (position, "") for position, choice in enumerate(choices))
     if letter is None:
-        if len(_letters(answer, len(choices))) > 1 and not _holders(answer, choices):
-            return Match.NO
-        return _by_value(answer, reference, right, choices)
+        if label(answer)[0] == len(choices) and re.match(r"\(\s*[A-Z]\s*\)", answer):
+            return Match.NO  # A choice that it made up.
+        return Match.UNKNOWN if pictured and re.search(r"\d", answer) else _by_value(answer, reference, right, choices)
     if letter not in right:
         if not right:
             return min(compare(choices[letter], reference), Match.UNKNOWN)
@@ -53,27 +55,29 @@ def compare_choice(answer: str, reference: str, choices: Sequence[str]) -> Match
         return Match.UNKNOWN if not value and _holders(answer, choices) & right else Match.NO
     if not value:
         return Match.EXACT
-    if _letters(value, len(choices)) - right and not _holders(value, choices) & right:
+    own, best = compare(value, choices[letter]), _best(value, choices)
+    if best and not best & right:
         return Match.NO
-    if _letters(choices[letter], len(choices)) == {letter} and not _letters(value, len(choices)):
-        return Match.UNKNOWN  # The choices are in the picture, so the value cannot be checked.
-    return _by_value(value, choices[letter], right, choices)
+    return Match.UNKNOWN if pictured and not best else own
 
 
 def compare_without_choices(answer: str, reference: str) -> Match:
     """The choices may still be in the question or the picture."""
     match = compare(answer, reference)
-    letter, value = label(answer)
-    if match.right or letter is None or letter > 4:
+    if match.right:
         return match
-    wanted, wanted_value = label(reference)
-    if wanted is not None and wanted < 5 and re.match(r"\W*[A-E]", reference):
-        if letter != wanted or _letters(value, 5) - {letter}:
+    if re.search(LIST, reference) and (wanted_all := _letters(reference, 5)) and (given := _letters(answer, 5)):
+        return match if given == wanted_all else Match.NO
+    (letter, value), (wanted, wanted_value) = label(answer), label(reference)
+    if _LABELLED.match(reference) and not _picks_several(reference, 5):
+        if _picks_several(answer, 5) or letter not in (None, wanted):
             return Match.NO
-        return Match.EXACT if not value else compare(value, wanted_value) if wanted_value else Match.UNKNOWN
-    if not value:
-        return Match.UNKNOWN if re.search("[A-E]", answer) else match
-    return compare(value, reference) if re.match(r"\(\s*[A-E]\s*\)|[A-E]\s*[.)]", answer) else match
+        if letter is not None and not value:
+            return Match.EXACT
+        return compare(value, wanted_value) if wanted_value else Match.UNKNOWN
+    if _LABELLED.match(answer) and not _picks_several(answer, 5):
+        return compare(value, reference) if value else Match.UNKNOWN
+    return match
 
 
 def _without_labels(choices: Sequence[str]) -> Sequence[str]:
@@ -107,14 +111,29 @@ def _holders(text: str, choices: Sequence[str]) -> set[int]:
     return {index for index, choice in enumerate(choices) if compare(text, choice) is Match.EXACT}
 
 
+def _picks_several(text: str, count: int) -> bool:
+    """As in `B, C` or `C. 60°, D. 120°`."""
+    labelled = {label(piece)[0] for piece in split(text, f"{OR}|{LIST}") if _LABELLED.match(piece)}
+    return len(_letters(text, count)) > 1 or len(labelled) > 1
+
+
+def _twins(index: int, choices: Sequence[str]) -> set[int]:
+    """A choice, and those that are the same number in the same unit: some data sets list one twice."""
+    if not re.match(r"[-\d√π]|\\frac", choices[index]):
+        return {index}
+    units = [(split_unit(choice)[1], "°" in choice) for choice in choices]
+    return {other for other in _holders(choices[index], choices) if units[other] == units[index]}
+
+
+def _best(value: str, choices: Sequence[str]) -> set[int]:
+    """The choices that a value matches best, if it matches any."""
+    matches = [(compare(value, choice), value.split() == choice.split()) for choice in choices]
+    best = max(matches)
+    return set().union(*(_twins(i, choices) for i, match in enumerate(matches) if match == best and match[0].right))
+
+
 def _by_value(value: str, reference: str, right: set[int], choices: Sequence[str]) -> Match:
-    """A value counts for the choice that it matches best."""
-    ours = max(compare(value, text) for text in (reference, *(choices[index] for index in right)))
-    if ours in (Match.NO, Match.EXACT):
-        return ours
-    rival = max(
-        (compare(value, choice) for index, choice in enumerate(choices) if index not in right), default=Match.NO
-    )
-    if not rival.right or rival < ours:
-        return ours
-    return Match.NO if rival > ours else Match.UNKNOWN
+    match = max(compare(value, text) for text in (reference, *(choices[index] for index in right)))
+    if match is Match.NO or (best := _best(value, choices)) <= right:
+        return match
+    return Match.UNKNOWN if best & right or not right else Match.NO

@@ -8,7 +8,18 @@ from typing import Any
 from rewards.answers.expressions import EPSILON, MATH, Unreadable, Void
 from rewards.answers.notation import LIST, OR, inside, split
 from rewards.answers.units import DEGREE, RADIAN
-from rewards.answers.values import Quantity, Reading, Relation, Sequence, Value, Words, read, read_relation, rounds_to
+from rewards.answers.values import (
+    Quantity,
+    Reading,
+    Relation,
+    Sequence,
+    Value,
+    Words,
+    read,
+    read_relation,
+    rounds_to,
+    words_key,
+)
 
 
 class Match(IntEnum):
@@ -92,20 +103,17 @@ def _single(answer: str, reference: Reading) -> Match:
     if len(offered) > 1:
         return _hedge(offered, reference)
     reading = read(offered[0])
-    if not isinstance(reading.value, Words) or isinstance(reference.value, Words):
-        if not isinstance(reference.value, frozenset):
-            return _readings(reading, reference)
-    elif isinstance(reference.value, Quantity) and _VAGUE.search(answer):
-        return Match.NO
     if isinstance(reference.value, frozenset):
         return _statements(reading, reference.value)
-    pieces = [piece for piece in split(answer, rf"{LIST}|,|(?<=[\d°])\s+(?=\d)") if piece]
-    if len(pieces) < 2 or not isinstance(reference.value, Quantity | bool):
-        points = len(pieces) > 1 and all(isinstance(read(piece).value, Sequence) for piece in pieces)
-        return _hedge(pieces, reference) if points else Match.UNKNOWN
-    if any(isinstance(read(piece).value, Words) for piece in pieces):
-        return Match.UNKNOWN
-    return _hedge(pieces, reference)
+    match = _readings(reading, reference)
+    if match.right or not isinstance(reading.value, Words) or isinstance(reference.value, Words | Relation):
+        return match
+    if isinstance(reference.value, Quantity) and _VAGUE.search(answer):
+        return Match.NO
+    pieces = [piece for piece in split(answer, rf"{LIST}|,|(?<=[\d°])\s+(?=\d)|(?<=[a-z])/(?=[A-Za-z]{{2}})") if piece]
+    # `x = 3, y = 4` is a hedge where a number is wanted, but not where a point is.
+    rivals = len(pieces) > 1 and all(type(read(piece).value) is type(reference.value) for piece in pieces)
+    return _hedge(pieces, reference) if rivals else Match.UNKNOWN
 
 
 def _hedge(pieces: list[str], reference: Reading) -> Match:
@@ -130,6 +138,8 @@ def _statements(answer: Reading, reference: frozenset[int]) -> Match:
 
 
 def _readings(answer: Reading, reference: Reading) -> Match:
+    if isinstance(answer.value, Words) or isinstance(reference.value, Words):
+        return Match.EXACT if words_key(answer.text) == words_key(reference.text) else Match.UNKNOWN
     match = _values(answer.value, reference.value)
     renamed = answer.name != reference.name and reference.name and (answer.name or re.search("[-+]", reference.name))
     if renamed or isinstance(answer.value, Relation) or isinstance(reference.value, Relation):
@@ -183,8 +193,6 @@ def _values(answer: Value, reference: Value) -> Match:
             )
             same = all(_proportional(a, b, any_sign=False) for a, b in zip(ours, theirs, strict=True))
             return Match.EXACT if same else Match.NO
-        case (Words(), _) | (_, Words()):
-            return Match.EXACT if answer == reference else Match.UNKNOWN
         case (Relation() as relation, other) | (other, Relation() as relation):
             bound = isinstance(other, Quantity) and all(sign != "=" for sign, _ in relation.conditions)
             return Match.NO if bound else Match.UNKNOWN

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import mpmath
-import sympy
-from latex2sympy2_extended.latex2sympy2 import latex2sympy
+from antlr4 import PredictionMode, Token
+from latex2sympy2_extended.latex2sympy2 import _Latex2Sympy
 
 MATH = mpmath.mp.clone()
 MATH.dps = 300
@@ -26,7 +26,7 @@ NUMBER = r"(?:\d+(?:\.\d+)?|\.\d+)"
 _FUNCTIONS = ("arcsin", "arccos", "arctan", "sin", "cos", "tan", "cot", "sec", "csc")
 _SUBSCRIPT = r"(?:\s*_\s*(?:\{[^{}]*\}|\w))?'*"
 _TOKEN = re.compile(
-    rf"\s*(?:(?P<number>{NUMBER})|\\?(?P<function>{'|'.join(_FUNCTIONS)})|(?P<sign>\\frac|[-+*/^√π°|()\[\]{{}}])"
+    rf"\s*(?:(?P<number>{NUMBER})|\\?(?P<function>{'|'.join(_FUNCTIONS)})|(?P<sign>\\frac|[-+*/^!√π°|()\[\]{{}}])"
     rf"|(?P<name>(?:m\s*)?∠\s*\d+|(?:(?:m\s*)?[∠⌒]\s*)?(?:[A-Z]{_SUBSCRIPT})+|[a-zα-ω]{_SUBSCRIPT}))"
 )
 _WORD = re.compile(
@@ -36,6 +36,7 @@ _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"(?<![\d.,])([1-9]\d{0,2})((?:,\d{3})+)(?![\d,])", lambda m: m[0].replace(",", "")),
+        (r"(?<=\d)\.(?=\s*[})])", ""),
         (r"(?<=\d)[eE]([-+]?\d+)$", r"*10^{\1}"),
         (rf"({NUMBER})\s*[°度]\s*({NUMBER})\s*['分]\s*({NUMBER})\s*(?:'\s*'|秒)", r"(\1+\2/60+\3/3600)°"),
         (rf"({NUMBER})\s*[°度]\s*({NUMBER})\s*['分]", r"(\1+\2/60)°"),
@@ -134,7 +135,7 @@ class _Shape:
                 continue
             if after_operand:
                 # `5 6` is no product, and `1/2π` is read both ways.
-                if kind == "number" or (pieces[-2:-1] == ["/"] and text != "°"):
+                if (kind == "number" and "^{" not in pieces[-1]) or (pieces[-2:-1] == ["/"] and text != "°"):
                     raise Unreadable
                 pieces.append("*")
             pieces.append(self._power())
@@ -143,6 +144,8 @@ class _Shape:
 
     def _power(self) -> str:
         base = self._operand()
+        if self._take("!"):
+            base = f"({base}!)"
         if not self._take("^"):
             return base
         power = f"{base}^{{{'-' if self._take('-') else ''}{self._argument()}}}"
@@ -161,11 +164,10 @@ class _Shape:
             raise Void
         del self._tokens[-1:]
         if kind in ("number", "name") or text in ("π", "°"):
-            self.leaves.append("π/180" if text == "°" and self._in_function else _canonical(text))
-            latex = rf"\variable{{v{len(self.leaves) - 1}}}"
+            latex = self._placeholder("π/180" if text == "°" and self._in_function else _canonical(text))
         elif text in _CLOSERS:
             latex = self._sequence(_CLOSERS[text])
-            latex = rf"(\left|{latex}\right|)" if text == "|" else f"({latex})"
+            latex = rf"\sqrt{{({latex})^{{{self._placeholder('2')}}}}}" if text == "|" else f"({latex})"
         elif text == "\\frac":
             latex = rf"\frac{{{self._argument()}}}{{{self._argument()}}}"
         elif text == "√":
@@ -177,6 +179,10 @@ class _Shape:
             raise Unreadable
         self._depth -= 1
         return latex
+
+    def _placeholder(self, leaf: str) -> str:
+        self.leaves.append(leaf)
+        return rf"\variable{{v{len(self.leaves) - 1}}}"
 
     def _function(self, name: str) -> str:
         power = ""
@@ -191,7 +197,7 @@ class _Shape:
         while not bracketed and (self._peek()[0] == "name" or self._peek()[1] in ("π", "°")):
             factors.append(self._operand())
         self._in_function -= 1
-        if not name.startswith("arc") and all(re.fullmatch(NUMBER, leaf) for leaf in self.leaves[first:]):
+        if "arc" not in name + factors[0] and all(re.fullmatch(NUMBER, leaf) for leaf in self.leaves[first:]):
             raise Unreadable  # `sin 40` may be in degrees or in radians.
         return rf"((\{name}({'*'.join(factors)})){power})"
 
@@ -206,12 +212,18 @@ def _canonical(name: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _parse(latex: str) -> Any:
-    if leaf := re.fullmatch(r"\\variable\{(v\d+)\}", latex):
-        return sympy.Symbol(leaf[1])
+    # `latex2sympy` starts at a rule that also tries sets, tuples and intervals at every bracket, which can take most of
+    # a second. Starting at `expr` needs a private name; the version is pinned, and a property test guards it.
+    converter = _Latex2Sympy()
+    parser = converter.create_parser(latex)
+    parser._interp.predictionMode = PredictionMode.SLL
     try:
-        return latex2sympy(latex, normalization_config=None)
+        tree = converter.convert_expr(parser.expr())
     except Exception as error:  # The parser raises bare Exceptions.
         raise Unreadable from error
+    if parser.getCurrentToken().type != Token.EOF:
+        raise Unreadable
+    return tree
 
 
 @functools.lru_cache(maxsize=4096)
@@ -237,12 +249,14 @@ def _compute(node: Any, leaves: list[Any]) -> Any:
         if abs(arguments[1]) > 1000:
             raise Void
         value = MATH.power(*arguments)
-    elif isinstance(node, sympy.Abs):
-        value = abs(arguments[0])
     elif type(node).__name__ in ("asin", "acos", "atan", *_FUNCTIONS):
         if abs(MATH.im(arguments[0])) > 1000:
             raise Void
         value = getattr(MATH, type(node).__name__)(arguments[0])
+    elif type(node).__name__ == "factorial" and MATH.isint(arguments[0]):
+        if not 0 <= MATH.re(arguments[0]) <= 1000:
+            raise Void
+        value = MATH.factorial(arguments[0])
     else:
         raise Unreadable
     if (node.is_Add or node.is_Function) and abs(value) < EPSILON:

@@ -49,11 +49,12 @@ def _is_value(text: str) -> bool:
 
 
 def _implied_parts(reference: str) -> list[str]:
-    """`5、8` is an answer in two parts, and `①、③` is not."""
+    """`5、8` is an answer in two parts, and `①、③` and `A, C` are not."""
     if _is_value(reference) or len(alternatives(reference)) > 1:
         return [reference]
     parts = _numbered(reference) or items(reference)
-    return parts if parts and all(map(_is_value, parts)) else [reference]
+    letters = all(re.fullmatch("[A-E]", part) for part in parts)
+    return parts if not letters and all(map(_is_value, parts)) else [reference]
 
 
 def _numbered(text: str) -> list[str]:

@@ -81,6 +81,8 @@ _REWRITES = [
         (r"(?i)^\s*(?:(?:the\s+)?(?:final\s+|correct\s+)?answer\s*(?:is\s*:?|:)|答案?\s*(?:[是为]:?|:))", ""),
         (r"(?i)(?:=\s*)?(?:\b(?:approximately|approx\b\.?|about|roughly)|大?约(?:为|等于)?)(?=\s*[-\d])", "≈"),
         (r"^\s*∽", "≈"),
+        (r"^\s*\{([^{},]*)\}\s*$", r"\1"),
+        (r"(?<=[\d}π])\s*\{((?:square|cubic)?\s*(?:degrees|inches|feet|units|[ck]m))\}$", r"\t\1"),
         (rf"\(\s*((?:≈|=|{OR}).*)\)[\s.]*$", r" \1"),
         (r"(?i)(?<![a-z])either(?![a-z])|,?\s*respectively", ""),
         (r"(?<!\.)[.,;]\s*$", ""),

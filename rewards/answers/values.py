@@ -67,7 +67,7 @@ _SIGNS = "[=≠<>≤≥]"
 @functools.lru_cache(maxsize=4096)
 def read(text: str) -> Reading:
     """Raises Void. What is not mathematics is read as words."""
-    key = _key(text)
+    key = words_key(text)
     if key in _TRUTH:
         return Reading(text, _TRUTH[key])
     if re.fullmatch("[①-⑳]+", marks := re.sub(rf"{AND}|[\s,、;]", "", text)):
@@ -102,7 +102,7 @@ def rounds_to(value: Any, rounded: Any, places: int) -> bool:
     return abs(nearest - rounded * scale) < 0.25
 
 
-def _key(text: str) -> str:
+def words_key(text: str) -> str:
     """Words without what does not change them: case, articles, spacing and quotation marks."""
     text = re.sub(r"^(?:[Aa]n?|[Tt]he)\s+(?=[a-z]{3})", "", text)
     if re.search("[a-z]{2}", text) or text.isalpha():
@@ -139,7 +139,7 @@ def _chain(text: str) -> Reading:
 
 def _is_name(term: str) -> bool:
     """Such as `x`, `∠1`, `S_{△ABC}`, `tan C`, `AB:CD` or `Area`; not `2x`."""
-    bare = re.sub(r"_\s*(?:\{[^{}]*\}|\w)|∠\s*\d+|(?<=[A-Z])\d", "x", term)
+    bare = re.sub(r"_\s*(?:\{[^{}]*\}|\w)|∠\s*\d+|(?<=[A-Z])\d|\([a-z],\s*[a-z]\)", "x", term)
     return bool(re.search(r"[^\W\d]", bare)) and not re.search(
         r"[\dπ√,;、①-⑳]|^-|(?i:\bno[tr]?\b|never|n't)|不|非", bare
     )

@@ -1,0 +1,55 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from metareason_rl.cli import main
+
+ROWS = [
+    ({"response": r"<answer>\boxed{\sqrt{12}}</answer>", "answer": "2√3", "question": "Find AB."}, "right", 1),
+    ({"response": r"\boxed{C}", "answer": 60, "choices": [30, 45, "60°"]}, "right", 1),
+    ({"response": r"\boxed{5\sqrt3}", "answer": 8.7, "choices": None}, "right", 1),
+    ({"response": r"\boxed{10^{-7}}", "answer": 1e-7}, "right", 1),
+    ({"response": r"\boxed{12.04}", "answer": 12.0}, "wrong", 0),
+    ({"response": r"<answer>\boxed{5} \boxed{9}</answer>", "answer": [5, "8"]}, "partial", 0.5),
+    ({"response": "Hence the triangles are congruent.", "answer": None}, "undecided", None),
+    ({"response": None, "answer": "3"}, "wrong", 0),
+    ({"response": r"\boxed{9^{9^{9^9}}}", "answer": "3"}, "wrong", 0),
+]
+
+
+def test_one_line_a_row_without_heavy_imports(tmp_path):
+    path = tmp_path / "rows.jsonl"
+    path.write_text("\r\n\r\n".join(json.dumps(row, ensure_ascii=False) for row, _, _ in ROWS), encoding="utf-8-sig")
+    script = (
+        "import sys; from metareason_rl.cli import main; code = main(sys.argv[1:]);"
+        "assert not {'torch', 'ray', 'sympy'} & set(sys.modules); sys.exit(code)"
+    )
+    result = subprocess.run([sys.executable, "-c", script, "grade", path], capture_output=True, text=True, check=True)
+    assert [json.loads(line) for line in result.stdout.splitlines()] == [
+        {"verdict": verdict, "score": score} for _, verdict, score in ROWS
+    ]
+    assert result.stderr == "4 right, 3 wrong, 1 partial, 1 undecided\n"
+
+
+@pytest.mark.parametrize(
+    ("row", "key"),
+    [
+        ({"answer": "3"}, "response"),
+        ({"response": "x"}, "answer"),
+        ({"response": ["x"], "answer": "3"}, "response"),
+        ({"response": "x", "answer": " "}, "answer"),
+        ({"response": "x", "answer": []}, "answer"),
+        ({"response": "x", "answer": ["3", None]}, "answer"),
+        ({"response": "x", "answer": {"value": 3}}, "answer"),
+        ({"response": "x", "answer": "3", "choices": "ABCD"}, "choices"),
+    ],
+)
+def test_a_bad_row_is_named_before_anything_is_printed(tmp_path, capsys, row, key):
+    path = tmp_path / "rows.jsonl"
+    path.write_text(json.dumps(ROWS[0][0]) + "\n" + json.dumps(row))
+    assert main(["grade", str(path)]) == 2
+    output = capsys.readouterr()
+    assert output.out == ""
+    assert f"{path}, line 2: `{key}`" in output.err
