@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from string import ascii_uppercase
 
+from metareason_rl.data.importers.geometry3k_chords import without_false_chords
 from metareason_rl.data.importers.geometry3k_figure import NoFigure, build_figure
 from metareason_rl.data.importers.row import Row
 from metareason_rl.files import read_json
@@ -42,6 +43,13 @@ def _is_problem(folder: Path) -> bool:
     )
 
 
+def _logic(folder: Path) -> object:
+    try:
+        return read_json(folder / "logic_form.json")
+    except UserError as error:
+        raise NoFigure("logic_form.json is missing or is not valid JSON") from error
+
+
 def _problem(folder: Path) -> Row:
     path = folder / "data.json"
     data = read_json(path)
@@ -62,11 +70,9 @@ def _problem(folder: Path) -> Row:
     }
     row = Row(str(path), fields, folder)
     try:
-        if not (folder / "logic_form.json").is_file():
-            raise NoFigure("logic_form.json is missing")
-        figure, complete = build_figure(read_json(folder / "logic_form.json"), str(fields["question"]))
+        figure, complete = build_figure(_logic(folder), str(fields["question"]))
         Figure.from_json(figure)
-        fields["figure"] = figure
+        fields["figure"] = without_false_chords(figure, folder / "img_diagram.png")
         if not complete:
             row.notes.append("some marks (arcs, areas, equal or parallel sides) are in the picture but not the figure")
     except FigureError:

@@ -32,9 +32,8 @@ def labels(
         corner = _corner(four, points, segments, size)
         if corner and not any(_same_place(corner, other, points) for other in texts):
             texts[corner] = ["90°"]
-    # Two values for one place contradict each other; a name and a value do not.
-    value = {2: r"[\d.]+", 3: r"[\d.]+°"}
-    clear = {at: found for at, found in texts.items() if sum(bool(re.fullmatch(value[len(at)], t)) for t in found) < 2}
+    # Of two values for one place, one belongs elsewhere. An angle may have a number for a name as well as a value.
+    clear = {at: found for at, found in texts.items() if sum(len(at) == 2 or "°" in text for text in found) < 2}
     if len(clear) < len(texts):
         complete = False
     return [{"text": " = ".join(sorted(found, key=len)), "at": list(at)} for at, found in clear.items()], complete

@@ -4,8 +4,9 @@ import math
 import random
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
+from metareason_rl.data.importers.geometry3k_chords import without_false_chords
 from metareason_rl.data.importers.geometry3k_figure import NoFigure, build_figure
 from metareason_rl.data.importers.geometry3k_labels import plain_text
 from metareason_rl.data.problems import load_problems
@@ -129,3 +130,16 @@ def test_the_public_splits(shared_data, split, count):
     problems = load_problems(str(shared_data / "geometry3k" / split))
     assert len(problems) == count
     assert sum("figure" in problem.extra for problem in problems) >= 0.87 * count
+
+
+def test_a_short_chord_stays_only_if_the_picture_has_it(tmp_path):
+    rim = {name: cmath.rect(100, angle) for name, angle in zip("ABCD", (0, 1, 3, 4), strict=True)}
+    forms = [f"PointLiesOnCircle({name}, Circle(O, radius_0_0))" for name in rim]
+    places = {name: (z.real, z.imag) for name, z in rim.items()}
+    figure, _ = build_figure(logic(forms, "AB CD", "O", O=(0, 0), **places), "")
+    pen = ImageDraw.Draw(picture := Image.new("L", (320, 260), "white"))
+    pen.circle((170, 125), 100, outline=0, width=3)
+    pen.line([(170 + rim[name].real, 125 + rim[name].imag) for name in "AB"], 0, 3)
+    picture.save(tmp_path / "a.png")
+    shapes = without_false_chords(figure, tmp_path / "a.png")["shapes"]
+    assert [shape.get("points") for shape in shapes] == [["A", "B"], None]
