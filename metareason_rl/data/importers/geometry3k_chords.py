@@ -66,5 +66,5 @@ def _one_stroke(ink: np.ndarray, center: complex, a: complex, b: complex) -> boo
         middle = a + share * (b - a)
         ray = center + middle / abs(middle) * np.arange(abs(middle) - 7, min(abs(a), _MAX_SIDE) + 7, 0.5)
         met = ink[ray.imag.astype(int).clip(0, ink.shape[0] - 1), ray.real.astype(int).clip(0, ink.shape[1] - 1)]
-        counts.append(np.count_nonzero(np.diff(met.astype(int), prepend=0) == 1))
+        counts.append(int(np.count_nonzero(np.diff(met.astype(int), prepend=0) == 1)))
     return counts.count(1) > 1
