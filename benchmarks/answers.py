@@ -24,6 +24,8 @@ from rewards.answers import PRELOAD, check
 from rewards.answers.extraction import extract
 from rollouts.sandbox import Sandbox
 
+COSTLY = ["9^{9^{9^9}}", "10000000!", "(" * 30 + "5" + ")" * 30, "(" * 2000 + "5" + ")" * 2000, "1+" * 500_000 + "1"]
+
 
 class Case(NamedTuple):
     response: str
@@ -109,6 +111,10 @@ def main() -> None:
         def clock() -> float:
             return time.process_time() + sum(worker.cpu_times()[:2])
 
+        slowest = max(
+            measure(ours, [Case(f"\\boxed{{{box}}}", "7", None, False)], time.monotonic)["ms"] for box in COSTLY
+        )
+        print(f"slowest costly answer: {slowest} ms of wall time")
         for name, cases in load(data).items():
             results[name] = {
                 "ours": measure(ours, cases, clock),

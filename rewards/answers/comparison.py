@@ -2,12 +2,13 @@
 
 import itertools
 import re
+from dataclasses import replace
 from enum import IntEnum
 from typing import Any
 
-from rewards.answers.expressions import EPSILON, MATH, Unreadable, Void
+from rewards.answers.expressions import EPSILON, MATH, Unreadable, Void, evaluate
 from rewards.answers.notation import LIST, OR, inside, split
-from rewards.answers.units import DEGREE, RADIAN
+from rewards.answers.units import DEGREE, METRE, RADIAN
 from rewards.answers.values import (
     Quantity,
     Reading,
@@ -108,8 +109,11 @@ def _single(answer: str, reference: Reading) -> Match:
     match = _readings(reading, reference)
     if match.right or not isinstance(reading.value, Words) or isinstance(reference.value, Words | Relation):
         return match
-    if isinstance(reference.value, Quantity) and _VAGUE.search(answer):
-        return Match.NO
+    if isinstance(reference.value, Quantity):
+        # `3 to 4` may also be a ratio, but then the reference is no plain number.
+        is_range = reference.value.places is not None and re.search(r"[\d°]\s*(?:\\?to|∽|至|到)\s*\d", answer)
+        if is_range or _VAGUE.search(answer):
+            return Match.NO
     pieces = [piece for piece in split(answer, rf"{LIST}|,|(?<=[\d°])\s+(?=\d)|(?<=[a-z])/(?=[A-Za-z]{{2}})") if piece]
     # `x = 3, y = 4` is a hedge where a number is wanted, but not where a point is.
     rivals = len(pieces) > 1 and all(type(read(piece).value) is type(reference.value) for piece in pieces)
@@ -202,6 +206,8 @@ def _values(answer: Value, reference: Value) -> Match:
 
 
 def _quantities(answer: Quantity, reference: Quantity) -> Match:
+    if "m" in answer.expression.variables | reference.expression.variables:
+        answer, reference = _with_variable_m(answer), _with_variable_m(reference)
     ours, theirs = answer.unit, reference.unit
     if ours and theirs:
         if (ours.dimension, ours.power) != (theirs.dimension, theirs.power):
@@ -227,6 +233,14 @@ def _quantities(answer: Quantity, reference: Quantity) -> Match:
     else:
         return match
     return max(match, _numbers(answer, reference, size if ours else 1 / size))
+
+
+def _with_variable_m(quantity: Quantity) -> Quantity:
+    """Beside `m/2`, the `m` of `0.5m` is not metres."""
+    if quantity.unit is None or quantity.expression.variables or replace(quantity.unit, power=1) != METRE:
+        return quantity
+    power = evaluate(f"m^{quantity.unit.power}")
+    return Quantity(replace(power, samples=tuple(quantity.value * sample for sample in power.samples)))
 
 
 def _numbers(answer: Quantity, reference: Quantity, factor: Any) -> Match:

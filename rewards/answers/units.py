@@ -27,7 +27,7 @@ _NAMES = {
     ("length", "0.9144"): "yds?|yards?|码",
     ("length", "1609.344"): "mi|miles?|英里",
     ("length", "1852"): r"n\s?mile|nautical\smiles?|海里",
-    ("length", None): "units?|个?单位(?:长度)?",
+    ("length", None): "u|units?|个?单位(?:长度)?",
     ("angle", "1"): "deg|degrees?|度",
     ("angle", "radian"): "rads?|radians?|弧度",
     ("percent", "1"): r"%|per\s?cent",
@@ -47,6 +47,7 @@ _UNIT = re.compile(
     + r"(?(bracket)\s*\))$",
     re.IGNORECASE,
 )
+METRE = Unit("length", MATH.one)
 DEGREE = Unit("angle", MATH.one)
 RADIAN = Unit("angle", 180 / MATH.pi)
 

@@ -104,7 +104,7 @@ def rounds_to(value: Any, rounded: Any, places: int) -> bool:
 
 def words_key(text: str) -> str:
     """Words without what does not change them: case, articles, spacing and quotation marks."""
-    text = re.sub(r"^(?:[Aa]n?|[Tt]he)\s+(?=[a-z]{3})", "", text)
+    text = re.sub(r"^(?:[Aa]n?|[Tt]he)\s+(?=[A-Za-z][a-z]{2})", "", text)
     if re.search("[a-z]{2}", text) or text.isalpha():
         text = text.casefold()
     return re.sub(r"(?<=[a-z]{2})-(?=[a-z]{2})|^['“]+|(?<=[a-zA-Z]{2})['!]+$|(?<!\d)\s|\s(?!\d)", "", text)

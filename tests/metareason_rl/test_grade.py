@@ -19,6 +19,7 @@ ROWS = [
 ]
 
 
+@pytest.mark.slow
 def test_one_line_a_row_without_heavy_imports(tmp_path):
     path = tmp_path / "rows.jsonl"
     path.write_text("\r\n\r\n".join(json.dumps(row, ensure_ascii=False) for row, _, _ in ROWS), encoding="utf-8-sig")

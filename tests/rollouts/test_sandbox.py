@@ -101,6 +101,7 @@ async def test_neither_starting_nor_queueing_counts_or_blocks_the_loop(tmp_path,
         assert await calls == [None, True]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="pins processes to one core")
 async def test_waiting_for_a_core_does_not_count():
     with Sandbox(6, timeout=LONG) as sandbox:
@@ -143,6 +144,7 @@ def test_no_program_starts_in_a_worker(sandbox):
         sandbox.call(subprocess.call, [sys.executable, "-c", "pass"])
 
 
+@pytest.mark.slow
 def test_an_old_kernel_gives_fewer_protections(tmp_path, monkeypatch):
     (tmp_path / "old_kernel.py").write_text(f"import {limits.__name__} as limits; limits._libc = lambda *_: -1")
     monkeypatch.syspath_prepend(tmp_path)
@@ -168,6 +170,7 @@ def test_a_function_from_a_file_loaded_under_a_private_name(sandbox, tmp_path, m
     assert sandbox.call(module.double, 4) == 8
 
 
+@pytest.mark.slow
 def test_failures_of_the_sandbox_are_never_blamed_on_the_call():
     with Sandbox(1, preload=["no_such_module"]) as sandbox:
         for _ in range(2):
@@ -184,6 +187,7 @@ def test_failures_of_the_sandbox_are_never_blamed_on_the_call():
             sandbox.call(time.sleep, LONG, timeout=0.5)
 
 
+@pytest.mark.slow
 async def test_closing_ends_running_calls():
     with Sandbox(1, timeout=LONG) as sandbox:
         pid = await sandbox.run(os.getpid)
@@ -203,6 +207,7 @@ with contextlib.suppress(KeyboardInterrupt), Sandbox(1, timeout=600) as sandbox:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_workers_end_quietly_with_a_script_that_has_no_main_guard(tmp_path, number):
     (script := tmp_path / "script.py").write_text(SCRIPT)

@@ -8,6 +8,8 @@ from rewards.answers import PRELOAD, Verdict, check, checker, readable
 from rollouts.errors import RunError
 from rollouts.sandbox import Sandbox
 
+pytestmark = pytest.mark.slow  # Each sandbox imports SymPy.
+
 COSTLY = [
     "9^{9^{9^9}}",
     "9**9**9**9",
@@ -76,7 +78,6 @@ async def test_a_broken_sandbox_is_not_a_wrong_answer():
         await check(("5",), "5", None, broken)
 
 
-@pytest.mark.slow
 async def test_importing_sympy_does_not_count_against_the_deadline(monkeypatch):
     monkeypatch.setattr(checker, "DEADLINE", 0.2)
     with Sandbox(1) as cold:
