@@ -34,7 +34,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module("metareason_rl.commands." + name.replace(" ", "_"))
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    args = parser.parse_args(words)
+    args, rest = parser.parse_known_args(words)
+    # argparse takes one run of positional words; settings may stand on both sides of an option.
+    if rest and (not hasattr(args, "settings") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        args.settings += rest
     try:
         return args.run(args) or 0
     except (UserError, RunError) as error:

@@ -7,3 +7,8 @@ class UserError(Exception):
 
 class RunError(Exception):
     """The run cannot go on, or would learn something wrong if it did. The message is the diagnosis. Exit status 1."""
+
+
+def describe(error: BaseException) -> str:
+    """One line for an error that is not ours."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"

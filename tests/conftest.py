@@ -1,8 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
@@ -14,3 +16,50 @@ def shared_data():
     if not path.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return path
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """Keeps runs and caches out of the user's own home."""
+    path = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("METAREASON_HOME", str(path))
+        patch.delenv("RAY_ADDRESS", raising=False)
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        yield path
+
+
+@pytest.fixture(scope="session")
+def tiny_model(home):
+    """The untrained `tiny` policy, with weights large enough that pictures and positions move its log-probs."""
+    import torch
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    from metareason_rl.configure import load_config
+    from metareason_rl.warmup import base_model
+
+    source, folder = base_model(load_config("tiny")), home / "model"
+    model = AutoModelForImageTextToText.from_pretrained(source)
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            if weight.ndim == 2 and "embed" not in name:
+                weight.mul_(4)
+    model.save_pretrained(folder)
+    AutoProcessor.from_pretrained(source).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def chat(tiny_model):
+    from rollouts.transcript import ChatFormat
+
+    return ChatFormat.load(tiny_model)
+
+
+@pytest.fixture(scope="session")
+def geometry_sandbox():
+    from metareason_rl.configure import load_config
+    from metareason_rl.tasks import load_task
+
+    with load_task(load_config("tiny")).sandbox() as sandbox:
+        yield sandbox

@@ -56,8 +56,8 @@ def load_original(problem: Problem, longest: int) -> Picture:
 
 
 @lru_cache(maxsize=16)
-def system_prompt(path: Path) -> str:
-    return read_text(path).strip()
+def system_prompt(path: Path | None) -> str:
+    return read_text(path).strip() if path else ""
 
 
 def question(problem: Problem) -> str:

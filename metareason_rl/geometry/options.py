@@ -21,7 +21,7 @@ class GeometryOptions(BaseModel):
     render: RenderStyle = Field(default=RenderStyle(), description="How figures are drawn.")
     system_prompt: str | None = Field(
         default=None,
-        description="The path of a text file that replaces the packaged system prompts. An empty file means none.",
+        description="The path of a text file that replaces the packaged system prompts. `''` means none.",
     )
     show_original: bool = Field(
         default=True, description="Show a problem's own picture before the render of its figure."
@@ -45,11 +45,11 @@ class GeometryOptions(BaseModel):
     @field_validator("system_prompt")
     @classmethod
     def _exists(cls, path: str | None) -> str | None:
-        if path is not None and (not (file := Path(path).expanduser()).exists() or file.is_dir()):
+        if path and (not (file := Path(path).expanduser()).exists() or file.is_dir()):
             raise ValueError(f"there is no file {path}")
         return path
 
-    def prompt_file(self, drawing: bool) -> Path:
+    def prompt_file(self, drawing: bool) -> Path | None:
         if self.system_prompt is not None:
-            return Path(self.system_prompt).expanduser()
+            return Path(self.system_prompt).expanduser() if self.system_prompt else None
         return PROMPTS / ("reasoner.txt" if drawing else "reasoner_text.txt")

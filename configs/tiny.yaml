@@ -1,0 +1,14 @@
+# A million-parameter Qwen3-VL, built on the spot. CPU, no download. The quick start.
+model: {name: tiny, dtype: float32, freeze: []}
+warmup: generated
+data: {generator: tiny, generated: 2000}
+geometry:
+  system_prompt: ""
+  max_picture_size: 96
+  render: {size: 96, square: true, line_width: 1, auxiliary_width: 3, antialias: false}
+rewards:
+  - {name: metareason, alpha: 0.15, beta: 0.05}
+rollout: {gpus: 0, group_size: 8, max_prompt_tokens: 2048, max_tokens: 128, max_turns: 3, sandbox_workers: 1}
+train: {gpus: 0, max_steps: 40, batch_size: 4, learning_rate: 1.0e-4, scale_advantages: true, save_every: 10}
+sft: {gpus: 0, max_steps: 800, batch_size: 16, learning_rate: 1.0e-3, warmup_steps: 30, decay: 0.3, save_every: 200}
+eval: {every: 20, problems: 300}

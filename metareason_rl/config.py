@@ -1,0 +1,171 @@
+"""Every setting of a run. docs/config.md is generated from these models."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from metareason_rl.geometry.options import GeometryOptions
+from rewards.terms import Term
+from rollouts.policy import Sampling
+
+
+def _share_or_whole(gpus: float) -> float:
+    if gpus > 1 and gpus % 1:
+        raise ValueError("must be a share of one GPU or a whole number")
+    return gpus
+
+
+Part = Literal["vision", "connector", "language"]
+Gpus = Annotated[float, Field(ge=0), AfterValidator(_share_or_whole)]
+Sources = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Lora(Section):
+    rank: int = Field(16, ge=1, le=512, description="The adapters' rank.")
+    alpha: int = Field(32, ge=1, description="The adapters' scale, times their rank.")
+
+
+class ModelConfig(Section):
+    name: str = Field(min_length=1, description="A Hugging Face name, a folder such as a run's `final/`, or `tiny`.")
+    dtype: Literal["float32", "bfloat16"] = Field(
+        "bfloat16", description="The precision of the arithmetic. Trainable weights are always fp32."
+    )
+    lora: Lora | None = Field(None, description="Train adapters on the language model instead of its weights.")
+    freeze: tuple[Part, ...] = Field(
+        ("vision", "connector"), description="The parts that do not learn: `vision`, `connector`, `language`."
+    )
+
+    @model_validator(mode="after")
+    def _something_learns(self) -> Self:
+        if len(set(self.freeze)) == 3:
+            raise ValueError("freeze leaves nothing to train")
+        if self.lora and "language" in self.freeze:
+            raise ValueError("lora trains only the language model, which freeze names")
+        return self
+
+
+class DataConfig(Section):
+    train: str | None = Field(None, description="Anything that `data import` reads. Unset, problems are generated.")
+    eval: str | None = Field(None, description="Held-out problems, likewise. Unset, they are generated.")
+    columns: dict[str, str] = Field({}, description="Our field names mapped to the data's, where those are unusual.")
+    generator: str = Field("textbook", description="What is generated: `textbook` problems, or the `tiny` task.")
+    generated: int = Field(10_000, ge=1, description="The number of generated training problems.")
+
+
+class EngineConfig(Section):
+    engine: Literal["auto", "vllm", "transformers"] = Field(
+        "auto", description="`auto` is vLLM if it runs on this hardware. With GPUs it must."
+    )
+    gpus: Gpus = Field(1, description="For each engine: 0 for the CPU, a share of one GPU, or a tensor-parallel size.")
+    max_prompt_tokens: int = Field(4096, ge=1, description="The longest prompt, pictures included.")
+    vllm: dict[str, Any] = Field({}, description="vLLM's own engine arguments, passed through.")
+
+
+class RolloutConfig(EngineConfig):
+    workers: int = Field(1, ge=1, description="Rollout workers, each with an engine and a sandbox.")
+    group_size: int = Field(8, ge=2, description="Episodes sampled for each problem.")
+    max_staleness: int = Field(
+        0, ge=0, description="How many steps old a trained token may be. Above 0, sampling overlaps training."
+    )
+    max_resampled: int = Field(
+        0, ge=0, description="Dynamic sampling: how many groups with equal rewards may be replaced in one step."
+    )
+    temperature: float = Field(1.0, ge=0.01, description="For training. There is no top-k or top-p: they bias GRPO.")
+    max_tokens: int = Field(4096, ge=1, description="An episode's tokens after the prompt, observations included.")
+    max_turns: int = Field(6, ge=1, description="The policy's turns in an episode.")
+    sandbox_workers: int = Field(4, ge=1, description="Processes for tools, rendering and SymPy, in each worker.")
+    patience: float = Field(300, gt=0, description="Seconds after which a silent engine is replaced.")
+
+    @field_validator("vllm")
+    @classmethod
+    def _keeps_the_sampler_honest(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        instead = {
+            "tensor_parallel_size": "set rollout.gpus, which also reserves the GPUs",
+            "model": "set model.name",
+            "seed": "set seed; each engine needs its own",
+            **dict.fromkeys(
+                ("logprobs_mode", "generation_config", "override_generation_config", "logits_processors"),
+                "it would bias the importance ratio",
+            ),
+        }
+        for key in arguments.keys() & instead.keys():
+            raise ValueError(f"{key} cannot be set here: {instead[key]}")
+        return arguments
+
+
+class Optimisation(Section):
+    max_steps: int = Field(500, ge=1, description="Optimiser steps.")
+    learning_rate: float = Field(1e-6, gt=0, description="AdamW's rate; betas are 0.9 and 0.98, with no weight decay.")
+    warmup_steps: int = Field(0, ge=0, description="Steps over which the rate rises.")
+    decay: float = Field(0, ge=0, le=1, description="The last share of the steps, over which the rate falls to 0.")
+    max_grad_norm: float = Field(1.0, gt=0, description="The gradient is clipped to this norm.")
+    workers: int = Field(1, ge=1, description="Learner ranks. The language model is sharded over them.")
+    gpus: float = Field(1, ge=0, le=1, description="For each rank: 1, a share of a GPU, or 0 for the CPU.")
+    micro_batch_tokens: int = Field(8192, ge=1, description="Tokens in one forward pass. Lower it to save memory.")
+    gradient_checkpointing: bool = Field(False, description="Recompute activations, to save memory.")
+    save_every: int = Field(50, ge=1, description="Steps between checkpoints. The last step is always saved.")
+    keep_checkpoints: int = Field(2, ge=1, description="The newest checkpoints kept, besides the best by evaluation.")
+
+
+class TrainConfig(Optimisation):
+    batch_size: int = Field(128, ge=1, description="Problems in a step; each gives `rollout.group_size` episodes.")
+    scale_advantages: bool = Field(
+        False, description="Divide by the group's deviation, which makes β weigh as much as right against wrong."
+    )
+    kl: float = Field(0, ge=0, description="The weight of a KL penalty towards the starting model, held as a copy.")
+    max_logprob_gap: float | None = Field(
+        None, gt=0, description="The run stops past this `policy/logprob_gap`: by default 0.005 in fp32, 0.1 in bf16."
+    )
+
+
+class SFTConfig(Optimisation):
+    data: Sources = Field((), description="Files of traces, which are mixed. Unset, `data.train` is used.")
+    batch_size: int = Field(64, ge=1, description="Traces in a step.")
+    learning_rate: float = Field(1e-5, gt=0, description="As for `train`.")
+
+
+class EvalConfig(Section):
+    every: int = Field(50, ge=1, description="Steps between evaluations. The start and the end are always evaluated.")
+    problems: int = Field(300, ge=1, description="At most this many of `data.eval`, the same ones every time.")
+    temperature: float = Field(1.0, ge=0, description="0 is greedy, at which a weak policy may never call a tool.")
+
+
+class TrackingConfig(Section):
+    uri: str | None = Field(None, description="MLflow's address. Unset: `MLFLOW_TRACKING_URI`, else a store at home.")
+    experiment: str = Field("metareason", min_length=1, description="The MLflow experiment.")
+    groups: int = Field(1, ge=0, description="Groups of each step that are saved under `trajectories/`.")
+
+
+class Config(Section):
+    preset: str | None = Field(None, description="The preset that a config file starts from.")
+    output_dir: str | None = Field(
+        None, description="The run directory, under `METAREASON_HOME` if relative. Giving it again resumes the run."
+    )
+    seed: int = Field(0, ge=0, lt=2**31, description="Seeds the data, its order, the engines and the adapters.")
+    environment: str = Field("geometry", description="The task: `geometry`.")
+    warmup: Literal["generated", "drills"] | None = Field(
+        None,
+        description="SFT before GRPO, cached: on `generated` solutions, or on `drills` that teach only the format. "
+        "Setting `model.name` turns a preset's warm-up off.",
+    )
+    rewards: tuple[Term, ...] = Field((Term(name="metareason"),), min_length=1, description="Terms, which are summed.")
+    model: ModelConfig
+    data: DataConfig = DataConfig()
+    geometry: GeometryOptions = GeometryOptions()
+    rollout: RolloutConfig = RolloutConfig()
+    train: TrainConfig = TrainConfig()
+    sft: SFTConfig = SFTConfig()
+    eval: EvalConfig = EvalConfig()
+    tracking: TrackingConfig = TrackingConfig()
+
+    def sampling(self, temperature: float) -> Sampling:
+        return Sampling(temperature, self.rollout.max_tokens, self.rollout.max_turns)
+
+    def changed(self, section: str, **values: Any) -> Config:
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})

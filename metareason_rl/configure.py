@@ -1,0 +1,213 @@
+"""Builds a `Config` from a preset, a file, a saved run and `key=value` words, each over the one before."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from metareason_rl.config import Config
+from metareason_rl.files import read_text
+from metareason_rl.home import home
+from rollouts.errors import UserError
+
+_PACKAGE = Path(__file__).parent
+# The wheel ships the presets inside the package; a checkout has them beside it.
+PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+HIDDEN = "***"
+_PATH_KEYS = (
+    r"data\.(train|eval)|sft\.(stages\.\d+\.)?data(\.\d+)?|.*prompt|model\.name|.*\.model|rewards\.\d+(\.name)?"
+)
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value} appears twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads 1e-6 as text, and 2026-01-01, a likely name for a run, as a date.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.yaml"))
+
+
+def load_config(source: str | None, words: Sequence[str] = (), choose: Callable[[], str] = lambda: "tiny") -> Config:
+    """`source` is a preset or a file. `choose` names the preset to use if nothing says which model to train."""
+    own: dict[str, Any] = {}
+    if source in preset_names():
+        own["preset"] = source
+    elif source is not None:
+        if not Path(source).expanduser().exists():
+            raise UserError(f"--config {source}: no such file, and the presets are {', '.join(preset_names())}")
+        own = _read(Path(source).expanduser())
+    changes = [_word(word) for word in words]
+    given = dict(changes)
+    preset = given.get("preset", own.get("preset"))
+    if preset is not None and preset not in preset_names():
+        raise UserError(f"preset: there is no {preset!r}; the presets are {', '.join(preset_names())}")
+    named = given.get("model.name") or dict(flatten(own)).get("model.name")
+
+    def build(base: dict[str, Any]) -> Config:
+        if named and named != base.get("model", {}).get("name"):
+            base["warmup"] = None
+        tree = _merged(base, own)
+        for key, value in changes:
+            _assign(tree, key, value)
+        return _validate(_with_absolute_paths(tree, Path(source or ".").parent), source)
+
+    output_dir = given.get("output_dir", own.get("output_dir"))
+    saved = run_path(str(output_dir)) / "config.yaml" if output_dir else None
+    if saved and saved.is_file() and preset in (None, (base := _read(saved)).get("preset")):
+        return build(base)
+    if preset is None and "model.name" in dict(flatten(own)):
+        return build({})
+    if preset is None:
+        build(_preset("tiny"))  # finds a mistake before the wait for the cluster
+    return build(_preset(preset or choose()))
+
+
+def run_path(output_dir: str) -> Path:
+    """Ray runs a job in a temporary copy of the working directory, so a relative path goes under home."""
+    return home() / Path(output_dir).expanduser()
+
+
+def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Dotted keys with their values. Lists are values."""
+    if isinstance(tree, Mapping) and (tree or not prefix):
+        for key, value in tree.items():
+            yield from flatten(value, f"{prefix}.{key}" if prefix else str(key))
+    else:
+        yield prefix, tree
+
+
+def without_secrets(tree: Any, key: str = "") -> Any:
+    if isinstance(tree, Mapping):
+        return {name: without_secrets(value, str(name)) for name, value in tree.items()}
+    if isinstance(tree, list):
+        return [without_secrets(value, key) for value in tree]
+    if not isinstance(tree, str):
+        return tree
+    if re.search(r"(api_?key|password|secret|(^|hf_|auth_|access_|api_)token)$", key, re.IGNORECASE):
+        return HIDDEN
+    tree = re.sub(r"(?<=://)[^/\s]+(?=@)", HIDDEN, tree)
+    return re.sub(r"(?i)([?&][\w-]*(?:key|token|password|secret)=)[^&\s]+", rf"\1{HIDDEN}", tree)
+
+
+def _parse(text: str, where: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark and "\n" in text else ""
+        raise UserError(f"{where}{line}: not valid YAML: {error.problem}") from error
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise UserError(f"{where}: not valid YAML: {str(error).splitlines()[0]}") from error
+
+
+def _read(path: Path) -> dict[str, Any]:
+    tree = _parse(read_text(path), str(path))
+    if not isinstance(tree, dict):
+        raise UserError(f"{path}: a config is a YAML mapping, such as `preset: tiny`")
+    nested: dict[str, Any] = {}
+    for key, value in tree.items():
+        if value is not None or key not in Config.model_fields or not _model_of(Config.model_fields[key].annotation):
+            _assign(nested, str(key), value)  # takes dotted keys too, and skips a section with nothing under it
+    return nested
+
+
+def _preset(name: str) -> dict[str, Any]:
+    return _read(PRESETS / f"{name}.yaml") | {"preset": name}
+
+
+def _word(word: str) -> tuple[str, Any]:
+    key, equals, text = word.partition("=")
+    if not (key and equals):
+        raise UserError(f"{word!r}: a setting is written key=value, such as train.max_steps=10")
+    # A folder named 007 or 1.10 must not become a number.
+    return key, text if key == "output_dir" else _parse(text, key)
+
+
+def _merged(base: Any, over: Any) -> Any:
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: _merged(base.get(key), value) for key, value in over.items()}
+    return over
+
+
+def _assign(tree: Any, key: str, value: Any) -> None:
+    name, _, rest = key.partition(".")
+    slot: Any = name
+    if isinstance(tree, list):
+        if not name.isdecimal() or int(name) >= len(tree):
+            raise UserError(f"{key}: expected an index into a list of {len(tree)}")
+        slot = int(name)
+    old = tree[slot] if isinstance(tree, list) else tree.get(slot)
+    if rest:
+        tree[slot] = old if isinstance(old, dict | list) else {}
+        _assign(tree[slot], rest, value)
+    else:
+        tree[slot] = _merged(old, value)
+
+
+def _with_absolute_paths(tree: Any, beside: Path, key: str = "") -> Any:
+    """Workers and resumed runs have other working directories. A path is looked for here, then beside the config."""
+    if isinstance(tree, dict):
+        return {name: _with_absolute_paths(value, beside, f"{key}.{name}") for name, value in tree.items()}
+    if isinstance(tree, list):
+        return [_with_absolute_paths(value, beside, f"{key}.{index}") for index, value in enumerate(tree)]
+    if isinstance(tree, str) and HIDDEN in tree:
+        raise UserError(f"{key[1:]} holds a secret, which the saved config leaves out; give it again")
+    if isinstance(tree, str) and tree not in ("", "tiny") and re.fullmatch(_PATH_KEYS, key[1:]):
+        name, colon, function = tree.rpartition(":") if key.startswith(".rewards") else (tree, "", "")
+        for path in (Path(name).expanduser(), beside / name):
+            if name and len(name) < 4096 and path.exists() and (not colon or name.endswith(".py")):
+                return f"{path.resolve()}{colon}{function}"
+    return tree
+
+
+def _model_of(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_of, get_args(annotation))), None)
+
+
+def keys(model: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every dotted key with its pydantic field."""
+    for name, field in model.model_fields.items():
+        yield prefix + name, field
+        if inner := _model_of(field.annotation):
+            yield from keys(inner, f"{prefix}{name}.")
+
+
+def _validate(tree: dict[str, Any], source: str | None) -> Config:
+    try:
+        return Config.model_validate(tree)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            known = [name for name, _ in keys()]
+            typed = next(flatten(fault["input"], key))[0]
+            same_name = [name for name in known if name.endswith(f".{fault['loc'][-1]}")]
+            nearest = difflib.get_close_matches(typed, same_name or known, 1, 0 if same_name else 0.6)
+            key, message = typed, "there is no such key" + (f"; did you mean {nearest[0]}?" if nearest else "")
+            if re.search("top_[kp]|min_p|penalty", key):
+                message = "top-k, top-p and penalties are refused, since they bias the importance ratio"
+        elif not isinstance(fault["input"], dict):
+            message += f", not {str(without_secrets(fault['input']))[:80]!r}"
+        where = f"{source}: " if source and source not in preset_names() else ""
+        raise UserError(f"{where}{key}: {message}") from None

@@ -1,0 +1,153 @@
+"""Traces: whole conversations for SFT, and their files."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from metareason_rl.files import read_json_lines
+from metareason_rl.records import PictureFolder, messages_from_json, messages_to_json
+from rollouts.environment import Environment, Opening
+from rollouts.episode import run_episode
+from rollouts.errors import UserError
+from rollouts.messages import Message
+from rollouts.policy import Reply, Sampling
+from rollouts.trajectory import Problem, StopReason, Tokens, Trajectory
+
+if TYPE_CHECKING:
+    from rollouts.transcript import ChatFormat
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Trace:
+    id: str
+    kind: str
+    messages: tuple[Message, ...]
+    tools: tuple[Mapping[str, Any], ...] = ()
+
+    def tokens(self, chat: ChatFormat) -> Tokens:
+        """Exactly the ids and loss mask of a rollout in which the policy writes the same text."""
+        from rollouts.transcript import Transcript
+
+        replies = [index for index, message in enumerate(self.messages) if message.role == "assistant"]
+        transcript = Transcript(chat.opening(Opening(self.messages[: replies[0]], self.tools)))
+        for index, following in zip(replies, [*replies[1:], None], strict=True):
+            ids = chat.reply(self.messages[index].text)
+            transcript.write(ids, [0.0] * len(ids), version=0)
+            if following is not None:
+                transcript.read(chat.observation(self.messages[index + 1 : following]))
+        return transcript.tokens()
+
+    def to_json(self, pictures: PictureFolder) -> dict[str, Any]:
+        messages = messages_to_json(self.messages, pictures)
+        return {"version": VERSION, "id": self.id, "kind": self.kind, "messages": messages, "tools": self.tools}
+
+
+class _Script:
+    """A policy that says given turns."""
+
+    def __init__(self, turns: Sequence[str]) -> None:
+        self._turns = iter(turns)
+        self.tools: tuple[Mapping[str, Any], ...] = ()
+
+    def converse(self, opening: Opening, sampling: Sampling) -> _Script:
+        self.tools = opening.tools
+        return self
+
+    async def reply(self) -> Reply:
+        text = next(self._turns, None)
+        return Reply("", StopReason.NO_ANSWER) if text is None else Reply(text)
+
+    def observe(self, messages: Sequence[Message]) -> bool:
+        return True
+
+    def tokens(self) -> Tokens:
+        return Tokens()
+
+
+async def replay(problem: Problem, environment: Environment, turns: Sequence[str]) -> tuple[Trace, Trajectory]:
+    """Plays `turns` through the real environment, so that the trace holds what a rollout would have been shown."""
+    script = _Script(turns)
+    trajectory = await run_episode(problem, environment, script, Sampling(max_turns=len(turns) + 1))
+    messages = list(trajectory.prompt)
+    for turn in trajectory.turns:
+        messages += [Message("assistant", (turn.text,)), *turn.observation]
+    kind = "interleaved" if len(trajectory.turns) > 1 else "text"
+    return Trace(problem.id, kind, tuple(messages), script.tools), trajectory
+
+
+def picture_folder(path: Path) -> PictureFolder:
+    return PictureFolder(path.parent, f"{path.stem}-pictures")
+
+
+def write_traces(traces: Iterable[Trace], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pictures = picture_folder(path)
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(trace.to_json(pictures)) + "\n" for trace in traces)
+
+
+class TraceFiles(Sequence[Trace]):
+    """The traces of several files. Rows are checked at once; pictures are read when a trace is asked for."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.rows: list[tuple[PictureFolder, dict[str, Any]]] = []
+        tools: dict[str, Any] = {}
+        for path in map(Path, paths):
+            pictures, before = picture_folder(path.absolute()), len(self.rows)
+            for number, row in read_json_lines(path):
+                if fault := next(_faults(row, pictures), None):
+                    raise UserError(f"{path}, line {number}: {fault}")
+                # Every row repeats the same schemas, which would otherwise be most of the memory.
+                row["tools"] = tools.setdefault(json.dumps(row.get("tools")), tuple(row.get("tools") or ()))
+                self.rows.append((pictures, {"id": f"{path.stem}-{number}", "kind": "text"} | row))
+            if len(self.rows) == before:
+                raise UserError(f"{path}: holds no traces")
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        pictures, row = self.rows[index]
+        return Trace(row["id"], row["kind"], messages_from_json(row["messages"], pictures), row["tools"])
+
+
+def _faults(row: Mapping[str, Any], pictures: PictureFolder) -> Iterator[str]:
+    if row.get("version", VERSION) != VERSION:
+        yield f"this trace has version {row['version']}; this release reads version {VERSION}"
+    messages = row.get("messages")
+    if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
+        yield "a trace needs `messages`, a list of objects with `role` and `content`"
+        return
+    roles = [message.get("role") for message in messages]
+    if any(role not in ("system", "user", "assistant", "tool") for role in roles):
+        yield "a role must be system, user, assistant or tool"
+    if "user" not in roles or roles[-1] != "assistant" or roles.index("assistant") < roles.index("user"):
+        yield "a trace must open with the user and end with the assistant"
+    for message in messages:
+        content = message.get("content")
+        if message.get("tool_calls"):
+            yield "write calls in the assistant's text, between <tool_call> tags, not in `tool_calls`"
+        for part in content if isinstance(content, list) else [{"type": "text", "text": content}]:
+            kind = part.get("type") if isinstance(part, dict) else None
+            if kind not in ("text", "image") or not isinstance(part.get(kind), str):
+                yield 'content must be text, or a list of {"type": "text", "text": …} and {"type": "image", "image": PATH}'
+            elif kind == "image" and message["role"] in ("assistant", "system"):
+                yield "only user and tool messages can hold pictures"
+            elif kind == "image" and not (pictures.root / part["image"]).is_file():
+                yield f"the picture {part['image']} is not a file"
+
+
+async def in_batches(work: Iterable[Any], size: int = 256) -> list[Any]:
+    """Awaits coroutines a few hundred at a time, and returns their results in order."""
+    results: list[Any] = []
+    coroutines = iter(work)
+    while batch := [coroutine for _, coroutine in zip(range(size), coroutines, strict=False)]:
+        results += await asyncio.gather(*batch)
+    return results

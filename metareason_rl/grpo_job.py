@@ -1,0 +1,115 @@
+"""The main job: checks, the warm-up, rollout workers, and the learner."""
+
+from __future__ import annotations
+
+import asyncio
+import shlex
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from metareason_rl import cluster, launch, serving, tasks, warmup
+from metareason_rl.config import Config
+from metareason_rl.console import say
+from metareason_rl.run_directory import RunDirectory, parent_key
+from metareason_rl.tracking import where_to_look
+from rollouts.pool import PoolSpec
+
+
+def train(config: Config) -> dict[str, Any]:
+    """Runs or resumes GRPO, and returns the run's summary."""
+    cluster.quieten()
+    config, run = RunDirectory.of(config, "grpo")
+    rollout, settings = config.rollout, config.train
+    task = tasks.load_task(config)
+    problems = tasks.training_problems(config)
+    held_out = tasks.evaluation_problems(config, config.eval.problems)
+    cluster.check_gpus({"train": (settings.workers, settings.gpus), "rollout": (rollout.workers, rollout.gpus)})
+    engine = serving.policy_engine(config)
+
+    with run.locked():
+        run.adopt("grpo", config, tasks.fingerprint(problems))
+        _plan(config, run, engine.kind, len(problems), len(held_out))
+        from rollouts.transcript import ChatFormat
+
+        ChatFormat.load(warmup.base_model(config)).check_tool_pictures()
+        start = _starting_model(config, run, problems)
+
+        with launch.watched(config, run, "grpo", settings.max_steps):
+            # In turns the two share all cores; overlapping, they split them.
+            threads = cluster.cpu_threads(
+                rollout.workers + settings.workers if rollout.max_staleness else max(rollout.workers, settings.workers)
+            )
+            from rollouts.actors import start_pool
+
+            spec = PoolSpec(
+                problems=problems,
+                batch_size=settings.batch_size,
+                group_size=rollout.group_size,
+                sampling=config.sampling(rollout.temperature),
+                max_steps=settings.max_steps,
+                max_staleness=rollout.max_staleness,
+                max_resampled=rollout.max_resampled,
+                seed=config.seed,
+            )
+            # A resumed run must not draw the random numbers of its first steps again.
+            engine = replace(engine, model=start, seed=engine.seed + 100 * len(run.rows()))
+            pool = start_pool(
+                spec, serving.worker_spec(config, task, engine), rollout.workers, rollout.patience, threads
+            )
+            starter = ThreadPoolExecutor(1)
+            try:
+                # The engines start while the learner does. If they fail, the learner is told why when it asks.
+                starter.submit(lambda: say(f"sandbox   protections on: {', '.join(asyncio.run(pool.start()))}"))
+                launch.fit("grpo", config.changed("model", name=start), settings, run, threads, pool, held_out)
+            finally:
+                asyncio.run(pool.close())
+                starter.shutdown()
+    summary = run.read("summary")
+    _closing_words(config, run, summary)
+    return summary
+
+
+def _starting_model(config: Config, run: RunDirectory, problems: Any) -> str:
+    """A model from the cache is copied into the run, which must resume on the same weights if the cache is cleared."""
+    start = run.path / "start"
+    if not (config.warmup or config.model.name == "tiny"):
+        run.update("run", parent=parent_key(config.model.name))
+        return config.model.name
+    if not (start.exists() and run.has_progress()):
+        source = warmup.warmed_model(config, problems)
+        shutil.rmtree(start, ignore_errors=True)
+        shutil.copytree(Path(source), start)
+        run.update("run", parent=parent_key(source))
+    return str(start)
+
+
+def _plan(config: Config, run: RunDirectory, engine: str, problems: int, held_out: int) -> None:
+    rollout, settings = config.rollout, config.train
+    trained = f"LoRA of rank {config.model.lora.rank}" if config.model.lora else "full weights"
+    say(f"model     {config.model.name}, {trained}, {config.model.dtype}")
+    say(f"data      {problems} problems from {config.data.train or 'the generator'}")
+    say(f"held-out  {held_out} problems from {config.data.eval or 'the generator; set data.eval for your own'}")
+    say(f"reward    {' + '.join(f'{term.weight:g} × {term.name}' for term in config.rewards)}")
+    say(
+        f"plan      {settings.max_steps} steps of {settings.batch_size} problems × {rollout.group_size} episodes; "
+        f"{rollout.workers} × {engine} engine, {settings.workers} × learner, staleness {rollout.max_staleness}"
+    )
+    say(f"run       {run.path}")
+
+
+def _closing_words(config: Config, run: RunDirectory, summary: dict[str, Any]) -> None:
+    def change(key: str) -> str:
+        values = summary.get(f"eval/{key}_before"), summary.get(f"eval/{key}")
+        return " -> ".join("unscored" if value is None else f"{value:.1%}" for value in values)
+
+    print(f"Finished {summary['step']} steps. On {summary.get('eval/problems', 0)} held-out problems:")
+    print(f"  accuracy      {change('accuracy')}")
+    print(f"  tool use      {change('tool_use')}")
+    print(f"Model           {run.final}")
+    print(f"Curves, traces  {where_to_look(config)}")
+    print(
+        f"Train longer    metareason train output_dir={shlex.quote(str(run.path))} train.max_steps={2 * summary['step']}"
+    )

@@ -1,0 +1,150 @@
+"""Runs a learner under Ray Train while the driver shows its progress, feeds MLflow and passes on a request to stop."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from metareason_rl import cluster
+from metareason_rl.config import Config, Optimisation
+from metareason_rl.console import say
+from metareason_rl.progress import Progress
+from metareason_rl.run_directory import RunDirectory
+from metareason_rl.tracking import Tracker
+from rollouts.errors import RunError, UserError, describe
+
+MAX_RESTARTS = 3
+_A_WEEK = 7 * 24 * 3600
+
+
+@contextlib.contextmanager
+def _every(seconds: float, work: Callable[[], object]) -> Iterator[None]:
+    done = threading.Event()
+
+    def repeat() -> None:
+        work()
+        while not done.wait(seconds):
+            work()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+@contextlib.contextmanager
+def watched(config: Config, run: RunDirectory, kind: str, max_steps: int) -> Iterator[None]:
+    """Follows the run while the block works, and leaves a true summary and MLflow status however the block ends."""
+    progress, tracker = Progress(run, kind, max_steps), Tracker(config, run, kind, max_steps)
+    ending: dict[str, Any] = {"status": "finished"}
+    started = time.monotonic()
+    try:
+        with _every(0.5, progress.show), _every(5, tracker.sync):
+            yield
+    except KeyboardInterrupt:
+        ending = {"status": "stopped"}
+        raise
+    except BaseException as error:
+        ending = {
+            "status": "failed",
+            "error": str(error) if isinstance(error, RunError | UserError) else describe(error),
+        }
+        raise
+    finally:
+        run.free_space()
+        progress.show()
+        summary = ending | _figures(run) | {"seconds": round(time.monotonic() - started, 1)}
+        if ending["status"] == "finished" and run.final.exists():
+            summary["model"] = str(run.final)
+        run.write("summary", summary)
+        if not tracker.sync(summary):
+            say("warning: MLflow lacks part of this run. To send it, run again with the same output_dir.")
+
+
+def _figures(run: RunDirectory) -> dict[str, Any]:
+    rows = run.rows()
+    before = {f"{key}_before": value for key, value in run.read("run").get("before", {}).items()}
+    evaluated = next((row for row in reversed(rows) if "eval/accuracy" in row), {})
+    last = {key: value for key, value in (rows[-1] if rows else {"step": 0}).items() if key != "problem_ids"}
+    return last | before | {key: value for key, value in evaluated.items() if key.startswith("eval/")}
+
+
+def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, threads: int, *arguments: Any) -> None:
+    """Returns if the learner finished, and raises the reason if it did not."""
+    cluster.connect()
+    from ray import train
+    from ray.train.torch import TorchConfig, TorchTrainer
+
+    logging.getLogger("ray.train").setLevel(logging.ERROR)
+
+    def rank() -> None:
+        import torch
+
+        from metareason_rl.learner.loops import run_rank
+
+        torch.set_num_threads(threads)
+        run_rank(kind, config, run, *arguments)
+
+    trainer = TorchTrainer(
+        rank,
+        # The other ranks wait in a collective while rank 0 waits for a batch or evaluates.
+        torch_config=TorchConfig(timeout_s=_A_WEEK),
+        scaling_config=train.ScalingConfig(
+            num_workers=settings.workers,
+            use_gpu=bool(settings.gpus),
+            # Ray needs some resource to place a rank; a whole CPU each would not fit a laptop.
+            resources_per_worker={"GPU": settings.gpus} if settings.gpus else {"CPU": 0.1},
+        ),
+        run_config=train.RunConfig(
+            storage_path=str(run.weights), failure_config=train.FailureConfig(max_failures=MAX_RESTARTS)
+        ),
+    )
+    crashes: list[Exception] = []
+
+    def work() -> None:
+        try:
+            trainer.fit()
+        except train.TrainingFailedError as error:
+            crashes.append(error)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    with _stop_on_signal(run):
+        thread.join()
+    if crashes:
+        causes = list(getattr(crashes[0], "worker_failures", {}).values()) or crashes
+        raise RunError(f"the learner failed {MAX_RESTARTS + 1} times. The last cause: {describe(causes[0])}")
+    summary = run.read("summary")
+    if summary["status"] == "stopped":
+        raise KeyboardInterrupt
+    if summary["status"] != "finished":
+        raise (UserError if summary.get("mistake") else RunError)(summary.get("error", "the learner ended early"))
+
+
+@contextlib.contextmanager
+def _stop_on_signal(run: RunDirectory) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM lets the learner finish its step and save. The second does not wait."""
+
+    def stop(*_: object) -> None:
+        if run.stop_request.exists():
+            raise KeyboardInterrupt
+        run.stop_request.touch()
+        say("stopping after this step, with a checkpoint. Press Ctrl-C again to stop at once.")
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,77 @@
+"""What GRPO and SFT share: a sharded model, its optimiser, and one step over micro-batches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.distributed.tensor import DTensor
+
+from metareason_rl.config import ModelConfig, Optimisation
+from metareason_rl.learner import ranks
+from metareason_rl.learner.network import Forward, load_model, lora_config
+from metareason_rl.learner.packing import Pack, Row, pack, split
+from rollouts.errors import RunError
+from rollouts.transcript import ChatFormat
+
+MAX_SKIPPED_IN_A_ROW = 3
+ALL_PARTS = ("vision", "connector", "language")
+
+
+def learning_rate(settings: Optimisation, step: int) -> float:
+    """Rises over `warmup_steps`, holds, and falls to 0 over the last `decay` of the run. Steps count from 1."""
+    rising = step / settings.warmup_steps if settings.warmup_steps else 1
+    falling = (settings.max_steps - step + 1) / (settings.decay * settings.max_steps) if settings.decay else 1
+    return settings.learning_rate * min(1, rising, falling)
+
+
+class Learner:
+    def __init__(
+        self, model: ModelConfig, settings: Optimisation, freeze: Collection[str], trainer: Callable[..., Any]
+    ) -> None:
+        """`trainer` builds TRL's trainer from the model, its processor and a LoRA config."""
+        self.settings, self.model_config = settings, model
+        self.chat = ChatFormat.load(model.name)
+        self.network = load_model(model.name, model.dtype, ALL_PARTS if model.lora else freeze)
+        self.trainer = trainer(self.network, self.chat.processor, lora_config(self.network, model))
+        self.model = self.trainer.model  # the network, or PEFT's wrapper around it
+        self.device = self.trainer.accelerator.device
+        self.model.train()
+        if settings.gradient_checkpointing:
+            self.network.gradient_checkpointing_enable({"use_reentrant": False})
+        if "language" in freeze:  # a pack with no picture must still have a backward pass, in step with other ranks
+            self.network.enable_input_require_grads()
+        self.forward = Forward(self.network, self.chat.vision, model.dtype)
+        ranks.shard(self.model, self.network, self.device, model.dtype)
+        self.weights = dict(self.model.named_parameters())
+        self.trainable = {name: weight for name, weight in self.weights.items() if weight.requires_grad}
+        # Torch's multi-tensor kernels cannot mix sharded and whole tensors in one group.
+        kinds = [[p for p in self.trainable.values() if isinstance(p, DTensor) == kind] for kind in (True, False)]
+        self.optimiser = torch.optim.AdamW(
+            [{"params": kind} for kind in kinds if kind], betas=(0.9, 0.98), weight_decay=0.0, foreach=True
+        )
+        self._skipped_in_a_row = 0
+
+    def packs(self, rows: Sequence[Row]) -> Iterator[Pack]:
+        """This rank's micro-batches."""
+        for part in split(rows, self.settings.micro_batch_tokens, ranks.count())[ranks.rank()]:
+            yield pack(part, self.forward.encoder, self.device)
+
+    def apply_gradients(self, step: int) -> dict[str, float]:
+        norm = ranks.finish_gradients(list(self.trainable.values()), self.settings.max_grad_norm)
+        rate = learning_rate(self.settings, step)
+        metrics = {"train/learning_rate": rate, "train/skipped": float(not math.isfinite(norm))}
+        if math.isfinite(norm):
+            for group in self.optimiser.param_groups:
+                group["lr"] = rate
+            self.optimiser.step()
+            self._skipped_in_a_row = 0
+            metrics["train/grad_norm"] = norm
+        else:
+            self._skipped_in_a_row += 1
+        self.optimiser.zero_grad()
+        if self._skipped_in_a_row == MAX_SKIPPED_IN_A_ROW:
+            raise RunError(f"the gradient was not finite at {MAX_SKIPPED_IN_A_ROW} steps in a row, up to step {step}")
+        return metrics

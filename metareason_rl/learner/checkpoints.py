@@ -1,0 +1,128 @@
+"""Saves and restores a learner.
+
+A checkpoint is a folder of safetensors with whole tensors, so it loads on any number of ranks and nothing in it is
+unpickled. It gets its name only once it is complete. There is no random state to keep: dropout is off, and the order
+of the data and the learning rate follow from the seed and the step.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from metareason_rl.learner import ranks
+from metareason_rl.learner.base import Learner
+from metareason_rl.learner.publishing import write_tensors
+from metareason_rl.run_directory import RunDirectory
+from rollouts.errors import UserError
+from rollouts.weights import read_tensors
+
+VERSION = 1
+_MANIFEST = "checkpoint.json"
+
+
+def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any]) -> None:
+    """`state` is whatever else the loop needs to go on, as JSON. Its `accuracy`, if any, marks the best checkpoint."""
+    folder = run.checkpoints / f"step-{step:06d}"
+    partial = run.checkpoints / "partial"
+    if ranks.rank() == 0:
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+    write_tensors(ranks.gathered(_tensors(learner)), partial, "state")
+    if ranks.rank() != 0:
+        return
+    files = {path.name: _crc(path) for path in partial.iterdir()}
+    manifest = {"version": VERSION, "step": step, "files": files, "state": state}
+    (partial / _MANIFEST).write_text(json.dumps(manifest, indent=1))
+    for path in partial.iterdir():
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+    shutil.rmtree(folder, ignore_errors=True)
+    partial.rename(folder)
+    _prune(run, learner.settings.keep_checkpoints)
+
+
+def restore(learner: Learner, run: RunDirectory) -> tuple[int, dict[str, Any]]:
+    """Loads the newest sound checkpoint and returns its step and state, or (0, {}) if there is none."""
+    found = ranks.from_first(_newest(run) if ranks.rank() == 0 else None)
+    if isinstance(found, UserError):
+        raise found
+    if found is None:
+        return 0, {}
+    folder, manifest = found
+    missing = set(learner.trainable)
+    for key, tensor in read_tensors(folder):
+        kind, name = key.split("/", 1)
+        if name not in learner.trainable or (kind != "step" and tensor.shape != learner.trainable[name].shape):
+            raise UserError(f"{folder} is of another model: it holds {name} with shape {tuple(tensor.shape)}")
+        parameter = learner.trainable[name]
+        if kind == "weight":
+            missing.remove(name)
+            with torch.no_grad():
+                parameter.copy_(ranks.like(tensor, parameter))
+        else:
+            learner.optimiser.state[parameter][kind] = (
+                tensor if kind == "step" else ranks.like(tensor, parameter)
+            ).clone()
+    if missing:
+        raise UserError(f"{folder} is of another model: it lacks {min(missing)}")
+    return manifest["step"], manifest["state"]
+
+
+def _tensors(learner: Learner) -> Iterator[tuple[str, torch.Tensor]]:
+    for name, parameter in learner.trainable.items():
+        yield f"weight/{name}", parameter
+        for kind, tensor in learner.optimiser.state.get(parameter, {}).items():
+            yield f"{kind}/{name}", tensor
+
+
+def _crc(path: Path) -> int:
+    value = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 24):
+            value = zlib.crc32(block, value)
+    return value
+
+
+def _folders(run: RunDirectory) -> list[Path]:
+    return sorted(run.checkpoints.glob("step-*"), reverse=True)
+
+
+def _newest(run: RunDirectory) -> tuple[Path, dict[str, Any]] | UserError | None:
+    for folder in _folders(run):
+        try:
+            manifest = json.loads((folder / _MANIFEST).read_text())
+            if manifest["version"] > VERSION:
+                return UserError(f"{folder} was written by a newer release of metareason-rl; upgrade to resume it")
+            if all(_crc(folder / name) == crc for name, crc in manifest["files"].items()):
+                return folder, manifest
+            cause = "a file does not match its checksum"
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            cause = str(error)
+        # Renamed, so that pruning does not count it among the sound ones.
+        damaged = folder.with_name(f"damaged-{folder.name}")
+        shutil.rmtree(damaged, ignore_errors=True)
+        folder.rename(damaged)
+        run.note(f"warning: skipping the damaged checkpoint {folder.name}: {cause}")
+    return None
+
+
+def _prune(run: RunDirectory, keep: int) -> None:
+    def accuracy(folder: Path) -> float:
+        try:
+            return json.loads((folder / _MANIFEST).read_text())["state"]["accuracy"]
+        except (OSError, ValueError, KeyError):  # not evaluated, or damaged
+            return -1
+
+    folders = _folders(run)
+    best = max(folders, key=accuracy)
+    for folder in folders[keep:]:
+        if folder != best:
+            shutil.rmtree(folder)

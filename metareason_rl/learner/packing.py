@@ -1,0 +1,182 @@
+"""Lays trajectories out as micro-batches with no padding, in which a shared beginning is computed once.
+
+Sorted like words in a dictionary, each trajectory shares the most with the one before it: the system prompt, its
+group's prompt, often more. A pack holds only what each adds, end to end, and `packed_attention` lets those tokens
+see what they share. The result equals running each trajectory alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.attention.bias import causal_lower_right
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+from rollouts.messages import Picture
+from rollouts.trajectory import Tokens
+from rollouts.vision import Encoder, Vision
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    tokens: Tokens
+    advantage: float
+    keys: np.ndarray
+    """The ids, with each picture's tokens replaced by a number of that picture: equal keys mean equal inputs."""
+    starts: tuple[int, ...]
+    """Where each picture begins."""
+
+    @classmethod
+    def of(cls, tokens: Tokens, vision: Vision, advantage: float = 0.0) -> Row:
+        keys = np.array(tokens.ids, dtype=np.int64)
+        slots = np.flatnonzero(keys == vision.placeholder)
+        starts = []
+        for picture in tokens.pictures:
+            own, slots = np.split(slots, [vision.run(picture).count(vision.placeholder)])
+            keys[own] = -1 - int(picture.digest[:15], 16)
+            starts.append(int(own[0]))
+        return cls(tokens, advantage, keys, tuple(starts))
+
+
+def _shared(first: Row, second: Row) -> int:
+    length = min(len(first.keys), len(second.keys))
+    differences = np.flatnonzero(first.keys[:length] != second.keys[:length])
+    return int(differences[0]) if len(differences) else length
+
+
+def split(rows: Sequence[Row], budget: int, ranks: int) -> list[list[list[Row]]]:
+    """Micro-batches for each rank, of near-equal cost and within `budget` computed tokens unless one row is longer.
+
+    Every rank gets the same number, since each one runs collectives; some may be empty.
+    """
+    rows = sorted(rows, key=lambda row: row.keys.tobytes())
+    added = [len(row.keys) - (_shared(rows[i - 1], row) if i else 0) for i, row in enumerate(rows)]
+
+    def fill(limit: int) -> list[list[Row]]:
+        packs: list[list[Row]] = []
+        used = 0
+        for row, cost in zip(rows, added, strict=True):
+            if packs and used + cost <= limit:
+                packs[-1].append(row)
+                used += cost
+            else:
+                packs.append([row])
+                used = len(row.keys)
+        return packs
+
+    count = -(-max(1, len(fill(budget))) // ranks) * ranks
+    low, high = 1, budget
+    while low < high:  # the smallest limit that needs no more packs evens them out
+        middle = (low + high) // 2
+        low, high = (low, middle) if len(fill(middle)) <= count else (middle + 1, high)
+    packs = fill(low)
+    packs += [[] for _ in range(count - len(packs))]
+    return [packs[rank::ranks] for rank in range(ranks)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """For each row that adds tokens: how many, and where in the pack all of its tokens are."""
+
+    added: list[int]
+    lengths: list[int]
+    paths: torch.Tensor  # (sum of lengths,)
+
+
+@dataclass(frozen=True)
+class Pack:
+    ids: torch.Tensor  # (1, computed)
+    positions: torch.Tensor  # (1, computed) or (3, 1, computed)
+    pictures: list[Picture]
+    layout: Layout
+    # The rest has one entry for each token with loss, row after row.
+    sources: torch.Tensor  # (loss,) the place in the pack that predicts the token
+    targets: torch.Tensor  # (1, loss)
+    mask: torch.Tensor  # (1, loss) all ones, except in a pack that is only there to keep the ranks in step
+    advantages: torch.Tensor  # (1, loss)
+    sampler_logprobs: torch.Tensor  # (1, loss)
+    versions: torch.Tensor  # (1, loss)
+
+
+_FILLER = Tokens(ids=(0, 0), loss_mask=(False, True), logprobs=(0.0, 0.0), versions=(-1, -1))
+
+
+def pack(rows: Sequence[Row], encoder: Encoder, device: torch.device) -> Pack:
+    real = bool(rows)
+    rows = rows or [Row(_FILLER, 0.0, np.array(_FILLER.ids), ())]
+    ids: list[int] = []
+    pictures: list[Picture] = []
+    positions, paths, added, sources, targets, advantages, logprobs, versions = [], [], [], [], [], [], [], []
+    path = np.empty(0, dtype=np.int64)
+    for index, row in enumerate(rows):
+        tokens = row.tokens
+        shared = _shared(rows[index - 1], row) if index else 0
+        new = len(tokens.ids) - shared
+        path = np.concatenate([path[:shared], np.arange(len(ids), len(ids) + new)])
+        if new:
+            ids += tokens.ids[shared:]
+            pictures += [picture for picture, start in zip(tokens.pictures, row.starts, strict=True) if start >= shared]
+            positions.append(encoder.positions(tokens.ids, tokens.pictures)[..., shared:])
+            paths.append(path)
+            added.append(new)
+        loss = np.flatnonzero(tokens.loss_mask)
+        sources.append(path[loss - 1])
+        targets.append(row.keys[loss])
+        advantages.append(np.full(len(loss), row.advantage, dtype=np.float32))
+        logprobs.append(np.array(tokens.logprobs, dtype=np.float32)[loss])
+        versions.append(np.array(tokens.versions)[loss])
+
+    def joined(pieces: Sequence[np.ndarray]) -> torch.Tensor:
+        return torch.from_numpy(np.concatenate(pieces)).to(device)
+
+    return Pack(
+        ids=torch.tensor([ids], device=device),
+        positions=torch.cat(positions, -1).unsqueeze(-2).to(device),
+        pictures=pictures,
+        layout=Layout(added, [len(path) for path in paths], joined(paths)),
+        sources=joined(sources),
+        targets=joined(targets)[None],
+        mask=torch.full((1, sum(map(len, targets))), int(real), device=device),
+        advantages=joined(advantages)[None],
+        sampler_logprobs=joined(logprobs)[None],
+        versions=joined(versions)[None],
+    )
+
+
+def packed_attention(
+    module: Any,
+    query: torch.Tensor,  # (1, heads, computed, width)
+    key: torch.Tensor,  # (1, key heads, computed, width)
+    value: torch.Tensor,
+    attention_mask: None,
+    *,
+    layout: Layout,
+    scaling: float | None = None,
+    sliding_window: int | None = None,
+    **_: Any,
+) -> tuple[torch.Tensor, None]:
+    """Causal attention of each row's own tokens over its whole path."""
+    if sliding_window is not None:
+        raise NotImplementedError("models with sliding-window attention cannot be trained")
+    # Rotary positions leave queries and keys in fp32 under autocast, which the fused kernels do not take.
+    query, key = query.to(value.dtype), key.to(value.dtype)
+    keys, values = (
+        states.index_select(2, layout.paths)
+        .repeat_interleave(query.shape[1] // key.shape[1], 1)
+        .split(layout.lengths, 2)
+        for states in (key, value)
+    )
+    outputs = [
+        scaled_dot_product_attention(q, k, v, causal_lower_right(q.shape[2], k.shape[2]), scale=scaling)
+        for q, k, v in zip(query.split(layout.added, 2), keys, values, strict=True)
+    ]
+    return torch.cat(outputs, 2).transpose(1, 2).contiguous(), None
+
+
+ATTENTION = "metareason_packed"
+AttentionInterface.register(ATTENTION, packed_attention)

@@ -1,0 +1,78 @@
+"""Writes the learner's weights for others: each version for the engines, and `final/` for users."""
+
+from __future__ import annotations
+
+import shutil
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+from peft import PeftModel
+from safetensors.torch import save_file
+from transformers import AutoModelForImageTextToText
+
+from metareason_rl.learner import ranks
+from metareason_rl.learner.base import Learner
+from rollouts.weights import Weights, checksum, read_tensors
+
+_FILE_BYTES = 2 << 30
+
+
+def write_tensors(tensors: Iterable[tuple[str, torch.Tensor]], folder: Path, stem: str) -> None:
+    """Writes files of bounded size, so that rank 0 never holds a large model whole. The other ranks only gather."""
+    held: dict[str, torch.Tensor] = {}
+    size = files = 0
+    for name, tensor in tensors:
+        if ranks.rank() == 0:
+            if size > _FILE_BYTES:
+                save_file(held, folder / f"{stem}-{files}.safetensors")
+                held, size, files = {}, 0, files + 1
+            held[name] = tensor.cpu().contiguous()
+            size += tensor.nbytes
+    if held:
+        save_file(held, folder / (f"{stem}-{files}.safetensors" if files else f"{stem}.safetensors"))
+
+
+def publish(learner: Learner, version: int, parent: Path) -> Weights:
+    """Every rank calls this; only rank 0's result is of use."""
+    folder = parent / f"{version}-{uuid.uuid4().hex[:8]}"  # a restarted learner writes a version again
+    adapter = learner.model_config.lora is not None
+    if ranks.rank() == 0:
+        folder.mkdir(parents=True)
+        if adapter:
+            learner.model.peft_config["default"].save_pretrained(folder)
+    dtype = getattr(torch, learner.model_config.dtype)
+    total = 0
+
+    def tensors() -> Iterable[tuple[str, torch.Tensor]]:
+        nonlocal total
+        source = learner.trainable if adapter else learner.weights
+        for name, tensor in ranks.gathered((name, weight.detach().to(dtype)) for name, weight in source.items()):
+            total += checksum([tensor])
+            yield name.replace(".default.", "."), tensor
+
+    write_tensors(tensors(), folder, "adapter_model" if adapter else "model")
+    return Weights(version, str(folder), total, adapter)
+
+
+def export(learner: Learner, run: Path) -> None:
+    """Writes `final/`, which plain transformers and vLLM load, and with LoRA also `adapter/`."""
+    weights = publish(learner, 0, run / "weights")
+    if ranks.rank() != 0:
+        return
+    model = AutoModelForImageTextToText.from_pretrained(learner.model_config.name, dtype=learner.model_config.dtype)
+    if weights.adapter:
+        model = PeftModel.from_pretrained(model, weights.path, torch_device="cpu").merge_and_unload()
+        shutil.rmtree(run / "adapter", ignore_errors=True)
+        shutil.move(weights.path, run / "adapter")
+    else:
+        parameters = dict(model.named_parameters())
+        for name, tensor in read_tensors(weights.path):
+            parameters[name].data.copy_(tensor)
+        shutil.rmtree(weights.path)
+    partial = run / "final.partial"
+    model.save_pretrained(partial)
+    learner.chat.processor.save_pretrained(partial)
+    shutil.rmtree(run / "final", ignore_errors=True)
+    partial.rename(run / "final")

@@ -1,0 +1,37 @@
+"""One step of supervised fine-tuning."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+
+from metareason_rl.config import Config
+from metareason_rl.learner import ranks
+from metareason_rl.learner.base import Learner
+from metareason_rl.learner.packing import Row
+from metareason_rl.learner.trl_losses import SFTLoss
+from rollouts.trajectory import Tokens
+
+
+class SFTLearner(Learner):
+    def __init__(self, config: Config) -> None:
+        trainer = partial(SFTLoss, gpu=bool(config.sft.gpus), seed=config.seed)
+        super().__init__(config.model, config.sft, config.model.freeze, trainer)
+
+    def step(self, traces: Sequence[Tokens], step: int) -> dict[str, float]:
+        return self.backward(traces) | self.apply_gradients(step)
+
+    def backward(self, traces: Sequence[Tokens]) -> dict[str, float]:
+        batch_tokens = sum(tokens.sampled for tokens in traces)
+        total = torch.zeros((), device=self.device)
+        for pack in self.packs([Row.of(tokens, self.chat.vision) for tokens in traces]):
+            with self.forward.autocast(self.device):
+                loss = self.trainer.loss(self.forward.inputs(pack), batch_tokens)
+            loss.backward()
+            total += loss.detach()
+        return {
+            "train/loss": float(ranks.total(total)) / ranks.count(),
+            "train/tokens": sum(len(tokens.ids) for tokens in traces),
+        }

@@ -1,0 +1,122 @@
+"""TRL's trainers, reduced to their losses, fused head and PEFT set-up.
+
+This is the only file that uses TRL's private names. The gradient tests are the gate for a new version of TRL.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from datasets import Dataset
+from peft import LoraConfig
+
+from metareason_rl.learner.packing import Pack
+
+# TRL imports vLLM wherever it is installed. The learner has no use for it, and it takes seconds.
+with patch("trl.import_utils.is_vllm_available", lambda *_, **__: False):
+    from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
+    from trl.trainer.utils import add_fused_lm_head
+
+__all__ = ["GRPOLoss", "SFTLoss", "add_fused_lm_head"]
+
+IMPORTANCE_CAP = 2.0
+
+
+def _arguments(gpu: bool, seed: int) -> dict[str, Any]:
+    # Precision, checkpointing, saving and logging are ours, so TRL's are off.
+    return {
+        "output_dir": tempfile.gettempdir(),
+        "use_cpu": not gpu,
+        "bf16": False,
+        "gradient_checkpointing": False,
+        "report_to": [],
+        "seed": seed,
+    }
+
+
+class _Quiet:
+    def _send_telemetry(self) -> None:
+        """TRL would report each run to the Hugging Face Hub."""
+
+
+class GRPOLoss(_Quiet, GRPOTrainer):
+    def __init__(
+        self,
+        model: Any,
+        processor: Any,
+        lora: LoraConfig | None,
+        *,
+        gpu: bool,
+        seed: int,
+        temperature: float,
+        kl: float,
+    ) -> None:
+        arguments = GRPOConfig(
+            **_arguments(gpu, seed),
+            temperature=temperature,
+            loss_type="dapo",
+            disable_dropout=True,
+            # The default multiplies the ratios of all tokens, which gives a long episode almost no weight.
+            vllm_importance_sampling_mode="token_truncate",
+            vllm_importance_sampling_clip_max=IMPORTANCE_CAP,
+            use_bias_correction_kl=False,
+            per_device_train_batch_size=2,
+            num_generations=2,
+        )
+        super().__init__(
+            model,
+            reward_funcs=lambda completions, **_: [],
+            args=arguments,
+            train_dataset=Dataset.from_dict({"prompt": [""]}),
+            processing_class=processor,
+            peft_config=lora,
+        )
+        # Set only now, or TRL would start an engine and load a reference model of its own.
+        self.use_vllm, self.beta = True, kl
+        self.current_gradient_accumulation_steps = 1
+
+    def loss(self, pack: Pack, scored: Any, reference: torch.Tensor | None, batch_tokens: int) -> torch.Tensor:
+        """This pack's share of the batch's loss. TRL sees the pack's loss tokens as one completion."""
+        self._scored = scored
+        loss = self._compute_loss(
+            self.model,
+            {
+                "prompt_ids": pack.targets[:, :0],
+                "prompt_mask": pack.mask[:, :0],
+                "completion_ids": pack.targets,
+                "completion_mask": pack.mask,
+                "advantages": pack.advantages,
+                "sampling_per_token_logps": pack.sampler_logprobs,
+                "ref_per_token_logps": reference,
+                "num_items_in_batch": torch.tensor(float(batch_tokens), device=pack.ids.device),
+            },
+        )
+        del self._scored
+        self._metrics["train"].clear()
+        return loss
+
+    def _get_per_token_logps_and_entropies(self, *_: Any, **__: Any) -> tuple[torch.Tensor, torch.Tensor, None]:
+        return self._scored.log_probs, self._scored.entropy, None
+
+
+class SFTLoss(_Quiet, SFTTrainer):
+    def __init__(self, model: Any, processor: Any, lora: LoraConfig | None, *, gpu: bool, seed: int) -> None:
+        super().__init__(
+            model,
+            args=SFTConfig(**_arguments(gpu, seed), max_length=None, dataset_kwargs={"skip_prepare_dataset": True}),
+            train_dataset=Dataset.from_dict({"input_ids": [[0]], "labels": [[0]]}),
+            processing_class=processor.tokenizer,
+            peft_config=lora,
+        )
+        for module in self.model.modules():
+            if isinstance(module, torch.nn.Dropout):
+                module.p = 0
+
+    def loss(self, inputs: dict[str, Any], batch_tokens: int) -> torch.Tensor:
+        """This pack's share of the batch's loss."""
+        loss = self.compute_loss(self.model, inputs, num_items_in_batch=batch_tokens)
+        self._metrics["train"].clear()
+        return loss

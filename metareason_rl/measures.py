@@ -1,0 +1,62 @@
+"""The numbers that describe a set of trajectories."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from rollouts.pool import Batch
+from rollouts.trajectory import StopReason, Trajectory
+
+
+def means(rows: Iterable[Mapping[str, float]], prefix: str = "") -> dict[str, float]:
+    """The mean of each key over the rows that have it."""
+    columns = defaultdict(list)
+    for row in rows:
+        for key, value in row.items():
+            columns[key].append(value)
+    return {prefix + key: fmean(values) for key, values in columns.items()}
+
+
+def behaviour(trajectories: Sequence[Trajectory]) -> dict[str, float]:
+    """What the policy did, whatever it was paid. A drift here is often the first sign of reward hacking."""
+    calls = [call for trajectory in trajectories for call in trajectory.calls]
+    return {"tools/success_rate": fmean(call.ok for call in calls) if calls else 0.0} | means(
+        {
+            "tools/use_rate": any(call.ok for call in t.calls),
+            "tools/calls_per_episode": len(t.calls),
+            "tools/refused_per_episode": sum(not call.ok for call in t.calls),
+            "rollout/turns": len(t.turns),
+            "rollout/sampled_tokens": t.tokens.sampled,
+            **({"rollout/answer_characters": sum(map(len, t.answer))} if t.answer else {}),
+            **{f"stop/{reason}": t.stop_reason == reason for reason in StopReason},
+        }
+        for t in trajectories
+    )
+
+
+def of_batch(batch: Batch, version: int) -> dict[str, Any]:
+    """Rewards are over everything sampled for the step, before dynamic sampling replaced any group."""
+    groups = batch.groups + batch.resampled
+    sampled = [t for group in groups for t in group.trajectories]
+    scored = [t for group in groups for t in group.scored]
+    trained = [t for group in batch.groups for t in group.scored]
+    ages = [version - v for t in trained for v in set(t.tokens.versions) if v >= 0]
+    return {
+        "problem_ids": [group.problem.id for group in batch.groups if group.scored],
+        "reward/mean": fmean(t.score.total or 0 for t in scored) if scored else None,
+        **means((t.score.terms for t in scored), "reward/"),
+        **means(({"reward/equal_groups": len({t.score.total for t in g.scored}) == 1} for g in groups if g.scored)),
+        "reward/unscored": len(sampled) - len(scored),
+        **means((t.score.metrics for t in scored), "grading/"),
+        **means((t.metrics for t in sampled), "environment/"),
+        **behaviour(sampled),
+        "rollout/observation_images": sum(len(m.pictures) for t in trained for u in t.turns for m in u.observation),
+        "rollout/staleness_max": max(ages, default=0),
+        "rollout/resampled_groups": len(batch.resampled),
+        "rollout/set_aside": len(batch.set_aside),
+        "policy/logprob_gap": None,  # the learner's to fill in
+        **batch.metrics,
+    }

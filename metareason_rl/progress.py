@@ -1,0 +1,74 @@
+"""Shows a run's progress as whole lines, which read the same in a terminal and in `ray job logs`."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections import deque
+from statistics import fmean
+from typing import Any
+
+from metareason_rl.console import duration, say
+from metareason_rl.run_directory import RunDirectory, Tail
+
+_LINE_SECONDS = 10
+_SILENCE_SECONDS = 60
+_SHOWN = {
+    "reward/mean": "reward {:.2f}",
+    "grading/accuracy": "accuracy {:.0%}",
+    "tools/use_rate": "tool use {:.0%}",
+    "policy/logprob_gap": "gap {:.0e}",
+}
+
+
+def evaluation_line(row: dict[str, Any]) -> str:
+    if row.get("eval/accuracy") is None:
+        return "no problem could be scored"
+    bounds = f"{row['eval/accuracy_low']:.0%} to {row['eval/accuracy_high']:.0%}"
+    return (
+        f"accuracy {row['eval/accuracy']:.1%} ({bounds}, {row['eval/problems']} problems), "
+        f"tool use {row['eval/tool_use']:.0%}"
+    )
+
+
+class Progress:
+    def __init__(self, run: RunDirectory, kind: str, max_steps: int) -> None:
+        self._run, self._kind, self._max_steps = run, kind, max_steps
+        self._metrics, self._notes = Tail(run.metrics), Tail(run.notes)
+        self._notes.lines()  # those of an earlier attempt
+        self._old = set(self._metrics.lines())
+        self._unshown: list[dict[str, Any]] = []
+        self._seconds: deque[float] = deque(maxlen=50)
+        self._before = run.read("run").get("before")
+        self._started = self._said = time.monotonic()
+
+    def show(self) -> None:
+        for note in self._notes.lines():
+            say(note)
+        if not self._seconds and (before := self._run.read("run").get("before")) != self._before:
+            self._before = before
+            self._say(f"held-out  before: {evaluation_line(before or {})}")
+        for line in self._metrics.lines():
+            if line not in self._old:
+                self._step(json.loads(line))
+        if time.monotonic() - self._said > _SILENCE_SECONDS:
+            doing = "working on the next step" if self._seconds else "loading models, then the first step"
+            self._say(f"{self._kind:<9} {doing} ({duration(time.monotonic() - self._started)} so far)")
+
+    def _step(self, row: dict[str, Any]) -> None:
+        self._unshown.append(row)
+        self._seconds.append(row["time/step"])
+        step, evaluated = row["step"], "eval/accuracy" in row
+        if evaluated or step in (1, self._max_steps) or time.monotonic() - self._said > _LINE_SECONDS:
+            shown = _SHOWN if self._kind == "grpo" else {"train/loss": "loss {:.3f}"} | _SHOWN
+            columns = {key: [r[key] for r in self._unshown if r.get(key) is not None] for key in shown}
+            figures = "  ".join(shown[key].format(fmean(values)) for key, values in columns.items() if values)
+            left = duration(fmean(self._seconds) * (self._max_steps - step))
+            self._say(f"{self._kind:<9} step {step}/{self._max_steps}  {figures}  {left} left")
+            self._unshown.clear()
+        if evaluated:
+            self._say(f"held-out  step {step}: {evaluation_line(row)}")
+
+    def _say(self, line: str) -> None:
+        say(line)
+        self._said = time.monotonic()

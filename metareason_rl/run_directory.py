@@ -1,0 +1,191 @@
+"""The files of a run. The learner writes them; the driver reads them to show progress and to feed MLflow."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from metareason_rl.config import Config
+from metareason_rl.configure import flatten, run_path, without_secrets
+from rollouts.errors import UserError
+
+VERSION = 1
+# Changing one of these would make the steps before and after a resume belong to different experiments.
+_FIXED = re.compile(
+    r"(seed|environment|warmup|rewards|(geometry|avr)\..*|model\.(name|freeze|lora.*)|rollout\.(group_size|temperature))$"
+)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
+
+
+@dataclass(frozen=True)
+class RunDirectory:
+    path: Path
+
+    @classmethod
+    def of(cls, config: Config, kind: str) -> tuple[Config, RunDirectory]:
+        """The run's directory, and the config with its path filled in."""
+        name = f"runs/{config.preset or 'run'}-{kind}-{time.strftime('%Y%m%d-%H%M%S')}"
+        path = run_path(config.output_dir or name)
+        return config.model_copy(update={"output_dir": str(path)}), cls(path)
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def trajectories(self) -> Path:
+        return self.path / "trajectories"
+
+    @property
+    def weights(self) -> Path:
+        """Versions on their way to the engines. Removed when the job ends."""
+        return self.path / "weights"
+
+    @property
+    def final(self) -> Path:
+        return self.path / "final"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def notes(self) -> Path:
+        return self.path / "notes.log"
+
+    @property
+    def stop_request(self) -> Path:
+        """While this file exists, the learner saves and stops at the end of its step."""
+        return self.path / "stop"
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / ".lock", timeout=0)
+            lock.acquire()
+        except Timeout:
+            raise UserError(f"output_dir: another job is running in {self.path}") from None
+        except OSError as error:
+            raise UserError(f"output_dir: cannot write to {self.path}: {error.strerror}") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def adopt(self, kind: str, config: Config, data: str) -> None:
+        """Records what this run is or, if it has been started before, checks that it is still the same one.
+
+        `data` is a fingerprint of the training data.
+        """
+        about, tree = self.read("run"), without_secrets(config.model_dump(mode="json"))
+        if not about and any(not entry.name.startswith(".") for entry in self.path.iterdir()):
+            ours = {"checkpoints", "final", "weights", "trajectories", "start", "adapter", "config.yaml", "stop"}
+            for name in sorted(ours & {entry.name for entry in self.path.iterdir()}):
+                raise UserError(f"output_dir: {self.path} is not a run, and its {name} would be overwritten")
+        if about.get("version", VERSION) > VERSION:
+            raise UserError(f"{self.path} was written by a newer release of metareason-rl; upgrade to resume it")
+        saved = yaml.safe_load((self.path / "config.yaml").read_text(encoding="utf-8")) if about else None
+        if self.has_progress():
+            advice = "Give another output_dir for a new run."
+            if about["kind"] != kind:
+                raise UserError(f"output_dir: {self.path} holds a run of {about['kind']}, not {kind}. {advice}")
+            before, now = dict(flatten(saved)), dict(flatten(tree))
+            for key in sorted(filter(_FIXED.match, before)):
+                if _portable(before[key]) != _portable(now.get(key)):
+                    raise UserError(f"{key} was {before[key]} when {self.path} began, and cannot change. {advice}")
+            if about["data"] != data:
+                raise UserError(f"data.train is not the data that {self.path} began with. {advice}")
+        elif about:
+            self.rewind(0)
+        # The key names the run in MLflow. With no checkpoint and other settings, this is a new run there.
+        known = about if self.has_progress() or saved == tree else {"key": uuid.uuid4().hex}
+        write_atomically(self.path / "config.yaml", yaml.safe_dump(tree, sort_keys=False, allow_unicode=True))
+        self.write("run", known | {"version": VERSION, "kind": kind, "data": data})
+        self.stop_request.unlink(missing_ok=True)
+        self.write("summary", {"status": "running"})
+
+    def free_space(self) -> None:
+        """Removes what no later run needs."""
+        for folder in (self.weights, self.checkpoints / "partial", self.path / "final.partial"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def has_progress(self) -> bool:
+        return self.final.exists() or any(self.checkpoints.glob("step-*"))
+
+    def read(self, name: str) -> dict[str, Any]:
+        path = self.path / f"{name}.json"
+        return json.loads(path.read_text()) if path.exists() else {}
+
+    def write(self, name: str, values: Mapping[str, Any]) -> None:
+        write_atomically(self.path / f"{name}.json", json.dumps(values, indent=1) + "\n")
+
+    def update(self, name: str, **values: Any) -> None:
+        self.write(name, self.read(name) | values)
+
+    def note(self, line: str) -> None:
+        """A line for the user, from a process that has no terminal."""
+        with self.notes.open("a", encoding="utf-8") as file:
+            file.write(" ".join(line.split()) + "\n")
+
+    def record(self, row: Mapping[str, Any]) -> None:
+        plain = {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in row.items()}
+        with self.metrics.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(plain) + "\n")
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in Tail(self.metrics).lines()]
+
+    def rewind(self, step: int) -> None:
+        """Forgets the steps after `step`, which are about to be taken again."""
+        write_atomically(self.metrics, "".join(json.dumps(row) + "\n" for row in self.rows() if row["step"] <= step))
+        for path in self.trajectories.glob("step-*.jsonl"):
+            if int(path.stem.removeprefix("step-")) > step:
+                path.unlink()
+
+
+def parent_key(model: str) -> str | None:
+    """The key of the run whose `final/` is `model`, if it is one."""
+    return RunDirectory(Path(model).parent).read("run").get("key") if Path(model).name == "final" else None
+
+
+def _portable(value: Any) -> str:
+    """Each `ray job submit --working-dir` has its own temporary copy, which is no change to the run."""
+    return re.sub(r"[^'\s]*/_ray_pkg_\w+/", "", str(value))
+
+
+class Tail:
+    """The whole lines that were added to a file since the last look. Starts again if the file is replaced."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._offset, self._last = path, 0, b""
+
+    def lines(self) -> list[str]:
+        try:
+            with self._path.open("rb") as file:
+                file.seek(self._offset - len(self._last))
+                if file.read(len(self._last)) != self._last:
+                    self._offset, self._last = file.seek(0), b""
+                whole = [line for line in file.readlines() if line.endswith(b"\n")]
+        except FileNotFoundError:
+            return []
+        self._offset += sum(map(len, whole))
+        self._last = whole[-1] if whole else self._last
+        return [line.decode().rstrip("\n") for line in whole]

@@ -1,0 +1,91 @@
+"""Ray around the worker and the pool, which are plain classes."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import psutil
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from rollouts.fleet import Fleet
+from rollouts.pool import Pool, PoolSpec
+from rollouts.worker import RolloutWorker, WorkerSpec
+
+_CLOSE_SECONDS = 5
+
+
+class Remote:
+    """An instance of a class in an actor of its own. Its async methods are called as if it were here."""
+
+    def __init__(
+        self, build: Callable[..., Any], *args: Any, gpus: float = 0, environment: Mapping[str, str] | None = None
+    ) -> None:
+        # Actors reserve no CPUs: GPUs decide where they go, and a two-core laptop must hold the whole job.
+        options = {"num_cpus": 0, "num_gpus": gpus, "runtime_env": {"env_vars": dict(environment or {})}}
+        self._actor = ray.remote(_Shell).options(max_concurrency=100_000, **options).remote(build, args)
+
+    def __getattr__(self, method: str) -> Callable[..., Awaitable[Any]]:
+        if method.startswith("_"):
+            raise AttributeError(method)
+
+        async def call(*args: Any) -> Any:
+            try:
+                return await self._actor.call.remote(method, *args)
+            except RayTaskError as error:
+                raise error.cause from error
+
+        return call
+
+    async def close(self) -> None:
+        with contextlib.suppress(RayError, TimeoutError):  # it may be dead or hung already
+            await asyncio.wait_for(self._actor.end.remote(), _CLOSE_SECONDS)
+        ray.kill(self._actor)
+
+
+class _Shell:
+    def __init__(self, build: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+        self._instance = build(*args)
+
+    async def call(self, method: str, *args: Any) -> Any:
+        return await getattr(self._instance, method)(*args)
+
+    async def end(self) -> None:
+        if isinstance(self._instance, Pool):
+            await self._instance.close()
+        _kill_children()
+
+
+def _kill_children() -> None:
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.kill()
+
+
+def _end_with_parent(parent: int) -> None:
+    """When a raylet is killed its actors live on, and their engines keep the GPUs."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    _kill_children()
+    os._exit(1)
+
+
+def start_pool(spec: PoolSpec, worker: WorkerSpec, workers: int, patience: float, threads: int) -> Any:
+    """A `Pool` and its workers on the cluster. `threads` is for each engine's work on the CPU."""
+
+    def new_worker(number: int) -> Any:
+        seeded = replace(worker, engine=replace(worker.engine, seed=worker.engine.seed + number))
+        return Remote(RolloutWorker, seeded, gpus=worker.engine.gpus, environment={"OMP_NUM_THREADS": str(threads)})
+
+    def new_pool() -> Pool:
+        return Pool(spec, Fleet(new_worker, workers, patience))
+
+    return Remote(new_pool)

@@ -1,0 +1,77 @@
+"""Engines sample tokens. `vllm` is the fast one; `transformers` runs wherever torch does."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from rollouts.messages import Picture
+
+if TYPE_CHECKING:
+    from rollouts.transcript import ChatFormat
+    from rollouts.weights import Weights
+
+
+@dataclass(frozen=True)
+class EngineSpec:
+    kind: Literal["vllm", "transformers"]
+    model: str
+    max_prompt_tokens: int
+    max_tokens: int
+    dtype: str = "float32"
+    gpus: float = 0
+    """0 runs on the CPU, a fraction takes that share of one GPU, and more than 1 is tensor parallelism."""
+    seed: int = 0
+    """Engines with one seed sample the same tokens, so each needs its own."""
+    lora_rank: int | None = None
+    vllm: Mapping[str, Any] = field(default_factory=dict)
+    """vLLM's own engine arguments."""
+
+
+@dataclass(frozen=True)
+class Request:
+    compact: tuple[int, ...]
+    """The prompt with one placeholder a picture."""
+    ids: tuple[int, ...]
+    """The prompt with the placeholders expanded."""
+    pictures: tuple[Picture, ...]
+    max_tokens: int
+    temperature: float
+    stop: frozenset[int]
+    schema: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Completion:
+    """Ends with a stop token, at `max_tokens`, or earlier if new weights arrived."""
+
+    prompt_ids: tuple[int, ...]
+    """The prompt as the engine's model read it."""
+    ids: tuple[int, ...]
+    logprobs: tuple[float, ...]
+    version: int
+
+
+class Engine(Protocol):
+    async def generate(self, request: Request) -> Completion: ...
+
+    async def load(self, weights: Weights) -> int:
+        """Interrupts what is being generated, loads `weights`, and returns a checksum of what it now holds."""
+        ...
+
+    async def ping(self) -> None:
+        """Raises if the engine is dead, and does not return if it hangs."""
+        ...
+
+    def close(self) -> None: ...
+
+
+def start_engine(spec: EngineSpec, chat: ChatFormat) -> Engine:
+    if spec.kind == "vllm":
+        from rollouts.engines.vllm import VllmEngine
+
+        return VllmEngine(spec, chat)
+    from rollouts.engines.transformers import TransformersEngine
+
+    return TransformersEngine(spec, chat)

@@ -1,0 +1,135 @@
+"""vLLM's async engine, fed token ids and pictures."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import os
+from typing import TYPE_CHECKING, Any
+
+from rollouts.engines import Completion, EngineSpec, Request
+
+if TYPE_CHECKING:
+    from rollouts.transcript import ChatFormat
+    from rollouts.weights import Weights
+
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the sizes that vLLM accepts
+
+
+def engine_arguments(spec: EngineSpec, picture_options: dict[str, Any]) -> dict[str, Any]:
+    arguments: dict[str, Any] = {
+        "model": spec.model,
+        "dtype": spec.dtype,
+        "seed": spec.seed,
+        "max_model_len": spec.max_prompt_tokens + spec.max_tokens,
+        # The default is the log-probability before temperature, which is not what the token was drawn from.
+        "logprobs_mode": "processed_logprobs",
+        "generation_config": "vllm",
+        "enable_prefix_caching": True,
+        "limit_mm_per_prompt": {"video": 0},
+        "mm_processor_kwargs": picture_options,
+        "mm_processor_cache_gb": 1,
+        "structured_outputs_config": {"backend": "xgrammar", "disable_any_whitespace": True},
+        "disable_log_stats": True,
+        "use_tqdm_on_load": False,
+        "worker_extension_cls": "rollouts.engines.vllm_worker.WeightLoader",
+        "tensor_parallel_size": max(1, int(spec.gpus)),
+        "distributed_executor_backend": "mp" if spec.gpus > 1 else "uni",
+    }
+    if spec.gpus:
+        arguments["gpu_memory_utilization"] = 0.9 * min(1, spec.gpus)
+    else:
+        arguments |= {"enforce_eager": True, "kv_cache_memory_bytes": 1 << 30, "skip_mm_profiling": True}
+    if spec.lora_rank:
+        arguments |= {"enable_lora": True, "max_lora_rank": next(r for r in _LORA_RANKS if r >= spec.lora_rank)}
+    return arguments | dict(spec.vllm)
+
+
+class VllmEngine:
+    def __init__(self, spec: EngineSpec, chat: ChatFormat) -> None:
+        os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+        os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
+        os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+        os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+        if not spec.gpus:
+            os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
+            os.environ.setdefault("VLLM_CPU_OMP_THREADS_BIND", "nobind")
+        from vllm import AsyncEngineArgs
+        from vllm.v1.engine.async_llm import AsyncLLM
+
+        self._llm = AsyncLLM.from_engine_args(AsyncEngineArgs(**engine_arguments(spec, chat.vision.options)))
+        self._vision = chat.vision
+        self._version = 0
+        self._adapter: Any = None
+        self._numbers = itertools.count(1)
+        self._running: set[str] = set()
+        self._accepting = asyncio.Event()
+        self._accepting.set()
+
+    async def generate(self, request: Request) -> Completion:
+        prompt: dict[str, Any] = {"prompt_token_ids": list(request.compact)}
+        if request.pictures:
+            images = await asyncio.to_thread(lambda: [self._vision.image(picture) for picture in request.pictures])
+            prompt["multi_modal_data"] = {"image": images}
+            prompt["multi_modal_uuids"] = {"image": [picture.digest for picture in request.pictures]}
+        while not self._accepting.is_set():
+            await self._accepting.wait()
+        name, version = str(next(self._numbers)), self._version
+        self._running.add(name)
+        try:
+            stream = self._llm.generate(prompt, _sampling_params(request), name, lora_request=self._adapter)
+            [result] = [result async for result in stream]
+        finally:
+            self._running.discard(name)
+        [output] = result.outputs
+        if output.finish_reason not in ("stop", "length", "abort"):
+            raise RuntimeError(f"vLLM ended a request with {output.finish_reason!r}")
+        logprobs = [choices[token].logprob for token, choices in zip(output.token_ids, output.logprobs, strict=True)]
+        return Completion(tuple(result.prompt_token_ids), tuple(output.token_ids), tuple(logprobs), version)
+
+    async def load(self, weights: Weights) -> int:
+        from vllm.lora.request import LoRARequest
+
+        self._accepting.clear()
+        # A request that is still being prepared misses an abort, and would run on the new weights under the old
+        # version. So abort until none is left. Each returns the tokens that it has.
+        while self._running:
+            await self._llm.abort(list(self._running))
+            await asyncio.sleep(0.005)
+        await self._llm.pause_generation(mode="abort", clear_cache=True)
+        if weights.adapter:
+            if self._adapter:
+                await self._llm.remove_lora(self._adapter.lora_int_id)
+            # vLLM serves the old adapter under an old id, and its cached prefixes under an old name.
+            number = next(self._numbers)
+            self._adapter = LoRARequest(f"policy-{number}", number, weights.path)
+            await self._llm.add_lora(self._adapter)
+            checksums = await self._llm.collective_rpc("adapter_checksum", args=(number,))
+        else:
+            checksums = await self._llm.collective_rpc("load_folder", args=(weights.path,))
+        await self._llm.resume_generation()
+        self._version = weights.version
+        self._accepting.set()
+        return sum(checksums)
+
+    async def ping(self) -> None:
+        # `check_health` passes while the engine hangs; a call that its model process must answer does not.
+        await self._llm.collective_rpc("answer_ping")
+
+    def close(self) -> None:
+        self._llm.shutdown()
+
+
+def _sampling_params(request: Request) -> Any:
+    from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
+
+    return SamplingParams(
+        temperature=request.temperature,
+        max_tokens=request.max_tokens,
+        stop_token_ids=list(request.stop),
+        ignore_eos=request.schema is None,  # a grammar ends on the model's own end token
+        logprobs=0,
+        detokenize=False,
+        output_kind=RequestOutputKind.FINAL_ONLY,
+        structured_outputs=StructuredOutputsParams(json=dict(request.schema)) if request.schema else None,
+    )

@@ -1,0 +1,175 @@
+"""The rollout workers as one: work goes to the least loaded, weights go to all, and a lost one is replaced."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from rollouts.errors import RunError, UserError, describe
+from rollouts.policy import PromptTooLong, Sampling
+from rollouts.trajectory import Group, Problem
+from rollouts.weights import Weights
+
+ATTEMPTS = 3
+"""Tries at one group before its problem is given up, and at starting one worker."""
+_PING_SECONDS = 10
+
+
+class Worker(Protocol):
+    async def start(self) -> tuple[str, ...]: ...
+    async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group: ...
+    async def load(self, weights: Weights) -> None: ...
+    async def ping(self) -> None: ...
+    async def close(self) -> None:
+        """Ends the worker whatever its state, so that every call still waiting on it raises."""
+        ...
+
+
+class ProblemFailed(Exception):
+    """No group could be sampled for this problem, though the workers are well."""
+
+
+@dataclass(eq=False)
+class _Member:
+    worker: Worker
+    load: int = 0
+
+
+class Fleet:
+    def __init__(self, new_worker: Callable[[int], Worker], size: int, patience: float = 300) -> None:
+        """`new_worker` is given a number that no earlier worker had. One that is silent for `patience` is replaced."""
+        self._new_worker, self._size, self._patience = new_worker, size, patience
+        self._numbers = itertools.count()
+        self._workers: list[Worker] = []
+        self._ready: list[_Member] = []
+        self._weights: Weights | None = None
+        self._loading = asyncio.Lock()
+        self._changed = asyncio.Condition()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failure: Exception | None = None
+        self._losses_in_a_row = 0
+        self._idle_since = time.monotonic()
+        self._idle = 0.0
+        self._busy = 0
+        self.replaced = 0
+        self.protections: tuple[str, ...] = ()
+
+    async def start(self) -> None:
+        await asyncio.gather(*(self._join() for _ in range(self._size)))
+
+    async def close(self) -> None:
+        self._failure = RunError("the rollout workers were closed")
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*(worker.close() for worker in self._workers))
+
+    async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group:
+        for _ in range(ATTEMPTS):
+            async with self._changed:
+                await self._changed.wait_for(lambda: self._ready or self._failure)
+            if self._failure:
+                raise self._failure
+            member = min(self._ready, key=lambda member: member.load)
+            self._count(member, +samples)
+            try:
+                group = await member.worker.rollout(problem, samples, sampling)
+            except PromptTooLong as error:
+                raise ProblemFailed(str(error)) from error
+            except (RunError, UserError):
+                raise
+            except Exception as error:  # noqa: BLE001 (tried again, then reported)
+                cause = describe(error)
+                await self._check(member)
+            else:
+                self._losses_in_a_row = 0
+                return group
+            finally:
+                self._count(member, -samples)
+        raise ProblemFailed(cause)
+
+    async def load(self, weights: Weights) -> None:
+        async def send(member: _Member) -> None:
+            try:
+                await member.worker.load(weights)
+            except RunError:
+                raise
+            except Exception as error:  # noqa: BLE001 (its replacement gets the weights, or stops the run)
+                await self._lose(member, describe(error))
+
+        async with self._loading:
+            self._weights = weights
+            await asyncio.gather(*map(send, list(self._ready)))
+
+    def idle_seconds(self) -> float:
+        """Time so far in which a worker had nothing to sample, as a mean over the workers."""
+        now = time.monotonic()
+        self._idle += (now - self._idle_since) * max(0, 1 - self._busy / self._size)
+        self._idle_since = now
+        return self._idle
+
+    def _count(self, member: _Member, episodes: int) -> None:
+        self.idle_seconds()
+        self._busy += bool(member.load + episodes) - bool(member.load)
+        member.load += episodes
+
+    async def _join(self) -> None:
+        worker = self._new_worker(next(self._numbers))
+        self._workers.append(worker)
+        try:
+            self.protections = await worker.start()
+            async with self._loading:
+                if self._weights:
+                    await asyncio.wait_for(worker.load(self._weights), self._patience)
+                self._ready.append(member := _Member(worker))
+        except Exception as error:
+            self._workers.remove(worker)
+            await worker.close()
+            if isinstance(error, UserError):
+                raise
+            hint = "RAY_LOG_TO_DRIVER=1 shows the workers' own logs."
+            raise RunError(f"a rollout worker could not start: {describe(error)} {hint}") from error
+        self._spawn(asyncio.create_task(self._watch(member)))
+        async with self._changed:
+            self._changed.notify_all()
+
+    async def _watch(self, member: _Member) -> None:
+        while member in self._ready:
+            await asyncio.sleep(min(_PING_SECONDS, self._patience))
+            await self._check(member)
+
+    async def _check(self, member: _Member) -> None:
+        try:
+            if member in self._ready:
+                await asyncio.wait_for(member.worker.ping(), self._patience)
+        except TimeoutError:
+            await self._lose(member, f"its engine did not answer for {self._patience:g} s")
+        except Exception as error:  # noqa: BLE001 (whatever it is, the worker is unusable)
+            await self._lose(member, describe(error))
+
+    async def _lose(self, member: _Member, cause: str) -> None:
+        if member in self._ready and not self._failure:
+            self._ready.remove(member)
+            self._workers.remove(member.worker)
+            self.replaced += 1
+            self._losses_in_a_row += 1
+            self._spawn(asyncio.create_task(self._replace(member.worker, cause)))
+
+    async def _replace(self, worker: Worker, cause: str) -> None:
+        await worker.close()
+        if self._losses_in_a_row <= ATTEMPTS * self._size:
+            for _ in range(ATTEMPTS):
+                try:
+                    return await self._join()
+                except (RunError, UserError) as error:
+                    cause = str(error)
+        self._failure = RunError(f"rollout workers keep failing. The last cause: {cause}")
+        async with self._changed:
+            self._changed.notify_all()
+
+    def _spawn(self, task: asyncio.Task[None]) -> None:
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)

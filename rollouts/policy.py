@@ -1,0 +1,121 @@
+"""A model as the episode loop sees it: something that holds a conversation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from rollouts.engines import Engine, Request
+from rollouts.environment import Opening
+from rollouts.errors import RunError
+from rollouts.messages import Message
+from rollouts.trajectory import StopReason, Tokens
+
+if TYPE_CHECKING:
+    from rollouts.transcript import ChatFormat
+
+
+class PromptTooLong(Exception):
+    """The first observation alone is past the limit."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """There is no top-k, top-p or penalty: each would bias the learner's importance ratio."""
+
+    temperature: float = 1.0
+    """0 is greedy."""
+    max_tokens: int = 2048
+    """For everything after the prompt: all turns and their observations."""
+    max_turns: int = 8
+    schema: Mapping[str, Any] | None = None
+    """A JSON schema that each reply must follow."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    cut: StopReason | None = None
+    """Why the policy could not finish its turn."""
+
+
+class Conversation(Protocol):
+    async def reply(self) -> Reply: ...
+
+    def observe(self, messages: Sequence[Message]) -> bool:
+        """Adds the messages whole and returns True or, if they do not fit, adds nothing."""
+        ...
+
+    def tokens(self) -> Tokens: ...
+
+
+class Policy(Protocol):
+    def converse(self, opening: Opening, sampling: Sampling) -> Conversation: ...
+
+
+@dataclass(frozen=True)
+class TokenPolicy:
+    """A model on one of our engines. Its conversations are token-exact, so they can be trained on."""
+
+    engine: Engine
+    chat: ChatFormat
+    max_prompt_tokens: int
+
+    def converse(self, opening: Opening, sampling: Sampling) -> Conversation:
+        return _TokenConversation(self, opening, sampling)
+
+
+class _TokenConversation:
+    def __init__(self, policy: TokenPolicy, opening: Opening, sampling: Sampling) -> None:
+        from rollouts.transcript import Transcript  # loads torch, which a remote policy does without
+
+        self._engine, self._chat, self._sampling = policy.engine, policy.chat, sampling
+        self._transcript = Transcript(policy.chat.opening(opening))
+        if (length := self._transcript.prompt_length) > policy.max_prompt_tokens:
+            raise PromptTooLong(f"the prompt has {length} tokens and max_prompt_tokens is {policy.max_prompt_tokens}")
+
+    @property
+    def _room(self) -> int:
+        return self._sampling.max_tokens - self._transcript.response_length
+
+    async def reply(self) -> Reply:
+        transcript, chat = self._transcript, self._chat
+        start = len(transcript.ids)
+        cut: StopReason | None = StopReason.TOKEN_LIMIT
+        # A weight update makes the engine return early; the next request goes on from there, on the new weights.
+        while cut == StopReason.TOKEN_LIMIT and self._room > 0:
+            request = Request(
+                compact=tuple(transcript.compact),
+                ids=tuple(transcript.ids),
+                pictures=tuple(transcript.pictures),
+                max_tokens=self._room,
+                temperature=self._sampling.temperature,
+                stop=chat.placeholders | {chat.end_of_turn},
+                schema=self._sampling.schema,
+            )
+            completion = await self._engine.generate(request)
+            if completion.prompt_ids != request.ids:
+                raise RunError(
+                    f"the engine read {len(completion.prompt_ids)} prompt tokens that differ from the learner's "
+                    f"{len(request.ids)}: they expand pictures differently. Check rollout.vllm for processor settings."
+                )
+            kept = len(completion.ids)
+            if kept and completion.ids[-1] in chat.placeholders:
+                # A placeholder with no picture would crash the learner. Banning it would instead renormalise
+                # the sampler's distribution and not the learner's.
+                kept, cut = kept - 1, StopReason.PLACEHOLDER
+            elif kept and completion.ids[-1] == chat.end_of_turn:
+                cut = None
+            transcript.write(completion.ids[:kept], completion.logprobs[:kept], completion.version)
+        return Reply(chat.decode(transcript.ids[start:]), cut)
+
+    def observe(self, messages: Sequence[Message]) -> bool:
+        segment = self._chat.observation(messages)
+        fits = len(segment.ids) < self._room
+        if fits:
+            self._transcript.read(segment)
+        return fits
+
+    def tokens(self) -> Tokens:
+        return self._transcript.tokens()

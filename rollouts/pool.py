@@ -1,0 +1,165 @@
+"""Keeps the workers supplied with problems and weights, and the learner with batches of scored groups."""
+
+from __future__ import annotations
+
+import asyncio
+import shutil
+from collections.abc import Coroutine, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rollouts.errors import RunError, UserError, describe
+from rollouts.fleet import Fleet, ProblemFailed
+from rollouts.policy import Sampling
+from rollouts.schedule import Cursor, Schedule, Ticket, shuffled_index
+from rollouts.trajectory import Group, Problem
+from rollouts.weights import Weights
+
+MAX_FAILURES_IN_A_ROW = 32
+
+
+@dataclass(frozen=True)
+class PoolSpec:
+    problems: Sequence[Problem]
+    batch_size: int
+    """Groups in a step."""
+    group_size: int
+    sampling: Sampling
+    max_steps: int
+    max_staleness: int = 0
+    max_resampled: int = 0
+    """Groups with equal rewards that may be replaced for one batch."""
+    seed: int = 0
+
+
+@dataclass
+class Batch:
+    groups: list[Group] = field(default_factory=list)
+    resampled: list[Group] = field(default_factory=list)
+    """Groups that were replaced because their rewards were all equal."""
+    set_aside: dict[str, str] = field(default_factory=dict)
+    """Problems that could not be sampled, by id, with the reason."""
+    cursor: Cursor = field(default_factory=Cursor)
+    """What a run that has trained on this batch has consumed."""
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+class Pool:
+    def __init__(self, spec: PoolSpec, fleet: Fleet) -> None:
+        self._spec, self._fleet = spec, fleet
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._changed = asyncio.Event()
+        self._publishing = asyncio.Lock()
+        self._failure: Exception | None = None
+        self._failures_in_a_row = 0
+        self._weights: Weights | None = None
+        self._started: asyncio.Future[None] | None = None
+        self._next = Batch()
+        self._idle_seconds = 0.0
+
+    async def start(self) -> tuple[str, ...]:
+        """Starts the workers, once, and returns their sandboxes' protections."""
+        self._started = self._started or asyncio.ensure_future(self._fleet.start())
+        await self._started
+        return self._fleet.protections
+
+    async def begin(self, weights: Weights, cursor: Cursor) -> None:
+        """Starts from a learner's weights and place in the data. Work for an earlier learner is thrown away."""
+        await self.start()
+        spec = self._spec
+        async with self._publishing:
+            self._schedule = Schedule(spec.batch_size, spec.max_staleness, spec.max_steps, weights.version, cursor)
+            self._next, self._idle_seconds = Batch(), self._fleet.idle_seconds()
+            await self._load(weights)
+
+    async def publish(self, weights: Weights) -> None:
+        """Returns at once. The engines load the weights in the background, and only then is more work admitted."""
+
+        async def update() -> None:
+            async with self._publishing:
+                await self._load(weights)
+                self._admit()
+
+        self._background(update())
+
+    async def batch(self) -> Batch:
+        self._admit()
+        schedule = self._schedule
+        while not self._failure and not (groups := schedule.take()):
+            self._changed.clear()
+            await self._changed.wait()
+        if self._failure:
+            raise self._failure
+        batch, self._next = self._next, Batch()
+        batch.groups, batch.cursor = groups or [], schedule.cursor
+        idle, self._idle_seconds = self._idle_seconds, self._fleet.idle_seconds()
+        batch.metrics = {
+            "time/engines_idle": self._idle_seconds - idle,
+            "rollout/workers_replaced": self._fleet.replaced,
+        }
+        return batch
+
+    async def sample(self, problem: Problem, samples: int, sampling: Sampling) -> Group:
+        """A group for evaluation, on the weights last published."""
+        await self.start()
+        async with self._publishing:
+            if self._failure:
+                raise self._failure
+        return await self._fleet.rollout(problem, samples, sampling)
+
+    async def fail(self, error: Exception) -> None:
+        """Makes the learner's next request raise `error`."""
+        self._failure = self._failure or error
+        self._changed.set()
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await self._fleet.close()
+
+    async def _load(self, weights: Weights) -> None:
+        await self._fleet.load(weights)
+        if self._weights:
+            await asyncio.to_thread(shutil.rmtree, self._weights.path, ignore_errors=True)
+        self._weights = weights
+
+    def _admit(self) -> None:
+        assert self._weights, "begin() comes first"
+        for ticket in self._schedule.admit(self._weights.version):
+            self._background(self._fill(ticket, self._schedule))
+
+    async def _fill(self, ticket: Ticket, schedule: Schedule) -> None:
+        spec = self._spec
+        problem = spec.problems[shuffled_index(ticket.position, len(spec.problems), spec.seed)]
+        try:
+            group = await self._fleet.rollout(problem, spec.group_size, spec.sampling)
+        except ProblemFailed as error:
+            self._failures_in_a_row += 1
+            if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+                raise RunError(f"{MAX_FAILURES_IN_A_ROW} problems failed in a row. {problem.id}: {error}") from error
+            self._next.set_aside[problem.id] = str(error)
+            schedule.withdraw(ticket)
+        else:
+            if schedule is not self._schedule:
+                return
+            self._failures_in_a_row = 0
+            equal = len({trajectory.score.total for trajectory in group.scored}) == 1
+            if equal and len(self._next.resampled) < spec.max_resampled:
+                self._next.resampled.append(group)
+                schedule.withdraw(ticket)
+            else:
+                ticket.group = group
+        self._admit()
+        self._changed.set()
+
+    def _background(self, work: Coroutine[Any, Any, None]) -> None:
+        def done(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                known = isinstance(error, RunError | UserError)
+                self._failure = self._failure or (error if known else RunError(describe(error)))  # type: ignore[assignment]
+                self._changed.set()
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(done)

@@ -1,0 +1,174 @@
+"""Messages to exact token ids and pictures. The only code that knows chat templates.
+
+Ids are appended and never rebuilt from text: the policy may split a word in a way that the tokenizer would not,
+and the learner must see what the sampler saw.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jinja2 import TemplateError
+from PIL import Image
+from transformers import AutoProcessor
+
+from rollouts.environment import Opening
+from rollouts.errors import UserError
+from rollouts.messages import Message, Picture
+from rollouts.trajectory import Tokens
+from rollouts.vision import Vision
+
+_MARK = "[[reply]]"
+_EXCHANGE = (Message("user", ("question",)), Message("assistant", (_MARK,)))
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Tokens that the policy reads, with their pictures."""
+
+    compact: list[int]
+    """One placeholder a picture, as vLLM wants them."""
+    ids: list[int]
+    pictures: tuple[Picture, ...]
+
+
+class ChatFormat:
+    """A model's tokenizer, chat template and picture processor."""
+
+    def __init__(self, processor: Any) -> None:
+        self.processor = processor
+        self.tokenizer = processor.tokenizer
+        self.vision = Vision(processor)
+        special = {token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special}
+        self._special = re.compile("|".join(map(re.escape, sorted(special, key=len, reverse=True))))
+        video = getattr(processor, "video_token_id", None)
+        self.placeholders = frozenset({self.vision.placeholder} | ({video} if video is not None else set()))
+
+        before, after = self._render(_EXCHANGE, prompt=False).split(_MARK)
+        ending = self._special.match(after)
+        if not ending:
+            raise UserError("the chat template does not end a reply with a special token")
+        self._ending = ending.group()
+        self.end_of_turn: int = self.tokenizer.convert_tokens_to_ids(self._ending)
+        # SmolVLM's generation prompt stops before the space that its template puts in front of a reply.
+        asked = self._render(_EXCHANGE[:1])
+        self._reply_prefix = before.removeprefix(asked) if before.startswith(asked) else ""
+        probe = {"type": "function", "function": {"name": "probe_tool", "description": "", "parameters": {}}}
+        self._knows_tools = "probe_tool" in self._render(_EXCHANGE[:1], [probe])
+
+    @classmethod
+    def load(cls, model: str) -> ChatFormat:
+        try:
+            processor = AutoProcessor.from_pretrained(model, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise UserError(f"cannot load the model {model!r}: {str(error).splitlines()[0]}") from error
+        if not hasattr(processor, "image_processor") or not processor.chat_template:
+            raise UserError(f"{model!r} is not a vision-language model with a chat template")
+        return cls(processor)
+
+    def check_tool_pictures(self) -> None:
+        """Refuses a template under which the policy would never see what it draws."""
+        try:
+            self.observation([Message("tool", ("done", Picture.of(Image.new("RGB", (64, 64)))))])
+        except (UserError, TemplateError, TypeError) as error:
+            raise UserError(
+                "the model's chat template drops pictures in tool messages, so the policy would never see its drawing"
+            ) from error
+
+    def opening(self, opening: Opening) -> Segment:
+        messages, tools = opening.messages, opening.tools
+        if tools and not self._knows_tools:
+            listing = "Tools:\n" + "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools)
+            listing += '\nCall one with <tool_call>\n{"name": ..., "arguments": {...}}\n</tool_call>'
+            if messages[0].role == "system":
+                listing, messages = f"{messages[0].text}\n\n{listing}", messages[1:]
+            messages, tools = (Message("system", (listing,)), *messages), ()
+        return self._segment(self._render(messages, tools), messages)
+
+    def observation(self, messages: Sequence[Message]) -> Segment:
+        """Everything between the policy's end-of-turn token and its next token."""
+        text = self._render([*_EXCHANGE, *messages]).split(_MARK + self._ending, 1)[1]
+        return self._segment(text, messages)
+
+    def reply(self, text: str) -> list[int]:
+        """The ids of a policy that writes `text` with the tokenizer's own splits, and ends its turn."""
+        return [*self._encode(self._reply_prefix + self._plain(text)), self.end_of_turn]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        kept = [token for token in ids if token != self.end_of_turn]
+        text = self.tokenizer.decode(kept, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+        return text.removeprefix(self._reply_prefix)
+
+    def _plain(self, text: str) -> str:
+        """Keeps text as text: a zero-width space stops `<|im_end|>` in a question from becoming that token."""
+        return self._special.sub(lambda match: f"{match[0][0]}\u200b{match[0][1:]}", _SURROGATE.sub("\ufffd", text))
+
+    def _encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _render(self, messages: Sequence[Message], tools: Sequence[Mapping] = (), prompt: bool = True) -> str:
+        def part(value: str | Picture) -> dict[str, str]:
+            return {"type": "text", "text": self._plain(value)} if isinstance(value, str) else {"type": "image"}
+
+        return self.tokenizer.apply_chat_template(
+            [{"role": message.role, "content": [part(value) for value in message.content]} for message in messages],
+            tools=list(tools) or None,
+            chat_template=self.processor.chat_template,
+            add_generation_prompt=prompt,
+            tokenize=False,
+        )
+
+    def _segment(self, text: str, messages: Sequence[Message]) -> Segment:
+        compact = self._encode(text)
+        pictures = tuple(picture for message in messages for picture in message.pictures)
+        if (found := compact.count(self.vision.placeholder)) != len(pictures):
+            raise UserError(f"the chat template made {found} placeholders for {len(pictures)} pictures")
+        runs = map(self.vision.run, pictures)
+        ids = [new for token in compact for new in (next(runs) if token == self.vision.placeholder else (token,))]
+        return Segment(compact, ids, pictures)
+
+
+class Transcript:
+    """The growing token record of one conversation."""
+
+    def __init__(self, prompt: Segment) -> None:
+        self.compact: list[int] = []
+        self.ids: list[int] = []
+        self.pictures: list[Picture] = []
+        self.prompt_length = len(prompt.ids)
+        self._logprobs: list[float] = []
+        self._versions: list[int] = []
+        self.read(prompt)
+
+    @property
+    def response_length(self) -> int:
+        """Tokens after the prompt, observations included."""
+        return len(self.ids) - self.prompt_length
+
+    def read(self, segment: Segment) -> None:
+        self.compact += segment.compact
+        self.ids += segment.ids
+        self.pictures += segment.pictures
+        self._logprobs += [0.0] * len(segment.ids)
+        self._versions += [-1] * len(segment.ids)
+
+    def write(self, ids: Sequence[int], logprobs: Sequence[float], version: int) -> None:
+        self.compact += ids
+        self.ids += ids
+        self._logprobs += logprobs
+        self._versions += [version] * len(ids)
+
+    def tokens(self) -> Tokens:
+        return Tokens(
+            ids=tuple(self.ids),
+            loss_mask=tuple(version >= 0 for version in self._versions),
+            logprobs=tuple(self._logprobs),
+            versions=tuple(self._versions),
+            pictures=tuple(self.pictures),
+            prompt_length=self.prompt_length,
+        )

@@ -1,0 +1,122 @@
+"""Turns pictures into a model's inputs. The only code that knows how model families differ in this."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+from PIL import Image
+from qwen_vl_utils import smart_resize
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+
+from rollouts.messages import Picture
+
+# One (tokens, width) tensor for the embeddings, then one for each of Qwen3-VL's deepstack layers.
+Features = tuple[torch.Tensor, ...]
+
+
+class Vision:
+    """A processor's view of a picture: its size, its placeholder tokens and its pixels."""
+
+    def __init__(self, processor: Any) -> None:
+        self._processor = processor
+        self._images = processor.image_processor
+        # Qwen's models take a picture at its own size; the others scale every picture to one square.
+        self._native_size = hasattr(self._images, "merge_size")
+        self.options: dict[str, Any] = {}
+        """What every user of the processor, vLLM included, must pass it to get the same tokens."""
+        if self._native_size:
+            self.options["do_resize"] = False
+        elif hasattr(self._images, "do_image_splitting"):
+            self.options["do_image_splitting"] = self._images.do_image_splitting = False
+        self.placeholder: int = processor.tokenizer.convert_tokens_to_ids(processor.image_token)
+        self._square_run: list[int] = []
+        self.image = lru_cache(maxsize=128)(self._image)
+
+    def _size(self, picture: Picture) -> tuple[int, int]:
+        width, height = picture.open().size
+        if self._native_size:
+            bounds = self._images.size
+            factor = self._images.patch_size * self._images.merge_size
+            height, width = smart_resize(height, width, factor, bounds["shortest_edge"], bounds["longest_edge"])
+        return width, height
+
+    def _image(self, picture: Picture) -> Image.Image:
+        return picture.open().convert("RGB").resize(self._size(picture))
+
+    def grid(self, picture: Picture) -> tuple[int, int, int]:
+        """Frames, rows and columns of patches, for a model that takes pictures at their own size."""
+        width, height = self._size(picture)
+        return 1, height // self._images.patch_size, width // self._images.patch_size
+
+    def run(self, picture: Picture) -> list[int]:
+        """The tokens that one placeholder expands to."""
+        if self._native_size:
+            _, rows, columns = self.grid(picture)
+            return [self.placeholder] * (rows * columns // self._images.merge_size**2)
+        if not self._square_run:
+            text, images = [self._processor.image_token], [[self.image(picture)]]
+            inputs = self._processor(text=text, images=images, add_special_tokens=False, **self.options)
+            self._square_run = [int(token) for token in inputs["input_ids"][0]]
+        return self._square_run
+
+    def pixels(self, pictures: Sequence[Picture]) -> Any:
+        return self._images([self.image(picture) for picture in pictures], return_tensors="pt", **self.options)
+
+
+class Encoder:
+    """Runs a model's vision tower once for each distinct picture, and lays out rotary positions."""
+
+    BATCH = 64
+    """Pictures in one pass of the tower, and pictures whose features are kept."""
+
+    def __init__(self, model: Any, vision: Vision) -> None:
+        self._backbone = model.base_model
+        self._vision = vision
+        self._kept: OrderedDict[Picture, Features] = OrderedDict()
+
+    def forget(self) -> None:
+        """Call when the tower's weights change."""
+        self._kept.clear()
+
+    def inputs(self, pictures: Sequence[Picture], *, trainable: bool = False) -> dict[str, Any]:
+        """Keyword arguments that give the model `pictures`, in the order of their placeholders."""
+        if not pictures:
+            return {}
+        known = {picture: self._kept[picture] for picture in pictures if picture in self._kept}
+        missing = [picture for picture in dict.fromkeys(pictures) if picture not in known]
+        with torch.set_grad_enabled(trainable):
+            for start in range(0, len(missing), self.BATCH):
+                batch = missing[start : start + self.BATCH]
+                known.update(zip(batch, self._encode(batch), strict=True))
+        if not trainable:
+            for picture, features in known.items():
+                self._kept[picture] = features
+                self._kept.move_to_end(picture)
+            while len(self._kept) > self.BATCH:
+                self._kept.popitem(last=False)
+        embeddings, *deepstack = zip(*(known[picture] for picture in pictures), strict=True)
+        stacked = self._backbone.config.model_type in ("idefics3", "smolvlm")
+        output = BaseModelOutputWithPooling(pooler_output=torch.stack(embeddings) if stacked else embeddings)
+        output.deepstack_features = deepstack
+        return {"mm_encoder_outputs": {"image": output}}
+
+    def _encode(self, pictures: Sequence[Picture]) -> list[Features]:
+        pixels = self._vision.pixels(pictures).to(self._backbone.device)
+        output = self._backbone.get_image_features(**pixels, return_dict=True)
+        return list(zip(output.pooler_output, *(getattr(output, "deepstack_features", None) or ()), strict=True))
+
+    def positions(self, ids: Sequence[int], pictures: Sequence[Picture]) -> torch.Tensor:
+        """Rotary positions of one sequence: (3, tokens) where pictures have rows and columns, else (tokens,)."""
+        if not hasattr(self._backbone, "get_rope_index"):
+            return torch.arange(len(ids))
+        row = torch.tensor([ids])
+        positions, _ = self._backbone.get_rope_index(
+            input_ids=row,
+            mm_token_type_ids=(row == self._vision.placeholder).int(),
+            image_grid_thw=torch.tensor([self._vision.grid(picture) for picture in pictures]) if pictures else None,
+        )
+        return positions[:, 0]

@@ -1,0 +1,45 @@
+"""A version of the policy's weights, on its way from the learner to the engines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from safetensors import safe_open
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass(frozen=True)
+class Weights:
+    version: int
+    """The number of optimiser steps behind them."""
+    path: str
+    """A folder of safetensors that every node sees: the whole model, or a PEFT adapter."""
+    checksum: int
+    adapter: bool = False
+
+
+def read_tensors(folder: str | Path) -> Iterator[tuple[str, torch.Tensor]]:
+    files = sorted(Path(folder).glob("*.safetensors"))
+    if not files:
+        raise FileNotFoundError(f"no weights in {folder}; every node must see that folder")
+    for path in files:
+        with safe_open(path, "pt") as file:
+            for name in file.keys():  # noqa: SIM118 (not a dict)
+                yield name, file.get_tensor(name)
+
+
+def checksum(tensors: Iterable[torch.Tensor]) -> int:
+    """Sums the tensors' bits as integers, where they lie: one changed bit shows, and nothing is copied off a GPU."""
+    import torch
+
+    total = 0
+    for tensor in tensors:
+        bits = tensor.detach().reshape(-1).view(torch.int16 if tensor.element_size() > 1 else torch.int8)
+        # Summing widens to 64 bits, so a large tensor is taken in pieces.
+        total += sum(int(piece.sum()) for piece in bits.split(1 << 24))
+    return total

@@ -1,0 +1,165 @@
+"""The learner's gradient against a loss written out by hand, one whole sequence at a time."""
+
+import math
+import random
+import statistics
+from dataclasses import replace
+
+import pytest
+
+from metareason_rl.configure import load_config
+from metareason_rl.run_directory import RunDirectory
+from rollouts.errors import RunError, UserError
+from rollouts.trajectory import Score
+from tests.metareason_rl.learner.batches import hand_written_gradient, mixed_groups, relative_error
+from tests.support import load_plain, plain_logprobs
+
+pytestmark = pytest.mark.slow
+
+
+def learner_for(model, *settings):
+    from metareason_rl.learner.grpo import GRPOLearner
+
+    return GRPOLearner(load_config("tiny", [f"model.name={model}", "train.max_logprob_gap=100", *settings]))
+
+
+def gradient(learner):
+    return {name: weight.grad for name, weight in learner.trainable.items()}
+
+
+@pytest.fixture(scope="module")
+async def groups(chat, tiny_model):
+    return await mixed_groups(chat, tiny_model)
+
+
+@pytest.mark.parametrize(
+    ("temperature", "budget", "scale", "more"),
+    [
+        (1.0, 8192, False, []),
+        (0.6, 200, True, []),
+        (1.0, 1, False, ["train.gradient_checkpointing=true"]),
+        (1.0, 300, False, ["model.freeze=[vision, connector]"]),
+    ],
+)
+def test_the_gradient_equals_a_hand_written_loss(tiny_model, groups, temperature, budget, scale, more):
+    settings = [f"rollout.temperature={temperature}", f"train.micro_batch_tokens={budget}"]
+    learner = learner_for(tiny_model, *settings, f"train.scale_advantages={scale}", *more)
+    metrics = learner.backward(groups, 0)
+    assert relative_error(gradient(learner), hand_written_gradient(tiny_model, groups, temperature, scale)) < 1e-5
+    assert 0 < metrics["policy/truncated_weights"] < 1
+    assert (metrics["train/computed_tokens"] < metrics["train/tokens"]) == (budget > 1)
+
+
+def test_the_kl_term_is_against_the_starting_model(tiny_model, groups, tmp_path):
+    from metareason_rl.learner.publishing import export
+
+    learner = learner_for(tiny_model, "train.kl=0.5", "train.learning_rate=0.002", "train.scale_advantages=false")
+    assert learner.step(groups, 1)["policy/kl"] == pytest.approx(0, abs=1e-7)
+    assert learner.backward(groups, 1)["policy/kl"] > 1e-3
+    export(learner, tmp_path)
+    expected = hand_written_gradient(tmp_path / "final", groups, kl=0.5, reference=tiny_model)
+    assert relative_error(gradient(learner), expected) < 1e-5
+
+
+def test_observations_and_prompts_get_no_loss(tiny_model, chat, groups):
+    from metareason_rl.learner.packing import Row
+
+    trajectory = groups[0].trajectories[0]
+    [pack] = learner_for(tiny_model).packs([Row.of(trajectory.tokens, chat.vision)])
+    assert len(trajectory.turns) == 3
+    assert chat.tokenizer.decode(pack.targets[0]) == "".join(f"{turn.text}<|im_end|>" for turn in trajectory.turns)
+
+
+def test_packed_log_probs_equal_single_ones(tiny_model, chat, groups):
+    import torch
+
+    from metareason_rl.learner.packing import Row, pack
+
+    learner = learner_for(tiny_model)
+    every = [t.tokens for group in groups for t in group.trajectories]
+    packed = pack([Row.of(tokens, chat.vision) for tokens in every], learner.forward.encoder, learner.device)
+    scored = learner.model(**learner.forward.inputs(packed), fused_lm_head=True)
+    model, processor = load_plain(tiny_model)
+    single = torch.cat([plain_logprobs(model, processor, tokens) for tokens in every])
+    assert (scored.log_probs[0] - single).abs().max() < 1e-4
+
+
+def test_bfloat16_gives_nearly_the_same_gradient_on_fp32_weights(tiny_model, groups):
+    import torch
+
+    learner = learner_for(tiny_model, "model.dtype=bfloat16", "train.scale_advantages=false")
+    learner.backward(groups, 0)
+    assert {weight.dtype for weight in learner.trainable.values()} == {torch.float32}
+    assert 1e-4 < relative_error(gradient(learner), hand_written_gradient(tiny_model, groups)) < 0.1
+
+
+def test_equal_rewards_give_exactly_no_advantage():
+    from metareason_rl.learner.grpo import advantages
+
+    assert advantages([0.1 + 0.2, 0.3, 0.3], scale=True) == [0, 0, 0]
+    assert advantages([1.15] * 7, scale=True) == [0] * 7
+    assert advantages([1.2, 0, 0, 0], scale=False) == pytest.approx([0.9, -0.3, -0.3, -0.3])
+    rewards = [random.Random(i).random() for i in range(8)]
+    assert statistics.pstdev(advantages(rewards, scale=True)) == pytest.approx(1)
+
+
+def test_a_gap_past_the_limit_stops_the_run_before_the_weights_change(tiny_model, groups):
+    learner = learner_for(tiny_model, "train.max_logprob_gap=null")
+    before = {name: weight.clone() for name, weight in learner.trainable.items()}
+    with pytest.raises(RunError, match="differ from the sampler's"):
+        learner.step(groups, 1)
+    assert all(weight.equal(before[name]) for name, weight in learner.trainable.items())
+
+
+def test_a_gradient_that_is_not_finite_is_skipped_and_several_stop_the_run(tiny_model, groups):
+    learner = learner_for(tiny_model)
+    learner.network.lm_head.weight.register_hook(lambda grad: grad * math.nan)
+    before = learner.network.lm_head.weight.clone()
+    assert [learner.step(groups, step)["train/skipped"] for step in (1, 2)] == [1, 1]
+    with pytest.raises(RunError, match="not finite"):
+        learner.step(groups, 3)
+    assert learner.network.lm_head.weight.equal(before)
+
+
+def test_a_batch_with_nothing_scored_changes_nothing(tiny_model, groups):
+    group = replace(groups[0], trajectories=tuple(replace(t, score=Score(None)) for t in groups[0].trajectories))
+    learner = learner_for(tiny_model)
+    assert learner.step([group], 1) == {}
+    assert not learner.optimiser.state
+
+
+@pytest.mark.parametrize("settings", [[], ["model.lora={rank: 4}"]])
+def test_a_resumed_learner_ends_with_the_weights_of_an_unbroken_one(tiny_model, groups, tmp_path, settings):
+    from metareason_rl.learner import checkpoints
+
+    run = RunDirectory(tmp_path)
+    settings = [*settings, "train.warmup_steps=3", "train.learning_rate=0.001"]
+    unbroken = learner_for(tiny_model, *settings)
+    for step in (1, 2, 3, 4):
+        unbroken.step(groups[step % 2 :], step)
+        if step == 2:
+            checkpoints.save(unbroken, run, step, {"place": 7})
+    resumed = learner_for(tiny_model, *settings)
+    assert checkpoints.restore(resumed, run) == (2, {"place": 7})
+    for step in (3, 4):
+        resumed.step(groups[step % 2 :], step)
+    assert all(weight.equal(unbroken.trainable[name]) for name, weight in resumed.trainable.items())
+
+
+def test_checkpoints_are_pruned_to_the_newest_and_the_best_and_a_damaged_one_is_skipped(tiny_model, tmp_path):
+    from metareason_rl.learner import checkpoints
+
+    learner, run = learner_for(tiny_model), RunDirectory(tmp_path)
+    for step, state in enumerate([{"accuracy": 0.2}, {"accuracy": 0.9}, {}, {"accuracy": 0.5}, {}], 1):
+        checkpoints.save(learner, run, step, state)
+    assert sorted(path.name for path in run.checkpoints.iterdir()) == ["step-000002", "step-000004", "step-000005"]
+
+    newest = run.checkpoints / "step-000005" / "state.safetensors"
+    newest.write_bytes(newest.read_bytes()[:-4] + b"\1\2\3\4")
+    assert checkpoints.restore(learner, run)[0] == 4
+    assert "damaged checkpoint step-000005" in run.notes.read_text()
+
+    manifest = run.checkpoints / "step-000004" / "checkpoint.json"
+    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 99'))
+    with pytest.raises(UserError, match="newer release"):
+        checkpoints.restore(learner, run)

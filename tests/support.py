@@ -1,0 +1,79 @@
+"""Stand-ins that drive trajectories, and references that share no code with the product."""
+
+import random
+
+from PIL import Image, ImageDraw
+
+from rollouts.engines import Completion
+from rollouts.environment import Opening, Step
+from rollouts.messages import Message, Picture
+from rollouts.trajectory import Problem, StopReason
+
+PROBLEM = Problem("p", "What is drawn?", "yes")
+
+
+def scribble(seed, size=(96, 96)):
+    rng = random.Random(seed)
+    image = Image.new("RGB", size, "white")
+    for _ in range(6):
+        ends = [rng.randrange(side) for side in size * 2]
+        ImageDraw.Draw(image).line(ends, tuple(rng.randrange(256) for _ in range(3)), 5)
+    return Picture.of(image)
+
+
+class ScriptedEngine:
+    """Says given turns, as text or as ids, and stops where a real engine would."""
+
+    def __init__(self, chat, turns):
+        self.turns = [chat.reply(turn) if isinstance(turn, str) else turn for turn in turns]
+        self.requests = []
+
+    async def generate(self, request):
+        self.requests.append(request)
+        ids = tuple(self.turns.pop(0)[: request.max_tokens])
+        return Completion(request.ids, ids, (-1.0,) * len(ids), version=0)
+
+
+class Gallery:
+    """An environment that shows a new picture, of another size, whatever the policy says."""
+
+    def __init__(self, seed=0, pictures=3):
+        sizes = [(96, 96), (128, 64), (70, 150)]
+        self.pictures = [scribble(f"{seed}/{i}", sizes[i % 3]) for i in range(pictures)]
+
+    async def open(self):
+        first = self.pictures[:1]
+        self.pictures = self.pictures[1:]
+        return Opening((Message("user", (*first, PROBLEM.question)),))
+
+    async def step(self, text):
+        if not self.pictures:
+            return Step(stop=StopReason.ANSWERED, answer=(text,))
+        return Step((Message("tool", ("Drawn.", self.pictures.pop(0))),))
+
+    def metrics(self):
+        return {}
+
+
+def plain_logprobs(model, processor, tokens, temperature=1.0):
+    """The log-prob of each token with loss, by the processor and the model's own forward on one whole sequence."""
+    import torch
+    from qwen_vl_utils import fetch_image
+
+    ids = torch.tensor([tokens.ids])
+    inputs = {}
+    if tokens.pictures:
+        images = [picture.open() for picture in tokens.pictures]
+        if model.config.model_type == "qwen3_vl":
+            images = [fetch_image({"image": image}, image_patch_size=16) for image in images]
+        inputs = dict(processor.image_processor(images, return_tensors="pt"))
+        if "image_grid_thw" in inputs:
+            inputs["mm_token_type_ids"] = (ids == model.config.image_token_id).int()
+    logits = model(input_ids=ids, use_cache=False, **inputs).logits[0, :-1] / temperature
+    return logits.log_softmax(-1).gather(1, ids[0, 1:, None])[torch.tensor(tokens.loss_mask[1:]), 0]
+
+
+def load_plain(folder):
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    return AutoModelForImageTextToText.from_pretrained(folder, dtype="float32"), AutoProcessor.from_pretrained(folder)
