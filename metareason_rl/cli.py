@@ -5,8 +5,8 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
-
-from rollouts.errors import RunError, UserError
+from importlib.machinery import PathFinder
+from pathlib import Path
 
 # A command's code is in the module of its name under `commands`, with underscores for spaces.
 COMMANDS = {
@@ -19,8 +19,22 @@ COMMANDS = {
 }
 
 
+def _shadowing(on_ray: bool) -> Path | None:
+    """A user's module that hides one of our packages. Ray's workers look in the working directory first."""
+    for package, own_file in (("rewards", "compose.py"), ("rollouts", "episode.py")):
+        spec = PathFinder.find_spec(package, [os.getcwd()] * on_ray + sys.path)
+        if spec and spec.origin and not Path(spec.origin).with_name(own_file).exists():
+            return Path(spec.origin)
+    return None
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if shadow := _shadowing(on_ray=words[:1] not in (["draw"], ["grade"], ["data"])):
+        print(f"error: {shadow} hides our package of the same name; rename it, as in my_rewards.py", file=sys.stderr)
+        return 2
+    from rollouts.errors import RunError, UserError
+
     parser = argparse.ArgumentParser(
         prog="metareason", description="Teach a vision-language model to solve plane geometry by drawing."
     )

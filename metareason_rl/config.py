@@ -58,16 +58,13 @@ class DataConfig(Section):
     generated: int = Field(10_000, ge=1, description="The number of generated training problems.")
 
 
-class EngineConfig(Section):
+class RolloutConfig(Section):
     engine: Literal["auto", "vllm", "transformers"] = Field(
         "auto", description="`auto` is vLLM if it runs on this hardware. With GPUs it must."
     )
     gpus: Gpus = Field(1, description="For each engine: 0 for the CPU, a share of one GPU, or a tensor-parallel size.")
     max_prompt_tokens: int = Field(4096, ge=1, description="The longest prompt, pictures included.")
     vllm: dict[str, Any] = Field({}, description="vLLM's own engine arguments, passed through.")
-
-
-class RolloutConfig(EngineConfig):
     workers: int = Field(1, ge=1, description="Rollout workers, each with an engine and a sandbox.")
     group_size: int = Field(8, ge=2, description="Episodes sampled for each problem.")
     max_staleness: int = Field(
@@ -97,6 +94,26 @@ class RolloutConfig(EngineConfig):
         for key in arguments.keys() & instead.keys():
             raise ValueError(f"{key} cannot be set here: {instead[key]}")
         return arguments
+
+
+class RoleConfig(Section):
+    """A model that is not trained: on an engine of its own, or at `url`."""
+
+    model: str = Field(
+        "Qwen/Qwen3-VL-8B-Instruct", min_length=1, description="A hub name, a folder, or its name at `url`."
+    )
+    url: str | None = Field(None, pattern="^https?://.", description="An OpenAI-compatible endpoint, ending in `/v1`.")
+    key_variable: str = Field(
+        "OPENAI_API_KEY", pattern="^[A-Z_][A-Z0-9_]*$", description="The environment variable that holds the API key."
+    )
+    engine: Literal["auto", "vllm", "transformers"] = Field("auto", description="As for `rollout`.")
+    gpus: Gpus | None = Field(None, description="As for `rollout`. Unset: 1 if the cluster has GPUs, else 0.")
+    max_prompt_tokens: int = Field(8192, ge=1, description="The longest prompt, pictures included.")
+    vllm: dict[str, Any] = Field({}, description="vLLM's own engine arguments, passed through.")
+    prompt: str | None = Field(None, description="A text file that replaces the packaged instructions.")
+    timeout: float = Field(120, gt=0, description="Seconds to wait for one reply.")
+    retries: int = Field(3, ge=0, description="Further tries after a timeout, a 429 or a server error at `url`.")
+    concurrency: int = Field(64, ge=1, description="Requests in flight at once.")
 
 
 class Optimisation(Section):
@@ -158,6 +175,9 @@ class Config(Section):
     model: ModelConfig
     data: DataConfig = DataConfig()
     geometry: GeometryOptions = GeometryOptions()
+    judge: RoleConfig | None = Field(
+        None, description="The answer judge. Without one, what SymPy cannot decide scores 0."
+    )
     rollout: RolloutConfig = RolloutConfig()
     train: TrainConfig = TrainConfig()
     sft: SFTConfig = SFTConfig()

@@ -43,7 +43,7 @@ async def sample_groups(
 
 
 def interval(accuracy: float, problems: int) -> tuple[float, float]:
-    """Wilson's 95% interval. Problems are the unit: several samples of one are not independent, and do not narrow it."""
+    """Wilson's 95% interval. Problems are the unit, since several samples of one are not independent."""
     z = 1.959964
     centre = accuracy + z * z / (2 * problems)
     spread = z * math.sqrt(accuracy * (1 - accuracy) / problems + z * z / (4 * problems**2))
@@ -63,6 +63,6 @@ def measure(groups: Sequence[Group], failed: int = 0) -> dict[str, Any]:
         "eval/left_out": len(groups) - len(right) + failed,
         "eval/tool_use": acts["tools/use_rate"],
         "eval/tool_success": acts["tools/success_rate"],
-        **means(({"eval/reward": t.score.total or 0} for group in groups for t in group.scored)),
+        **means({"eval/reward": t.score.total or 0} for group in groups for t in group.scored),
         **means((t.metrics for t in trajectories), "eval/"),
     }

@@ -15,6 +15,7 @@ from metareason_rl.config import Config
 from metareason_rl.console import say
 from metareason_rl.run_directory import RunDirectory, parent_key
 from metareason_rl.tracking import where_to_look
+from rewards.compose import check_terms
 from rollouts.pool import PoolSpec
 
 
@@ -26,7 +27,10 @@ def train(config: Config) -> dict[str, Any]:
     task = tasks.load_task(config)
     problems = tasks.training_problems(config)
     held_out = tasks.evaluation_problems(config, config.eval.problems)
-    cluster.check_gpus({"train": (settings.workers, settings.gpus), "rollout": (rollout.workers, rollout.gpus)})
+    check_terms(config.rewards, config.judge is not None)
+    roles = serving.Roles({"judge": config.judge})
+    needs = {"train": (settings.workers, settings.gpus), "rollout": (rollout.workers, rollout.gpus)}
+    cluster.check_gpus(needs | roles.needs)
     engine = serving.policy_engine(config)
 
     with run.locked():
@@ -37,7 +41,7 @@ def train(config: Config) -> dict[str, Any]:
         ChatFormat.load(warmup.base_model(config)).check_tool_pictures()
         start = _starting_model(config, run, problems)
 
-        with launch.watched(config, run, "grpo", settings.max_steps):
+        with launch.watched(config, run, "grpo", settings.max_steps), roles.on_cluster() as models:
             # In turns the two share all cores; overlapping, they split them.
             threads = cluster.cpu_threads(
                 rollout.workers + settings.workers if rollout.max_staleness else max(rollout.workers, settings.workers)
@@ -57,7 +61,11 @@ def train(config: Config) -> dict[str, Any]:
             # A resumed run must not draw the random numbers of its first steps again.
             engine = replace(engine, model=start, seed=engine.seed + 100 * len(run.rows()))
             pool = start_pool(
-                spec, serving.worker_spec(config, task, engine), rollout.workers, rollout.patience, threads
+                spec,
+                serving.worker_spec(config, task, engine, models.get("judge")),
+                rollout.workers,
+                rollout.patience,
+                threads,
             )
             starter = ThreadPoolExecutor(1)
             try:
@@ -110,6 +118,5 @@ def _closing_words(config: Config, run: RunDirectory, summary: dict[str, Any]) -
     print(f"  tool use      {change('tool_use')}")
     print(f"Model           {run.final}")
     print(f"Curves, traces  {where_to_look(config)}")
-    print(
-        f"Train longer    metareason train output_dir={shlex.quote(str(run.path))} train.max_steps={2 * summary['step']}"
-    )
+    longer = f"output_dir={shlex.quote(str(run.path))} train.max_steps={2 * summary['step']}"
+    print(f"Train longer    metareason train {longer}")

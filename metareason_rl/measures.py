@@ -48,7 +48,7 @@ def of_batch(batch: Batch, version: int) -> dict[str, Any]:
         "problem_ids": [group.problem.id for group in batch.groups if group.scored],
         "reward/mean": fmean(t.score.total or 0 for t in scored) if scored else None,
         **means((t.score.terms for t in scored), "reward/"),
-        **means(({"reward/equal_groups": len({t.score.total for t in g.scored}) == 1} for g in groups if g.scored)),
+        **means({"reward/equal_groups": len({t.score.total for t in g.scored}) == 1} for g in groups if g.scored),
         "reward/unscored": len(sampled) - len(scored),
         **means((t.score.metrics for t in scored), "grading/"),
         **means((t.metrics for t in sampled), "environment/"),

@@ -24,6 +24,7 @@ from metareason_rl.console import say
 from metareason_rl.home import home
 from metareason_rl.records import read_trajectories
 from metareason_rl.run_directory import RunDirectory, Tail
+from rollouts.engines.openai import chat_message
 from rollouts.errors import describe
 from rollouts.messages import Message
 from rollouts.trajectory import Trajectory
@@ -155,7 +156,7 @@ class Tracker:
         outcome = "unscored" if score.total is None else "right" if score.metrics.get("accuracy") else "wrong"
         tags = {"step": step, "outcome": outcome, "problem": trajectory.problem.id, "stop": trajectory.stop_reason}
         turns = [(Message("assistant", (turn.text,)), *turn.observation) for turn in trajectory.turns]
-        *history, last = map(_chat, itertools.chain(trajectory.prompt, *turns))
+        *history, last = map(chat_message, itertools.chain(trajectory.prompt, *turns))
         root = self._client.start_trace(
             f"step {step}: {outcome}",
             span_type="CHAT_MODEL",
@@ -181,14 +182,3 @@ class Tracker:
 
 def _legal(name: str) -> str:
     return re.sub(r"[^\w./ -]", "_", name.replace("@", "_at_"))
-
-
-def _chat(message: Message) -> dict[str, Any]:
-    """MLflow's chat view shows no picture in a tool message, so those become the user's."""
-    content = [
-        {"type": "text", "text": part}
-        if isinstance(part, str)
-        else {"type": "image_url", "image_url": {"url": part.data_url}}
-        for part in message.content
-    ]
-    return {"role": "user" if message.role == "tool" else message.role, "content": content}

@@ -1,29 +1,108 @@
 """Scores groups with the weighted sum of the configured terms."""
 
-import asyncio
-from collections.abc import Sequence
+from __future__ import annotations
 
-from rewards.answers import check
-from rewards.metareason import metareason
+import asyncio
+import difflib
+import inspect
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rewards.builtins import BUILTINS
+from rewards.custom import CustomReward, is_async
+from rewards.grading import Grade, grade
+from rewards.judge import Judge
+from rewards.signatures import check_options
 from rewards.terms import Term
 from rollouts.errors import UserError
+from rollouts.plugins import load_function
+from rollouts.policy import Unavailable
 from rollouts.sandbox import Sandbox
 from rollouts.trajectory import Score, Trajectory
 
+_TAKEN_LABELS = ("mean", "unscored", "equal_groups")
+
+
+def check_terms(terms: Sequence[Term], has_judge: bool) -> None:
+    """Loads every term and checks its options, so that a mistake shows before anything heavy starts."""
+    for term, label in zip(terms, labels(terms), strict=True):
+        if label in _TAKEN_LABELS:
+            raise UserError(f"rewards: {term.name} would be logged as reward/{label}, which is taken; rename it")
+        if ":" in term.name:
+            function = load_function(term.name)
+            check_options(term.name, function, term.options, ("judge", "sandbox"))
+            needs_judge = inspect.signature(function).parameters.get("judge")
+            if needs_judge and not is_async(function):
+                raise UserError(f"rewards: {term.name} asks for the judge, so it must be an async function")
+            if needs_judge and needs_judge.default is needs_judge.empty and not has_judge:
+                raise UserError(f"rewards: {term.name} asks for the judge, and there is none; set judge.model")
+        else:
+            _check_builtin(term, has_judge)
+    if len({term.options.get("judge", "undecided") for term in terms if _is_graded(term)}) > 1:
+        raise UserError("rewards: an answer is graded once, so its terms must agree on `judge`")
+
+
+def _check_builtin(term: Term, has_judge: bool) -> None:
+    if term.name not in BUILTINS:
+        near = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(term.name, BUILTINS, 1))
+        raise UserError(
+            f"rewards: there is no {term.name!r}.{near} Give {', '.join(BUILTINS)}, or your own as file.py:function."
+        )
+    options = term.options
+    when = options.pop("judge", "undecided") if _is_graded(term) else "undecided"
+    if when not in ("undecided", "always"):
+        raise UserError(f"rewards: {term.name}: judge must be undecided or always, not {when!r}")
+    if when == "always" and not has_judge:
+        raise UserError(f"rewards: {term.name} has judge: always, and there is no judge; set judge.model")
+    check_options(term.name, BUILTINS[term.name], options, ("share",))
+    for key, value in options.items():
+        if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+            raise UserError(f"rewards: {term.name}: {key} must be a number, not {value!r}")
+
+
+def _is_graded(term: Term) -> bool:
+    return term.name in BUILTINS and "share" in inspect.signature(BUILTINS[term.name]).parameters
+
+
+def labels(terms: Sequence[Term]) -> list[str]:
+    """A name that several terms have is numbered from its second use."""
+    names = [term.label for term in terms]
+    return [f"{name}_{n}" if (n := names[: i + 1].count(name)) > 1 else name for i, name in enumerate(names)]
+
 
 class Scorer:
-    def __init__(self, terms: Sequence[Term], sandbox: Sandbox) -> None:
-        self._terms, self._sandbox = terms, sandbox
-        for term in terms:
-            if term.name != "metareason":
-                raise UserError(f"rewards: there is no reward {term.name!r}")
+    """Answers are graded whatever the terms are, so accuracy means the same under every reward."""
+
+    def __init__(self, terms: Sequence[Term], sandbox: Sandbox, judge: Judge | None = None) -> None:
+        check_terms(terms, judge is not None)
+        self._terms, self._sandbox, self._judge = dict(zip(labels(terms), terms, strict=True)), sandbox, judge
+        self._graded = {label for label, term in self._terms.items() if _is_graded(term)}
+        self._always = any(self._terms[label].options.get("judge") == "always" for label in self._graded)
+        services = {"judge": judge, "sandbox": sandbox}
+        self._custom = {label: CustomReward(term, services) for label, term in self._terms.items() if ":" in term.name}
 
     async def __call__(self, trajectories: Sequence[Trajectory]) -> list[Score]:
-        return await asyncio.gather(*map(self._score, trajectories))
+        grades, *columns = await asyncio.gather(
+            asyncio.gather(*(grade(t, self._sandbox, self._judge, self._always) for t in trajectories)),
+            *(reward(trajectories) for reward in self._custom.values()),
+        )
+        return [
+            self._score(trajectory, graded, dict(zip(self._custom, custom, strict=True)))
+            for trajectory, graded, *custom in zip(trajectories, grades, *columns, strict=True)
+        ]
 
-    async def _score(self, trajectory: Trajectory) -> Score:
-        problem = trajectory.problem
-        share = (await check(trajectory.answer, problem.answer, problem.choices, self._sandbox)).score or 0.0
-        values = {term.label: metareason(trajectory, share, **term.options) for term in self._terms}
-        total = sum(term.weight * values[term.label] for term in self._terms)
-        return Score(total, values, {"accuracy": float(share == 1)})
+    def close(self) -> None:
+        for reward in self._custom.values():
+            reward.close()
+
+    def _score(self, trajectory: Trajectory, graded: Grade, values: dict[str, Any]) -> Score:
+        if outage := graded.outage or next((str(v) for v in values.values() if isinstance(v, Unavailable)), None):
+            return Score(None, outage=outage)
+        for label, term in self._terms.items():
+            if label not in values:
+                options = {key: value for key, value in term.options.items() if key != "judge"}
+                options |= {"share": graded.share} if label in self._graded else {}
+                values[label] = float(BUILTINS[term.name](trajectory, **options))
+        applied = {label: values[label] for label in self._terms if values[label] is not None}
+        return Score(math.fsum(self._terms[k].weight * value for k, value in applied.items()), applied, graded.metrics)

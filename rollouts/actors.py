@@ -7,7 +7,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,22 +15,30 @@ import psutil
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from rollouts.engines import EngineSpec
+from rollouts.engines.openai import Endpoint
+from rollouts.errors import describe
 from rollouts.fleet import Fleet
+from rollouts.messages import Message
+from rollouts.policy import Reply, Sampling, Unavailable
 from rollouts.pool import Pool, PoolSpec
+from rollouts.served import ServedModel
 from rollouts.worker import RolloutWorker, WorkerSpec
 
 _CLOSE_SECONDS = 5
+_RESTARTS = 10
 
 
 class Remote:
     """An instance of a class in an actor of its own. Its async methods are called as if it were here."""
 
     def __init__(
-        self, build: Callable[..., Any], *args: Any, gpus: float = 0, environment: Mapping[str, str] | None = None
+        self, build: Callable[..., Any], *args: Any, gpus: float = 0, threads: int = 1, restarts: int = 0
     ) -> None:
+        """`threads` is for its work on the CPU."""
         # Actors reserve no CPUs: GPUs decide where they go, and a two-core laptop must hold the whole job.
-        options = {"num_cpus": 0, "num_gpus": gpus, "runtime_env": {"env_vars": dict(environment or {})}}
-        self._actor = ray.remote(_Shell).options(max_concurrency=100_000, **options).remote(build, args)
+        shell = ray.remote(num_cpus=0, num_gpus=gpus, max_concurrency=100_000, max_restarts=restarts)(_Shell)
+        self._actor = shell.options(runtime_env={"env_vars": {"OMP_NUM_THREADS": str(threads)}}).remote(build, args)
 
     def __getattr__(self, method: str) -> Callable[..., Awaitable[Any]]:
         if method.startswith("_"):
@@ -48,6 +56,21 @@ class Remote:
         with contextlib.suppress(RayError, TimeoutError):  # it may be dead or hung already
             await asyncio.wait_for(self._actor.end.remote(), _CLOSE_SECONDS)
         ray.kill(self._actor)
+
+
+class RemoteModel(Remote):
+    """A `ServedModel` in an actor. While Ray is starting it again, it is unavailable."""
+
+    def __init__(
+        self, spec: EngineSpec | Endpoint, timeout: float, concurrency: int, gpus: float, threads: int
+    ) -> None:
+        super().__init__(ServedModel, spec, timeout, concurrency, gpus=gpus, threads=threads, restarts=_RESTARTS)
+
+    async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply:
+        try:
+            return await self.__getattr__("ask")(messages, sampling)
+        except RayError as error:
+            raise Unavailable(describe(error)) from error
 
 
 class _Shell:
@@ -83,7 +106,7 @@ def start_pool(spec: PoolSpec, worker: WorkerSpec, workers: int, patience: float
 
     def new_worker(number: int) -> Any:
         seeded = replace(worker, engine=replace(worker.engine, seed=worker.engine.seed + number))
-        return Remote(RolloutWorker, seeded, gpus=worker.engine.gpus, environment={"OMP_NUM_THREADS": str(threads)})
+        return Remote(RolloutWorker, seeded, gpus=worker.engine.gpus, threads=threads)
 
     def new_pool() -> Pool:
         return Pool(spec, Fleet(new_worker, workers, patience))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
@@ -20,6 +21,17 @@ class Opening:
     messages: tuple[Message, ...]
     tools: tuple[Mapping[str, Any], ...] = ()
     """Schemas in OpenAI's function format."""
+
+    def with_tools_as_text(self) -> tuple[Message, ...]:
+        """The messages, with the tools listed in the system message, for a model whose template knows none."""
+        if not self.tools:
+            return self.messages
+        listing = "Tools:\n" + "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in self.tools)
+        listing += '\nCall one with <tool_call>\n{"name": ..., "arguments": {...}}\n</tool_call>'
+        first, *rest = self.messages
+        if first.role == "system":
+            return (Message("system", (f"{first.text}\n\n{listing}",)), *rest)
+        return (Message("system", (listing,)), *self.messages)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,10 @@ class PromptTooLong(Exception):
     """The first observation alone is past the limit."""
 
 
+class Unavailable(Exception):
+    """A model gave no usable reply, through no fault of what it was asked."""
+
+
 @dataclass(frozen=True)
 class Sampling:
     """There is no top-k, top-p or penalty: each would bias the learner's importance ratio."""
@@ -91,7 +95,8 @@ class _TokenConversation:
                 pictures=tuple(transcript.pictures),
                 max_tokens=self._room,
                 temperature=self._sampling.temperature,
-                stop=chat.placeholders | {chat.end_of_turn},
+                # vLLM lets a grammar end on any stop token, so there only the end of the turn may be one.
+                stop=frozenset({chat.end_of_turn}) | (frozenset() if self._sampling.schema else chat.placeholders),
                 schema=self._sampling.schema,
             )
             completion = await self._engine.generate(request)

@@ -92,6 +92,8 @@ class Score:
     """Each term that applied, by name, before its weight."""
     metrics: Mapping[str, float] = field(default_factory=dict)
     """What grading found out, such as `accuracy`. Each is logged as a mean over the trajectories that have it."""
+    outage: str | None = None
+    """Why it is unscored."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ and the learner must see what the sampler saw.
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -81,13 +80,7 @@ class ChatFormat:
             ) from error
 
     def opening(self, opening: Opening) -> Segment:
-        messages, tools = opening.messages, opening.tools
-        if tools and not self._knows_tools:
-            listing = "Tools:\n" + "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools)
-            listing += '\nCall one with <tool_call>\n{"name": ..., "arguments": {...}}\n</tool_call>'
-            if messages[0].role == "system":
-                listing, messages = f"{messages[0].text}\n\n{listing}", messages[1:]
-            messages, tools = (Message("system", (listing,)), *messages), ()
+        messages, tools = (opening.messages, opening.tools) if self._knows_tools else (opening.with_tools_as_text(), ())
         return self._segment(self._render(messages, tools), messages)
 
     def observation(self, messages: Sequence[Message]) -> Segment:

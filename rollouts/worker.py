@@ -25,7 +25,7 @@ Scorer = Callable[[Sequence[Trajectory]], Awaitable[Sequence[Score]]]
 class WorkerSpec:
     engine: EngineSpec
     environment: EnvironmentFactory
-    scorer: Callable[[Sandbox], Scorer]
+    scorer: Callable[[Sandbox], Awaitable[Scorer]]
     sandbox: Callable[[], Sandbox]
 
 
@@ -40,10 +40,10 @@ class RolloutWorker:
 
         spec = self._spec
         self._sandbox = spec.sandbox()
-        self._score = spec.scorer(self._sandbox)
         chat = ChatFormat.load(spec.engine.model)
         self._engine = start_engine(spec.engine, chat)
         self._policy = TokenPolicy(self._engine, chat, spec.engine.max_prompt_tokens)
+        self._score = await spec.scorer(self._sandbox)
         return self._sandbox.protections
 
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group:

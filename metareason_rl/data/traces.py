@@ -137,7 +137,7 @@ def _faults(row: Mapping[str, Any], pictures: PictureFolder) -> Iterator[str]:
         for part in content if isinstance(content, list) else [{"type": "text", "text": content}]:
             kind = part.get("type") if isinstance(part, dict) else None
             if kind not in ("text", "image") or not isinstance(part.get(kind), str):
-                yield 'content must be text, or a list of {"type": "text", "text": …} and {"type": "image", "image": PATH}'
+                yield 'content is text, or a list of {"type": "text", "text": …} and {"type": "image", "image": …}'
             elif kind == "image" and message["role"] in ("assistant", "system"):
                 yield "only user and tool messages can hold pictures"
             elif kind == "image" and not (pictures.root / part["image"]).is_file():

@@ -145,10 +145,15 @@ class GRPOLoop(_Loop):
                 self.state["accuracy"] = row["eval/accuracy"] or 0
         finally:
             self.record(row)  # the step was trained and will be in the checkpoint, even if its evaluation failed
-        outage = row["reward/unscored"] and not row.get("grading/judged")
+        causes = [t.score.outage for group in batch.groups for t in group.trajectories if t.score.outage]
+        if causes and self.first:
+            self.run.note(f"warning: {len(causes)} trajectories of step {step} are unscored: {causes[0]}")
+        outage = causes and not row.get("grading/judged")
         self._unscored_steps = self._unscored_steps + 1 if outage else 0
         if self._unscored_steps >= min(MAX_UNSCORED_STEPS, self.config.train.max_steps):
-            raise RunError(f"the judge gave no verdict for {self._unscored_steps} steps. Mend it, then resume the run.")
+            raise RunError(
+                f"the judge gave no verdict for {self._unscored_steps} steps ({causes[0]}). Mend it, then resume."
+            )
 
     def _keep(self, batch: Batch) -> None:
         for problem, reason in batch.set_aside.items():

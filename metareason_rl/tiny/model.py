@@ -1,4 +1,4 @@
-"""Builds an untrained Qwen3-VL of about a million parameters, with its tokenizer and processor. Nothing is downloaded."""
+"""Builds an untrained Qwen3-VL of about a million parameters, with its tokenizer and processor."""
 
 from __future__ import annotations
 

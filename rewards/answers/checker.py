@@ -33,7 +33,7 @@ async def check(
     try:
         return await sandbox.run(operator.call, _Grade(), boxes, reference, choices or (), timeout=DEADLINE)
     except SandboxTimeout:
-        return Verdict.of([False] * count, answers)
+        return Verdict.of([False] * count, [""] * count)
     except SandboxError as error:
         logger.warning("The answer checker failed on %.200r against %.200r: %s", boxes, reference, error)
         return Verdict.of([None] * count, answers)

@@ -12,6 +12,28 @@ from rewards.answers.verdict import Verdict
 
 
 def grade(boxes: Sequence[str], reference: str | Sequence[str], choices: Sequence[str] = ()) -> Verdict:
+    verdict = _grade(boxes, reference, choices)
+    wanted = [reference] if isinstance(reference, str) else list(reference)
+    surplus = len(boxes) > len(verdict.parts)
+    answers = [
+        "" if part is False and (surplus or _is_void(answer, wanted[min(index, len(wanted) - 1)])) else answer
+        for index, (part, answer) in enumerate(zip(verdict.parts, verdict.answers, strict=True))
+    ]
+    return Verdict.of(verdict.parts, answers)
+
+
+def _is_void(answer: str, reference: str) -> bool:
+    """Whether the answer offers more candidates than the reference has, or has no value that can be worked out."""
+    offered, wanted = (
+        [item for text in alternatives(normalize(side)) for item in items(text)] for side in (answer, reference)
+    )
+    try:
+        return len([read(text) for text in offered]) > len(wanted)
+    except Void:
+        return True
+
+
+def _grade(boxes: Sequence[str], reference: str | Sequence[str], choices: Sequence[str]) -> Verdict:
     answers = [normalize(box) for box in boxes]
     options = [normalize(choice) for choice in choices]
     references = [normalize(part) for part in ([reference] if isinstance(reference, str) else reference)]

@@ -13,7 +13,8 @@ class Verdict:
     parts: tuple[bool | None, ...]
     """One entry a part; None where it is undecided."""
     answers: tuple[str, ...]
-    """The policy's text for each part, so that a judge can settle just those. Empty where it gave none."""
+    """The policy's text for each part, so that a judge can settle just those. Empty where it is missing, hedged or
+    too costly, which no judge may overrule."""
 
     @classmethod
     def of(cls, parts: Sequence[bool | None], answers: Sequence[str]) -> Self:

@@ -56,15 +56,22 @@ class Sandbox:
 
     `timeout` is in seconds, and leaves out time spent in the queue or waiting for a core. `memory_mb` is what a worker
     may take on top of its imports. `preload` names modules to import before workers are forked and locked down.
+    `trusted` is for a user's own code: it keeps the deadline, and lifts every other limit.
     """
 
     def __init__(
-        self, workers: int = 2, *, timeout: float = 2.0, memory_mb: int = 1024, preload: Sequence[str] = ()
+        self,
+        workers: int = 2,
+        *,
+        timeout: float = 2.0,
+        memory_mb: int = 1024,
+        preload: Sequence[str] = (),
+        trusted: bool = False,
     ) -> None:
         if workers < 1 or timeout <= 0 or memory_mb < 1:
             raise ValueError("a sandbox's workers, timeout and memory_mb must be positive")
         self._timeout = timeout
-        server = _Server(memory_mb, preload)
+        server = _Server(None if trusted else memory_mb, preload)
         self._workers = [_Worker(server, slot) for slot in range(workers)]
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         for worker in self._workers:
@@ -115,7 +122,7 @@ class Sandbox:
 
 
 class _Server:
-    def __init__(self, memory_mb: int, preload: Sequence[str]) -> None:
+    def __init__(self, memory_mb: int | None, preload: Sequence[str]) -> None:
         self._control, theirs = socket.socketpair()
         self._lock = threading.Lock()
         settings = json.dumps([theirs.fileno(), os.getpid(), memory_mb, list(preload)])
@@ -124,9 +131,10 @@ class _Server:
                 self._process = subprocess.Popen(
                     [sys.executable, "-c", _BOOT, settings, *map(os.path.abspath, sys.path)],
                     stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL if memory_mb else 2,
                     pass_fds=[theirs.fileno()],
-                    env={name: os.environ[name] for name in _INHERITED if name in os.environ} | _FIXED,
+                    env={name: value for name, value in os.environ.items() if name in _INHERITED or not memory_mb}
+                    | _FIXED,
                     start_new_session=True,  # Out of reach of the terminal's Ctrl-C.
                 )
             except OSError as error:

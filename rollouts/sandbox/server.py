@@ -32,7 +32,7 @@ class Greeting(NamedTuple):
     """The exit code of the worker that this one replaces; negative for a signal."""
 
 
-def serve(descriptor: int, parent: int, memory_mb: int, preload: Sequence[str]) -> None:
+def serve(descriptor: int, parent: int, memory_mb: int | None, preload: Sequence[str]) -> None:
     """Answers requests until the parent is gone. A request is a slot's number with a socket for its new worker."""
     control = socket.socket(fileno=descriptor)
     failure = _preload(preload)
@@ -86,13 +86,13 @@ def _end(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-def _work(connection: Connection, memory_mb: int, predecessor: int | None) -> None:
+def _work(connection: Connection, memory_mb: int | None, predecessor: int | None) -> None:
     for number in (signal.SIGTERM, signal.SIGPROF):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
     try:
-        protections = lock_down(memory_mb)
+        protections = lock_down(memory_mb) if memory_mb else ("time",)
     except (OSError, ValueError) as error:
         connection.send(f"setting its limits raised {_describe(error)}")
         return

@@ -24,7 +24,9 @@ async def mixed_groups(chat, folder):
             trajectory = await run_episode(PROBLEM, Gallery(seed, pictures), policy, Sampling())
             true = iter(plain_logprobs(model, processor, trajectory.tokens).tolist())
             logprobs = tuple(next(true) + rng.gauss(0, 0.7) if own else 0.0 for own in trajectory.tokens.loss_mask)
-            trajectories.append(replace(trajectory, tokens=replace(trajectory.tokens, logprobs=logprobs), score=Score(reward)))
+            trajectories.append(
+                replace(trajectory, tokens=replace(trajectory.tokens, logprobs=logprobs), score=Score(reward))
+            )
         groups.append(Group(PROBLEM, tuple(trajectories)))
     return groups
 
@@ -40,7 +42,9 @@ def hand_written_gradient(folder, groups, temperature=1.0, scale=False, kl=0.0, 
         rewards = [t.score.total for t in scored]
         for trajectory in scored:
             tokens = trajectory.tokens
-            advantage = (trajectory.score.total - statistics.mean(rewards)) / (statistics.pstdev(rewards) if scale else 1)
+            advantage = (trajectory.score.total - statistics.mean(rewards)) / (
+                statistics.pstdev(rewards) if scale else 1
+            )
             logprobs = plain_logprobs(model, processor, tokens, temperature)
             sampler = torch.tensor(tokens.logprobs)[torch.tensor(tokens.loss_mask)]
             loss -= (advantage * (logprobs.detach() - sampler).exp().clamp(max=2) * logprobs).sum()

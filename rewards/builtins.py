@@ -1,0 +1,39 @@
+"""The rewards that a config can name. One that has a `share` parameter is given the share of right parts."""
+
+import re
+from collections.abc import Callable
+
+from rewards.metareason import metareason
+from rollouts.trajectory import Trajectory
+
+_WELL_ENDED = re.compile(r"<answer>\s*\$?\\boxed\{.*\}\$?\s*</answer>\s*", re.DOTALL)
+
+
+def accuracy(trajectory: Trajectory, share: float) -> float:
+    return share
+
+
+def well_formed(trajectory: Trajectory) -> float:
+    """1 if the last turn ends with its only `<answer>\\boxed{…}</answer>`."""
+    _, tag, rest = trajectory.response.partition("<answer>")
+    return float(any(trajectory.answer) and "<answer>" not in rest and bool(_WELL_ENDED.fullmatch(tag + rest)))
+
+
+def length_penalty(trajectory: Trajectory, soft: int = 3072, hard: int = 4096) -> float:
+    """0 up to `soft` tokens after the prompt, falling evenly to -1 at `hard`."""
+    length = len(trajectory.tokens.ids) - trajectory.tokens.prompt_length
+    return 0.0 if length <= soft else -1.0 if length >= hard else (soft - length) / (hard - soft)
+
+
+def failed_calls(trajectory: Trajectory, each: float = 0.1, most: float = 1.0) -> float:
+    """Minus `each` for every refused call, down to minus `most`."""
+    return 0.0 - min(most, each * sum(not call.ok for call in trajectory.calls))
+
+
+BUILTINS: dict[str, Callable[..., float]] = {
+    "metareason": metareason,
+    "accuracy": accuracy,
+    "format": well_formed,
+    "length_penalty": length_penalty,
+    "failed_calls": failed_calls,
+}

@@ -1,0 +1,131 @@
+"""Runs a user's reward function so that nothing it does can pass for a score, or stall the episodes."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import math
+import numbers
+import threading
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from rewards import signatures
+from rewards.terms import Term
+from rollouts.errors import RunError, describe
+from rollouts.plugins import load_function
+from rollouts.policy import Unavailable
+from rollouts.sandbox import Sandbox, SandboxError, SandboxTimeout
+from rollouts.trajectory import Trajectory
+
+
+class CustomReward:
+    """A plain function runs in the main thread of a process of its own: there it can be killed, and libraries that use
+    signals, such as math-verify, work. One that is async or asks for `services` runs in a thread of this process.
+    """
+
+    def __init__(self, term: Term, services: Mapping[str, Any]) -> None:
+        self._term, self._function = term, load_function(term.name)
+        parameters = inspect.signature(self._function).parameters
+        self._services = {name: service for name, service in services.items() if name in parameters}
+        self._process: Sandbox | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        if is_async(self._function):
+            self._loop = asyncio.new_event_loop()
+            threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        elif not self._services:
+            self._process = Sandbox(1, timeout=term.timeout, preload=[__name__], trusted=True)
+
+    async def __call__(self, trajectories: Sequence[Trajectory]) -> list[float | Unavailable | None]:
+        calls = signatures.calls(self._function, trajectories, self._term.options | self._services)
+        where = f"on problem {trajectories[0].problem.id}"
+        results = await asyncio.gather(*(self._call(arguments, where) for arguments in calls))
+        if signatures.style_of(self._function) == "trl":
+            results = [results[0]] * len(trajectories) if isinstance(results[0], Unavailable) else results[0]
+            if not isinstance(results, list) or len(results) != len(trajectories):
+                raise self._fault(f"must return a list of {len(trajectories)} numbers, not {results!r:.80}, {where}")
+        return [self._number(result, where) for result in results]
+
+    def close(self) -> None:
+        if self._process:
+            self._process.close()
+        if self._loop:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+
+    async def _call(self, arguments: signatures.Arguments, where: str) -> Any:
+        try:
+            if self._process:
+                result = await self._process.run(_call_by_name, self._term.name, arguments)
+            else:
+                result = await asyncio.wait_for(asyncio.wrap_future(self._in_thread(arguments)), self._term.timeout)
+        except (TimeoutError, SandboxTimeout):
+            raise self._fault(f"did not return within its timeout of {self._term.timeout:g} s {where}") from None
+        except SandboxError as error:
+            raise self._fault(f"failed {where}: {error}") from None
+        if isinstance(result, _Raised):
+            raise self._fault(f"raised {result} {where}")
+        return result
+
+    def _in_thread(self, arguments: signatures.Arguments) -> Future[Any]:
+        if self._loop:
+            return asyncio.run_coroutine_threadsafe(_await(self._function, arguments), self._loop)
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()
+        # A daemon, since a thread that hangs cannot be ended and must not keep the process alive.
+        threading.Thread(target=lambda: future.set_result(_call(self._function, arguments)), daemon=True).start()
+        return future
+
+    def _number(self, result: Any, where: str) -> float | Unavailable | None:
+        if result is None or isinstance(result, Unavailable):
+            return result
+        value = result.get("score", result) if isinstance(result, Mapping) else result
+        if not isinstance(value, numbers.Real) or not math.isfinite(value):
+            raise self._fault(f"returned {result!r:.80} {where}; a reward is a finite number or None")
+        return float(value)
+
+    def _fault(self, what: str) -> RunError:
+        return RunError(f"the reward {self._term.name} {what}")
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+class _Raised(str):
+    """What a function raised and where, as text, since the exception itself may not cross processes."""
+
+    @classmethod
+    def of(cls, error: BaseException) -> _Raised:
+        frames = traceback.extract_tb(error.__traceback__)[1:2]
+        return cls(describe(error) + "".join(f" at line {frame.lineno}" for frame in frames))
+
+
+def _plain(value: Any) -> Any:
+    """Arrays and tensors become Python's own numbers and lists."""
+    if isinstance(value, Mapping):
+        return {"score": _plain(value["score"])} if "score" in value else repr(value)
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _call(function: Callable[..., Any], arguments: signatures.Arguments) -> Any:
+    try:
+        return _plain(function(*arguments[0], **arguments[1]))
+    except (Exception, SystemExit) as error:  # noqa: BLE001 (reported by name)
+        return _Raised.of(error)
+
+
+def _call_by_name(name: str, arguments: signatures.Arguments) -> Any:
+    return _call(load_function(name), arguments)
+
+
+async def _await(function: Callable[..., Any], arguments: signatures.Arguments) -> Any:
+    try:
+        return _plain(await function(*arguments[0], **arguments[1]))
+    except Unavailable as outage:
+        return outage
+    except (Exception, SystemExit) as error:  # noqa: BLE001 (reported by name)
+        return _Raised.of(error)

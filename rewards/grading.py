@@ -1,0 +1,81 @@
+"""The share of a problem's parts that a trajectory got right: SymPy where it can decide, the judge for the rest."""
+
+from __future__ import annotations
+
+import asyncio
+import string
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from rewards.answers import Verdict, check
+from rewards.judge import Judge
+from rollouts.policy import PromptTooLong, Unavailable
+from rollouts.sandbox import Sandbox
+from rollouts.trajectory import StopReason, Trajectory
+
+
+@dataclass(frozen=True)
+class Grade:
+    verdict: Verdict
+    metrics: Mapping[str, float]
+    outage: str | None = None
+    """Why the judge gave no verdict, if it was needed and did not."""
+
+    @property
+    def share(self) -> float:
+        """With no judge, an undecided part earns nothing. Otherwise being hard to grade would pay."""
+        return self.verdict.parts.count(True) / len(self.verdict.parts)
+
+
+async def grade(trajectory: Trajectory, sandbox: Sandbox, judge: Judge | None = None, always: bool = False) -> Grade:
+    """With `always`, the judge also rules on what SymPy decided, and its word counts."""
+    problem = trajectory.problem
+    exact = await check(trajectory.answer, problem.answer, problem.choices, sandbox)
+    finished = trajectory.stop_reason in (StopReason.ANSWERED, StopReason.NO_ANSWER)
+    if problem.answer is None and not (finished and trajectory.response.strip()):
+        exact = Verdict.of([False], [""])
+    cases = _cases(trajectory, exact, always) if judge else {}
+    metrics = {"undecided": float(exact.score is None)}
+    final = exact
+    if judge and cases:
+        try:
+            rulings = await asyncio.gather(*(_rule(judge, trajectory, case) for case in cases.values()))
+        except Unavailable as error:
+            return Grade(exact, metrics, str(error))
+        judged = dict(zip(cases, rulings, strict=True))
+        # A reference such as `5、8` is two parts to SymPy, and one text to the judge.
+        known = exact.parts if isinstance(problem.answer, tuple) or exact.score is None else (exact.score == 1,)
+        final = Verdict.of([judged.get(index, part) for index, part in enumerate(known)], exact.answers)
+        if both := [ruling == known[index] for index, ruling in judged.items() if known[index] is not None]:
+            metrics["judge_agreement"] = fmean(both)
+    return Grade(final, metrics | {"judged": float(bool(cases)), "accuracy": float(final.score == 1)})
+
+
+def _cases(trajectory: Trajectory, exact: Verdict, always: bool) -> dict[int, dict[str, Any]]:
+    """What the judge is shown, by part: the boxed answer alone, and the policy's whole text only for a proof."""
+    problem = trajectory.problem
+    about: dict[str, Any] = {"question": problem.question}
+    if problem.choices:
+        about["choices"] = dict(zip(string.ascii_uppercase, problem.choices, strict=False))
+    if problem.answer is None:
+        proof = "\n".join(turn.text for turn in trajectory.turns)
+        case = about | ({"reference_proof": problem.solution} if problem.solution else {}) | {"proof": proof}
+        return {0: case} if exact.score is None else {}
+    if isinstance(problem.answer, str):
+        case = about | {"reference": problem.answer, "answer": ", ".join(trajectory.answer)}
+        return {0: case} if exact.score is None or (always and all(exact.answers)) else {}
+    return {
+        index: about | {"part": f"{index + 1} of {len(problem.answer)}", "reference": reference, "answer": answer}
+        for index, (reference, answer, part) in enumerate(zip(problem.answer, exact.answers, exact.parts, strict=True))
+        if answer and (always or part is None)
+    }
+
+
+async def _rule(judge: Judge, trajectory: Trajectory, case: Mapping[str, Any]) -> bool:
+    picture = next((picture for message in trajectory.prompt for picture in message.pictures), None)
+    try:
+        return await judge.rule(case, picture)
+    except PromptTooLong:
+        return False  # too costly to read; unscored would let a policy escape its mark by writing a lot

@@ -1,0 +1,75 @@
+"""The answer judge: a model that rules on what SymPy cannot."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import json
+import re
+from collections import OrderedDict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rollouts.messages import Message, Picture
+from rollouts.policy import Sampling, Unavailable
+from rollouts.served import Model
+
+CACHED_VERDICTS = 50_000
+_ATTEMPTS = 2  # at getting a readable verdict; the model's client retries lost requests itself
+_SCHEMA = {
+    "type": "object",
+    "properties": {"verdict": {"type": "string", "enum": ["right", "wrong"]}},
+    "required": ["verdict"],
+    "additionalProperties": False,
+}
+_GREEDY = Sampling(temperature=0, max_tokens=32, schema=_SCHEMA)
+_VERDICT = re.compile(r'\s*(?:```(?:json)?\s*)?\{\s*"verdict"\s*:\s*"(right|wrong)"\s*\}\s*(?:```)?\s*')
+
+
+class Judge:
+    """Equal cases are asked once, even when they arrive together. Make it on the event loop that `model` uses."""
+
+    PROMPT = Path(__file__).with_name("judge.txt")
+
+    def __init__(self, model: Model, instructions: str | None = None) -> None:
+        self._model = model
+        self._instructions = instructions or self.PROMPT.read_text(encoding="utf-8").strip()
+        self._loop = asyncio.get_running_loop()
+        self._verdicts: OrderedDict[bytes, asyncio.Future[bool]] = OrderedDict()
+
+    async def rule(
+        self, case: Mapping[str, Any], picture: Picture | None = None, instructions: str | None = None
+    ) -> bool:
+        """Whether the judge finds `case` right. Raises `Unavailable` in an outage.
+
+        `case` is shown as one JSON object, so nothing in it can close its own quotes and speak as we do.
+        """
+        quoted = json.dumps(case, ensure_ascii=False, indent=1).encode(errors="replace").decode()
+        messages = (
+            Message("system", (instructions or self._instructions,)),
+            Message("user", (picture, quoted) if picture else (quoted,)),
+        )
+        # A user's reward function runs on a loop of its own.
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._cached(messages), self._loop))
+
+    async def _cached(self, messages: tuple[Message, ...]) -> bool:
+        parts = [part if isinstance(part, str) else part.digest for message in messages for part in message.content]
+        key = hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).digest()
+        if key not in self._verdicts:
+            self._verdicts[key] = asyncio.ensure_future(self._ask(messages))
+            if len(self._verdicts) > CACHED_VERDICTS:
+                self._verdicts.popitem(last=False)
+        self._verdicts.move_to_end(key)
+        try:
+            return await asyncio.shield(self._verdicts[key])
+        except Exception:
+            self._verdicts.pop(key, None)
+            raise
+
+    async def _ask(self, messages: tuple[Message, ...]) -> bool:
+        for _ in range(_ATTEMPTS):
+            reply = await self._model.ask(messages, _GREEDY)
+            if verdict := _VERDICT.fullmatch(reply.text):
+                return verdict[1] == "right"
+        raise Unavailable(f"the judge's reply is not a verdict: {reply.text[:80]!r}")

@@ -1,0 +1,109 @@
+"""A model behind an OpenAI-compatible endpoint. It gives text, not ids, so it cannot be trained."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rollouts.environment import Opening
+from rollouts.errors import RunError, describe
+from rollouts.messages import Message
+from rollouts.policy import PromptTooLong, Reply, Sampling, Unavailable
+from rollouts.trajectory import StopReason, Tokens
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    model: str
+    key_variable: str = "OPENAI_API_KEY"
+    """The key is read from the environment where it is used, so it is in no config, message or log."""
+    timeout: float = 120
+    retries: int = 3
+
+
+class RemotePolicy:
+    def __init__(self, endpoint: Endpoint) -> None:
+        from openai import AsyncOpenAI
+
+        self._endpoint = endpoint
+        self._key = os.environ.get(endpoint.key_variable, "").strip()
+        # The client retries timeouts, 429s and server errors with backoff, and obeys Retry-After.
+        self._client = AsyncOpenAI(
+            base_url=endpoint.url, api_key=self._key or "none", timeout=endpoint.timeout, max_retries=endpoint.retries
+        )
+
+    def converse(self, opening: Opening, sampling: Sampling) -> _RemoteConversation:
+        return _RemoteConversation(self, opening, sampling)
+
+    async def complete(self, messages: Sequence[Message], sampling: Sampling, max_tokens: int) -> tuple[Reply, int]:
+        """The reply, and the tokens that it took."""
+        import openai
+
+        body: dict[str, Any] = {"messages": list(map(chat_message, messages)), "max_tokens": max_tokens}
+        if sampling.schema:
+            shape = {"name": "reply", "strict": True, "schema": sampling.schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": shape}
+        try:
+            response = await self._client.chat.completions.create(
+                model=self._endpoint.model, temperature=sampling.temperature, **body
+            )
+            choice = response.choices[0]
+            text = choice.message.content or ""
+            if not isinstance(text, str):
+                raise TypeError("the reply is not text")
+        except openai.APIStatusError as error:
+            cause = self._safe(error)
+            if error.status_code in (400, 413) and re.search("context|too long|too large|maximum model length", cause):
+                raise PromptTooLong(cause) from None
+            if error.status_code < 500 and error.status_code not in (408, 409, 429):
+                hint = f" The key is read from {self._endpoint.key_variable}." * (error.status_code in (401, 403))
+                raise RunError(f"the endpoint for {self._endpoint.model} refused a request: {cause}{hint}") from None
+            raise Unavailable(cause) from None
+        except (openai.APIError, json.JSONDecodeError, AttributeError, LookupError, TypeError) as error:
+            raise Unavailable(self._safe(error)) from None  # no answer, or one that is not a chat completion
+        used = getattr(response.usage, "completion_tokens", None) or 0
+        return Reply(text, StopReason.TOKEN_LIMIT if choice.finish_reason == "length" else None), used
+
+    def _safe(self, error: Exception) -> str:
+        """Servers quote a wrong key back."""
+        text = str(error).replace(self._key, "***") if self._key else str(error)
+        return describe(Exception(text)).replace("Exception", type(error).__name__, 1)
+
+
+class _RemoteConversation:
+    """Tools go in the prompt and calls stay in the text, so no tool parser is needed on the server."""
+
+    def __init__(self, policy: RemotePolicy, opening: Opening, sampling: Sampling) -> None:
+        self._policy, self._sampling = policy, sampling
+        self._messages = list(opening.with_tools_as_text())
+        self._room = sampling.max_tokens
+
+    async def reply(self) -> Reply:
+        reply, used = await self._policy.complete(self._messages, self._sampling, self._room)
+        self._room -= used
+        self._messages.append(Message("assistant", (reply.text,)))
+        return reply
+
+    def observe(self, messages: Sequence[Message]) -> bool:
+        if self._room > 0:
+            parts = [part for m in messages for part in ("<tool_response>\n", *m.content, "\n</tool_response>\n")]
+            self._messages.append(Message("user", tuple(parts)))
+        return self._room > 0
+
+    def tokens(self) -> Tokens:
+        return Tokens()
+
+
+def chat_message(message: Message) -> dict[str, Any]:
+    """OpenAI's format. It allows no picture in a tool message, so those become the user's."""
+    parts = [
+        {"type": "text", "text": p} if isinstance(p, str) else {"type": "image_url", "image_url": {"url": p.data_url}}
+        for p in message.content
+    ]
+    role = "user" if message.role == "tool" else message.role
+    return {"role": role, "content": parts if message.pictures else message.text}
