@@ -16,6 +16,8 @@ COMMANDS = {
     "grade": "check responses against reference answers",
     "data import": "read a data set in any known format and write it as problems",
     "data generate": "make problems with figures, pictures and worked solutions",
+    "data traces": "build SFT traces from problems with worked solutions",
+    "data check": "report on a data set, with a contact sheet",
 }
 
 

@@ -141,8 +141,23 @@ class TrainConfig(Optimisation):
     )
 
 
+class Stage(Section):
+    """A stage of SFT. What it leaves unset is as in `sft` and `model`."""
+
+    data: Sources = Field((), description="This stage's traces.")
+    max_steps: int | None = Field(None, ge=1, description="This stage's steps.")
+    learning_rate: float | None = Field(None, gt=0, description="This stage's rate.")
+    freeze: tuple[Part, ...] | None = Field(None, description="The parts that do not learn in this stage.")
+
+
 class SFTConfig(Optimisation):
-    data: Sources = Field((), description="Files of traces, which are mixed. Unset, `data.train` is used.")
+    data: Sources = Field(
+        (), description="Files of traces, or of generated problems, which are mixed. Unset, `data.train` is used."
+    )
+    role: Literal["reasoner", "converter"] = Field(
+        "reasoner", description="`converter` trains on the picture-to-figure pairs, `reasoner` on all other traces."
+    )
+    stages: tuple[Stage, ...] = Field((), description="Runs in turn, each starting from the model of the one before.")
     batch_size: int = Field(64, ge=1, description="Traces in a step.")
     learning_rate: float = Field(1e-5, gt=0, description="As for `train`.")
 
@@ -178,6 +193,7 @@ class Config(Section):
     judge: RoleConfig | None = Field(
         None, description="The answer judge. Without one, what SymPy cannot decide scores 0."
     )
+    teacher: RoleConfig | None = Field(None, description="Writes traces from worked solutions, in `data traces`.")
     rollout: RolloutConfig = RolloutConfig()
     train: TrainConfig = TrainConfig()
     sft: SFTConfig = SFTConfig()

@@ -70,7 +70,9 @@ def train(config: Config) -> dict[str, Any]:
             starter = ThreadPoolExecutor(1)
             try:
                 # The engines start while the learner does. If they fail, the learner is told why when it asks.
-                starter.submit(lambda: say(f"sandbox   protections on: {', '.join(asyncio.run(pool.start()))}"))
+                started = starter.submit(lambda: say(f"sandbox   on: {', '.join(asyncio.run(pool.start()))}"))
+                if 0 < rollout.gpus < 1:
+                    started.result()  # vLLM measures free memory as it starts, and a learner beside it would upset that
                 launch.fit("grpo", config.changed("model", name=start), settings, run, threads, pool, held_out)
             finally:
                 asyncio.run(pool.close())

@@ -27,6 +27,7 @@ from metareason_rl.run_directory import RunDirectory
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
 
+_DRILLS = 32  # enough to show a format, and few enough that the features of their pictures stay cached
 _WARMUP_SEED = 2**31  # no run's seed, so the warm-up never sees a run's training problems
 
 
@@ -71,7 +72,7 @@ def warmed_model(config: Config, problems: Sequence[Problem]) -> str:
         count = config.sft.max_steps * config.sft.batch_size
         say(f"warm-up   {config.sft.max_steps} steps of SFT on {config.warmup} traces; done once, then cached")
         if config.warmup == "drills":
-            scripts = _drills(problems, count)
+            scripts = _drills(problems, min(count, _DRILLS))
         else:
             scripts = [(p, p.extra["turns"]) for p in tasks.generate(config, count, "train", _WARMUP_SEED)]
         traces = run.path / "traces" / "traces.jsonl"

@@ -94,9 +94,9 @@ def write_traces(traces: Iterable[Trace], path: Path) -> None:
 
 
 class TraceFiles(Sequence[Trace]):
-    """The traces of several files. Rows are checked at once; pictures are read when a trace is asked for."""
+    """The traces for one role in several files. Rows are checked at once; pictures are read when a trace is asked for."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
+    def __init__(self, paths: Iterable[str], role: str = "reasoner") -> None:
         self.rows: list[tuple[PictureFolder, dict[str, Any]]] = []
         tools: dict[str, Any] = {}
         for path in map(Path, paths):
@@ -106,9 +106,10 @@ class TraceFiles(Sequence[Trace]):
                     raise UserError(f"{path}, line {number}: {fault}")
                 # Every row repeats the same schemas, which would otherwise be most of the memory.
                 row["tools"] = tools.setdefault(json.dumps(row.get("tools")), tuple(row.get("tools") or ()))
-                self.rows.append((pictures, {"id": f"{path.stem}-{number}", "kind": "text"} | row))
+                if (row.get("kind") == "converter") == (role == "converter"):
+                    self.rows.append((pictures, {"id": f"{path.stem}-{number}", "kind": "text"} | row))
             if len(self.rows) == before:
-                raise UserError(f"{path}: holds no traces")
+                raise UserError(f"{path}: holds no traces for the {role}")
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -33,6 +33,8 @@ class Learner:
     ) -> None:
         """`trainer` builds TRL's trainer from the model, its processor and a LoRA config."""
         self.settings, self.model_config = settings, model
+        if 0 < settings.gpus < 1:  # or torch's cache would grow into the share of the engine beside it
+            torch.cuda.set_per_process_memory_fraction(settings.gpus)
         self.chat = ChatFormat.load(model.name)
         self.network = load_model(model.name, model.dtype, ALL_PARTS if model.lora else freeze)
         self.trainer = trainer(self.network, self.chat.processor, lora_config(self.network, model))

@@ -176,7 +176,7 @@ class SFTLoop(_Loop):
     def __init__(self, config: Config, run: RunDirectory) -> None:
         super().__init__(config, run)
         self.learner = SFTLearner(config)
-        self._traces = TraceFiles(config.sft.data)
+        self._traces = TraceFiles(config.sft.data, config.sft.role)
 
     def begin(self) -> None:
         self.state.setdefault("position", 0)

@@ -1,0 +1,32 @@
+# One GPU of 24 GB or more. The learner and vLLM each keep to half of it. For a judge, set judge.url.
+model:
+  name: Qwen/Qwen3-VL-2B-Instruct
+  lora: {rank: 32, alpha: 64}
+rewards:
+  - {name: metareason, alpha: 0.15, beta: 0.05}
+rollout:
+  gpus: 0.5
+  group_size: 8
+  max_prompt_tokens: 3072
+  max_tokens: 3072
+  vllm:
+    max_num_seqs: 128
+    # vLLM otherwise sets memory aside for pictures of 16 megapixels.
+    limit_mm_per_prompt: {video: 0, image: {count: 16, width: 768, height: 768}}
+train:
+  gpus: 0.5
+  max_steps: 300
+  batch_size: 32
+  learning_rate: 1.0e-5
+  micro_batch_tokens: 6144
+  gradient_checkpointing: true
+  save_every: 10
+sft:
+  max_steps: 600
+  batch_size: 32
+  learning_rate: 1.0e-4
+  warmup_steps: 20
+  decay: 0.3
+  gradient_checkpointing: true
+  save_every: 100
+eval: {every: 25}

@@ -1,0 +1,32 @@
+# Eight GPUs of 80 GB: four learner ranks, three engines and the judge.
+model:
+  name: Qwen/Qwen3-VL-8B-Instruct
+rewards:
+  - {name: metareason, alpha: 0.15, beta: 0.05}
+judge:
+  model: Qwen/Qwen3-VL-8B-Instruct
+  gpus: 1
+rollout:
+  workers: 3
+  group_size: 8
+  max_staleness: 1
+  max_tokens: 4096
+train:
+  workers: 4
+  max_steps: 300
+  batch_size: 128
+  learning_rate: 1.0e-6
+  micro_batch_tokens: 16384
+  gradient_checkpointing: true
+  save_every: 20
+sft:
+  workers: 8
+  max_steps: 1000
+  batch_size: 128
+  learning_rate: 1.0e-5
+  warmup_steps: 30
+  decay: 0.3
+  micro_batch_tokens: 16384
+  gradient_checkpointing: true
+  save_every: 200
+eval: {every: 20, problems: 500}
