@@ -1,0 +1,138 @@
+"""One problem's traces. Each is played through the real environment and graded before it is kept."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from metareason_rl.config import Config
+from metareason_rl.data.traces import Trace, replay
+from metareason_rl.geometry import opening
+from metareason_rl.geometry.calls import OPEN
+from metareason_rl.geometry.environment import GeometryEnvironment
+from metareason_rl.geometry.figure import Figure, FigureError
+from metareason_rl.solver import converter
+from rewards.grading import grade
+from rewards.judge import Judge
+from rollouts.errors import UserError
+from rollouts.messages import Picture
+from rollouts.policy import Unavailable
+from rollouts.sandbox import Sandbox
+from rollouts.trajectory import Problem, StopReason, Trajectory
+
+
+class Rejected(Exception):
+    """A stage gave nothing fit to train on. `reason` is the same for all its kind, so that it can be counted."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason)
+        self.reason, self.detail = reason, detail
+
+
+@dataclass(frozen=True)
+class SetAside:
+    id: str
+    stage: str
+    reason: str
+    detail: str
+
+
+@dataclass
+class Builder:
+    problem: Problem
+    config: Config
+    sandbox: Sandbox
+    judge: Judge | None = None
+    traces: list[Trace] = field(default_factory=list)
+    set_aside: list[SetAside] = field(default_factory=list)
+
+    @contextlib.contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """A rejection ends the stage and is recorded. What was kept before it stays."""
+        try:
+            yield
+        except Rejected as error:
+            self.set_aside.append(SetAside(self.problem.id, name, error.reason, error.detail))
+
+    async def add_scripted(self) -> None:
+        """The traces of a problem that brings its own `turns`."""
+        turns = self.problem.extra["turns"]
+        with self.stage("replay"):
+            if not (isinstance(turns, list | tuple) and turns and all(isinstance(turn, str) for turn in turns)):
+                raise Rejected("`turns` is not a list of texts")
+            # Turns that draw nothing are kept too, or a policy would learn to call a tool whenever it has one.
+            if self.config.geometry.tools or not (self.problem.solution or any(OPEN in turn for turn in turns)):
+                await self.add(turns)
+        if self.problem.solution:
+            with self.stage("replay"):
+                await self.add([with_answer(self.problem.solution, self.problem.answer)], tools=False)
+
+    async def add_pair(self, figure: Figure) -> None:
+        problem, instructions = self.problem, opening.system_prompt(converter.PROMPT)
+        with self.stage("pair"):
+            try:
+                self.traces.append(
+                    converter.pair(problem.id, problem.question, await self.picture(), figure, instructions)
+                )
+            except FigureError as error:
+                raise Rejected("the figure is past what the converter writes", str(error)) from None
+
+    async def picture(self) -> Picture:
+        """The problem's own picture, or else the render of its figure."""
+        options = self.config.geometry
+        if self.problem.image:
+            return await asyncio.to_thread(opening.load_original, self.problem, options.max_picture_size)
+        return (await GeometryEnvironment(self.problem, self.sandbox, options).open()).messages[-1].pictures[0]
+
+    async def add(self, turns: Sequence[str], *, tools: bool = True, figure: Figure | None = None) -> None:
+        """Keeps the trace of `turns` if it is flawless. `figure` stands in for the problem's own."""
+        problem, options = self.problem, self.config.geometry
+        if figure:
+            problem = replace(problem, extra={**problem.extra, "figure": figure.to_json()})
+        if not tools:
+            options = options.model_copy(update={"tools": ()})
+        trace, trajectory = await replay(problem, GeometryEnvironment(problem, self.sandbox, options), turns)
+        if refused := next((call for call in trajectory.calls if not call.ok), None):
+            raise Rejected("a call was refused", f"{refused.name}: {refused.message}")
+        if len(trajectory.turns) != len(turns):
+            raise Rejected("the episode does not end with the last turn", f"it ends in turn {len(trajectory.turns)}")
+        await self._check_answer(trajectory)
+        self.traces.append(trace)
+
+    async def _check_answer(self, trajectory: Trajectory) -> None:
+        if trajectory.stop_reason != StopReason.ANSWERED:
+            raise Rejected("there is no boxed answer", trajectory.response[-200:])
+        graded = await grade(trajectory, self.sandbox, self.judge)
+        if graded.outage:
+            raise Unavailable(graded.outage)
+        if graded.verdict.verdict == "right":
+            return
+        if self.problem.answer is None:
+            raise Rejected("the judge rejected the proof" if self.judge else NEEDS_JUDGE)
+        detail = f"it is {', '.join(trajectory.answer)!r} and the reference is {self.problem.answer!r}"
+        if graded.verdict.score is None and False not in graded.verdict.parts:
+            raise Rejected("the answer is undecided without a judge; set judge.model", detail)
+        raise Rejected("the answer is wrong", detail)
+
+
+NEEDS_JUDGE = "a proof needs a judge; set judge.model"
+
+
+def with_answer(reasoning: str, answer: str | Sequence[str] | None) -> str:
+    parts = ["proved"] if answer is None else [answer] if isinstance(answer, str) else answer
+    return f"{reasoning.strip()}\n<answer>" + ", ".join(rf"\boxed{{{part}}}" for part in parts) + "</answer>"
+
+
+async def traces_of(problem: Problem, config: Config, sandbox: Sandbox) -> list[Trace]:
+    """A generated problem's traces: its turns with the tools on offer, its solution without them, and its pair."""
+    if "turns" not in problem.extra:
+        raise UserError(f"problem {problem.id} is not a generated one; build its traces with `metareason data traces`")
+    builder = Builder(problem, config, sandbox)
+    await builder.add_scripted()
+    if "figure" in problem.extra:
+        await builder.add_pair(Figure.from_json(problem.extra["figure"]))
+    for failure in builder.set_aside:
+        raise UserError(f"problem {problem.id}: {failure.reason}" + f" ({failure.detail})" * bool(failure.detail))
+    return builder.traces
