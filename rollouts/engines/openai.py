@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Sequence
@@ -10,10 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from rollouts.environment import Opening
-from rollouts.errors import RunError, describe
+from rollouts.errors import RunError, UserError, describe
 from rollouts.messages import Message
 from rollouts.policy import PromptTooLong, Reply, Sampling, Unavailable
 from rollouts.trajectory import StopReason, Tokens
+
+# Narrow, since a judge's case that is too long scores 0 and any other refusal must be seen.
+_TOO_LONG = re.compile(
+    r"context[ _](length|window|size|limit)|maximum model length|(prompt|input) is too long|input token count",
+    re.IGNORECASE,
+)
+_SHORTEST_SECRET = 12  # a shorter key is a stand-in such as EMPTY, which a reply may well hold
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ class RemotePolicy:
 
         self._endpoint = endpoint
         self._key = os.environ.get(endpoint.key_variable, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise UserError(f"the key in {endpoint.key_variable} holds a line break or a character that is not ASCII")
         # The client retries timeouts, 429s and server errors with backoff, and obeys Retry-After.
         self._client = AsyncOpenAI(
             base_url=endpoint.url, api_key=self._key or "none", timeout=endpoint.timeout, max_retries=endpoint.retries
@@ -56,17 +64,23 @@ class RemotePolicy:
             text = choice.message.content or ""
             if not isinstance(text, str):
                 raise TypeError("the reply is not text")
+            used = int(getattr(response.usage, "completion_tokens", None) or 0)
         except openai.APIStatusError as error:
             cause = self._safe(error)
-            if error.status_code in (400, 413) and re.search("context|too long|too large|maximum model length", cause):
+            if error.status_code == 413 or (error.status_code in (400, 422) and _TOO_LONG.search(str(error))):
                 raise PromptTooLong(cause) from None
             if error.status_code < 500 and error.status_code not in (408, 409, 429):
-                hint = f" The key is read from {self._endpoint.key_variable}." * (error.status_code in (401, 403))
+                source = self._endpoint.key_variable + ("" if self._key else ", which is not set here")
+                hint = f" The key is read from {source}." * (error.status_code in (401, 403))
                 raise RunError(f"the endpoint for {self._endpoint.model} refused a request: {cause}{hint}") from None
             raise Unavailable(cause) from None
-        except (openai.APIError, json.JSONDecodeError, AttributeError, LookupError, TypeError) as error:
-            raise Unavailable(self._safe(error)) from None  # no answer, or one that is not a chat completion
-        used = getattr(response.usage, "completion_tokens", None) or 0
+        except openai.APIError as error:
+            raise Unavailable(f"the endpoint for {self._endpoint.model} gave no reply: {self._safe(error)}") from None
+        except (ValueError, AttributeError, LookupError, TypeError) as error:
+            cause = self._safe(error)
+            raise Unavailable(f"the reply for {self._endpoint.model} is not a chat completion: {cause}") from None
+        if len(self._key) >= _SHORTEST_SECRET:
+            text = text.replace(self._key, "***")  # some proxies report a wrong key as the model's reply
         return Reply(text, StopReason.TOKEN_LIMIT if choice.finish_reason == "length" else None), used
 
     def _safe(self, error: Exception) -> str:
