@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import difflib
 import inspect
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -39,7 +40,7 @@ def check_terms(terms: Sequence[Term], has_judge: bool) -> None:
                 raise UserError(f"rewards: {term.name} asks for the judge, and there is none; set judge.model")
         else:
             _check_builtin(term, has_judge)
-    if len({term.options.get("judge", "undecided") for term in terms if _is_graded(term)}) > 1:
+    if len({term.options["judge"] for term in terms if _is_graded(term) and "judge" in term.options}) > 1:
         raise UserError("rewards: an answer is graded once, so its terms must agree on `judge`")
 
 
@@ -67,8 +68,11 @@ def _is_graded(term: Term) -> bool:
 
 def labels(terms: Sequence[Term]) -> list[str]:
     """A name that several terms have is numbered from its second use."""
-    names = [term.label for term in terms]
-    return [f"{name}_{n}" if (n := names[: i + 1].count(name)) > 1 else name for i, name in enumerate(names)]
+    taken: list[str] = []
+    for term in terms:
+        numbered = (f"{term.label}_{n}" if n > 1 else term.label for n in itertools.count(1))
+        taken.append(next(label for label in numbered if label not in taken))
+    return taken
 
 
 class Scorer:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import inspect
 import math
-import numbers
 import threading
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -13,12 +12,15 @@ from concurrent.futures import Future
 from typing import Any
 
 from rewards import signatures
+from rewards.judge import Judge
 from rewards.terms import Term
 from rollouts.errors import RunError, describe
 from rollouts.plugins import load_function
 from rollouts.policy import Unavailable
 from rollouts.sandbox import Sandbox, SandboxError, SandboxTimeout
 from rollouts.trajectory import Trajectory
+
+_TICK = 0.1  # seconds between looks at a function that runs in a thread
 
 
 class CustomReward:
@@ -34,14 +36,19 @@ class CustomReward:
         self._loop: asyncio.AbstractEventLoop | None = None
         if is_async(self._function):
             self._loop = asyncio.new_event_loop()
-            threading.Thread(target=self._loop.run_forever, daemon=True).start()
+            threading.Thread(target=_serve, args=(self._loop,), daemon=True).start()
         elif not self._services:
             self._process = Sandbox(1, timeout=term.timeout, preload=[__name__], trusted=True)
 
     async def __call__(self, trajectories: Sequence[Trajectory]) -> list[float | Unavailable | None]:
         calls = signatures.calls(self._function, trajectories, self._term.options | self._services)
         where = f"on problem {trajectories[0].problem.id}"
-        results = await asyncio.gather(*(self._call(arguments, where) for arguments in calls))
+        tasks = [asyncio.ensure_future(self._call(arguments, where)) for arguments in calls]
+        try:
+            results = await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()  # after one fault, the queued calls need not each hang in turn
         if signatures.style_of(self._function) == "trl":
             results = [results[0]] * len(trajectories) if isinstance(results[0], Unavailable) else results[0]
             if not isinstance(results, list) or len(results) != len(trajectories):
@@ -57,16 +64,31 @@ class CustomReward:
     async def _call(self, arguments: signatures.Arguments, where: str) -> Any:
         try:
             if self._process:
-                result = await self._process.run(_call_by_name, self._term.name, arguments)
+                result = await self._process.run(_call, _Named(self._term.name), arguments)
             else:
-                result = await asyncio.wait_for(asyncio.wrap_future(self._in_thread(arguments)), self._term.timeout)
+                result = await self._within_timeout(arguments)
         except (TimeoutError, SandboxTimeout):
             raise self._fault(f"did not return within its timeout of {self._term.timeout:g} s {where}") from None
         except SandboxError as error:
-            raise self._fault(f"failed {where}: {error}") from None
+            raise self._fault(f"failed {where}: {str(error).replace('_call', 'it', 1)}") from None
         if isinstance(result, _Raised):
             raise self._fault(f"raised {result} {where}")
         return result
+
+    async def _within_timeout(self, arguments: signatures.Arguments) -> Any:
+        """The judge keeps its own deadline. Counting the wait for it would report its outage as a hung function."""
+        judge = _WatchedJudge(self._services["judge"]) if self._services.get("judge") else None
+        running = asyncio.wrap_future(
+            self._in_thread((arguments[0], arguments[1] | ({"judge": judge} if judge else {})))
+        )
+        left = self._term.timeout
+        try:
+            while not (await asyncio.wait([running], timeout=_TICK))[0]:
+                if not (judge and judge.waiting) and (left := left - _TICK) <= 0:
+                    raise TimeoutError
+            return running.result()
+        finally:
+            running.cancel()
 
     def _in_thread(self, arguments: signatures.Arguments) -> Future[Any]:
         if self._loop:
@@ -81,9 +103,9 @@ class CustomReward:
         if result is None or isinstance(result, Unavailable):
             return result
         value = result.get("score", result) if isinstance(result, Mapping) else result
-        if not isinstance(value, numbers.Real) or not math.isfinite(value):
+        if not isinstance(value, float) or not math.isfinite(value):
             raise self._fault(f"returned {result!r:.80} {where}; a reward is a finite number or None")
-        return float(value)
+        return value
 
     def _fault(self, what: str) -> RunError:
         return RunError(f"the reward {self._term.name} {what}")
@@ -91,6 +113,30 @@ class CustomReward:
 
 def is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop):  # which cancels what is left when the loop is stopped
+        loop.run_forever()
+
+
+class _WatchedJudge:
+    def __init__(self, judge: Judge) -> None:
+        self._judge, self.waiting = judge, 0
+
+    async def rule(self, *args: Any, **kwargs: Any) -> bool:
+        self.waiting += 1
+        try:
+            return await self._judge.rule(*args, **kwargs)
+        finally:
+            self.waiting -= 1
+
+
+class _Named(str):
+    """Arrives in a process as the function of this name, imported before the deadline starts to count."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_function, (str(self),)
 
 
 class _Raised(str):
@@ -103,23 +149,21 @@ class _Raised(str):
 
 
 def _plain(value: Any) -> Any:
-    """Arrays and tensors become Python's own numbers and lists."""
+    """Arrays, tensors and numbers of any kind become Python's own lists and floats."""
     if isinstance(value, Mapping):
         return {"score": _plain(value["score"])} if "score" in value else repr(value)
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
-    return value.tolist() if hasattr(value, "tolist") else value
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    return float(value) if hasattr(value, "__float__") else value
 
 
 def _call(function: Callable[..., Any], arguments: signatures.Arguments) -> Any:
     try:
         return _plain(function(*arguments[0], **arguments[1]))
-    except (Exception, SystemExit) as error:  # noqa: BLE001 (reported by name)
+    except BaseException as error:  # noqa: BLE001 (reported by name)
         return _Raised.of(error)
-
-
-def _call_by_name(name: str, arguments: signatures.Arguments) -> Any:
-    return _call(load_function(name), arguments)
 
 
 async def _await(function: Callable[..., Any], arguments: signatures.Arguments) -> Any:
@@ -127,5 +171,5 @@ async def _await(function: Callable[..., Any], arguments: signatures.Arguments) 
         return _plain(await function(*arguments[0], **arguments[1]))
     except Unavailable as outage:
         return outage
-    except (Exception, SystemExit) as error:  # noqa: BLE001 (reported by name)
+    except BaseException as error:  # noqa: BLE001 (reported by name)
         return _Raised.of(error)

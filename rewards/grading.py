@@ -11,7 +11,7 @@ from typing import Any
 
 from rewards.answers import Verdict, check
 from rewards.judge import Judge
-from rollouts.policy import PromptTooLong, Unavailable
+from rollouts.policy import Unavailable
 from rollouts.sandbox import Sandbox
 from rollouts.trajectory import StopReason, Trajectory
 
@@ -40,14 +40,17 @@ async def grade(trajectory: Trajectory, sandbox: Sandbox, judge: Judge | None = 
     metrics = {"undecided": float(exact.score is None)}
     final = exact
     if judge and cases:
+        picture = next((picture for message in trajectory.prompt for picture in message.pictures), None)
         try:
-            rulings = await asyncio.gather(*(_rule(judge, trajectory, case) for case in cases.values()))
+            rulings = await asyncio.gather(*(judge.rule(case, picture) for case in cases.values()))
         except Unavailable as error:
             return Grade(exact, metrics, str(error))
         judged = dict(zip(cases, rulings, strict=True))
         # A reference such as `5、8` is two parts to SymPy, and one text to the judge.
         known = exact.parts if isinstance(problem.answer, tuple) or exact.score is None else (exact.score == 1,)
-        final = Verdict.of([judged.get(index, part) for index, part in enumerate(known)], exact.answers)
+        parts = tuple(judged.get(index, part) for index, part in enumerate(known))
+        if parts != known:  # a judge that agrees leaves SymPy's partial credit as it is
+            final = Verdict.of(parts, exact.answers)
         if both := [ruling == known[index] for index, ruling in judged.items() if known[index] is not None]:
             metrics["judge_agreement"] = fmean(both)
     return Grade(final, metrics | {"judged": float(bool(cases)), "accuracy": float(final.score == 1)})
@@ -71,11 +74,3 @@ def _cases(trajectory: Trajectory, exact: Verdict, always: bool) -> dict[int, di
         for index, (reference, answer, part) in enumerate(zip(problem.answer, exact.answers, exact.parts, strict=True))
         if answer and (always or part is None)
     }
-
-
-async def _rule(judge: Judge, trajectory: Trajectory, case: Mapping[str, Any]) -> bool:
-    picture = next((picture for message in trajectory.prompt for picture in message.pictures), None)
-    try:
-        return await judge.rule(case, picture)
-    except PromptTooLong:
-        return False  # too costly to read; unscored would let a policy escape its mark by writing a lot

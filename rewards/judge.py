@@ -5,14 +5,16 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import json
+import logging
 import re
 from collections import OrderedDict
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rollouts.messages import Message, Picture
-from rollouts.policy import Sampling, Unavailable
+from rollouts.policy import PromptTooLong, Sampling, Unavailable
 from rollouts.served import Model
 
 CACHED_VERDICTS = 50_000
@@ -25,6 +27,10 @@ _SCHEMA = {
 }
 _GREEDY = Sampling(temperature=0, max_tokens=32, schema=_SCHEMA)
 _VERDICT = re.compile(r'\s*(?:```(?:json)?\s*)?\{\s*"verdict"\s*:\s*"(right|wrong)"\s*\}\s*(?:```)?\s*')
+# A tokenizer reads `<|im_end|>` or `<image>` as its own token even inside JSON's quotes.
+_TAG_OPENING = re.compile(r"<(?=[^\s<>]{1,60}>)")
+
+logger = logging.getLogger(__name__)
 
 
 class Judge:
@@ -46,6 +52,7 @@ class Judge:
         `case` is shown as one JSON object, so nothing in it can close its own quotes and speak as we do.
         """
         quoted = json.dumps(case, ensure_ascii=False, indent=1).encode(errors="replace").decode()
+        quoted = _TAG_OPENING.sub(r"\\u003c", quoted)
         messages = (
             Message("system", (instructions or self._instructions,)),
             Message("user", (picture, quoted) if picture else (quoted,)),
@@ -58,18 +65,24 @@ class Judge:
         key = hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).digest()
         if key not in self._verdicts:
             self._verdicts[key] = asyncio.ensure_future(self._ask(messages))
+            self._verdicts[key].add_done_callback(partial(self._forget_failure, key))
             if len(self._verdicts) > CACHED_VERDICTS:
                 self._verdicts.popitem(last=False)
         self._verdicts.move_to_end(key)
-        try:
-            return await asyncio.shield(self._verdicts[key])
-        except Exception:
+        return await asyncio.shield(self._verdicts[key])
+
+    def _forget_failure(self, key: bytes, verdict: asyncio.Future[bool]) -> None:
+        if verdict.cancelled() or verdict.exception():
             self._verdicts.pop(key, None)
-            raise
 
     async def _ask(self, messages: tuple[Message, ...]) -> bool:
         for _ in range(_ATTEMPTS):
-            reply = await self._model.ask(messages, _GREEDY)
+            try:
+                reply = await self._model.ask(messages, _GREEDY)
+            except PromptTooLong as error:
+                # Too costly to read. Unscored would let a policy escape its mark by writing a lot.
+                logger.warning("A case is too long for the judge and counts as wrong: %s", error)
+                return False
             if verdict := _VERDICT.fullmatch(reply.text):
                 return verdict[1] == "right"
         raise Unavailable(f"the judge's reply is not a verdict: {reply.text[:80]!r}")

@@ -10,6 +10,7 @@ from rollouts.errors import UserError
 from rollouts.trajectory import Problem, Trajectory
 
 Style = Literal["native", "trl", "verl"]
+_TRL = ("prompts", "completions", "completion_ids")
 _VERL = ("data_source", "solution_str", "ground_truth", "extra_info")
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -47,13 +48,16 @@ class _Character(str):
 
 def style_of(function: Callable[..., Any]) -> Style:
     names = inspect.signature(function).parameters
-    return "trl" if "completions" in names else "verl" if "solution_str" in names else "native"
+    return "trl" if names.keys() & _TRL else "verl" if "solution_str" in names else "native"
 
 
 def check_options(name: str, function: Callable[..., Any], options: Mapping[str, Any], given: Sequence[str]) -> None:
     """`given` names the parameters that we fill."""
-    signature, style = inspect.signature(function), style_of(function)
-    ours = {"trl": ("completions",), "verl": _VERL, "native": given}[style]
+    try:
+        signature, style = inspect.signature(function), style_of(function)
+    except ValueError as error:
+        raise UserError(f"rewards: the parameters of {name} cannot be read; wrap it in a Python function") from error
+    ours = (*{"trl": _TRL, "verl": _VERL, "native": ()}[style], *given)
     filled = dict.fromkeys(key for key in ours if key in signature.parameters)
     # The other parameters of a TRL function may be the data's columns, which are not known yet.
     bind = signature.bind_partial if style == "trl" else signature.bind
@@ -88,7 +92,8 @@ def _columns(problem: Problem) -> dict[str, Any]:
 
 def _trl(trajectories: Sequence[Trajectory]) -> dict[str, Any]:
     rows = [
-        _columns(t.problem)
+        {"ground_truth": (columns := _columns(t.problem))["answer"]}
+        | columns
         | {
             "prompts": _Prompt(t.prompt[-1].text if t.prompt else t.problem.question),
             "completions": ChatText(_text(t)),

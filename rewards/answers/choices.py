@@ -37,7 +37,7 @@ def compare_choice(answer: str, reference: str, choices: Sequence[str]) -> Match
         return Match.EXACT if _letters(answer, len(choices)) == wanted and not re.search(OR, answer) else Match.NO
     letter, value = _pick(answer, choices)
     with_own_value = _LABELLED.match(answer) and letter in _holders(value, choices)
-    if _picks_several(answer, len(choices)) and not with_own_value and not _holders(answer, choices):
+    if picks_several(answer, len(choices)) and not with_own_value and not _holders(answer, choices):
         return Match.NO
     index, _ = _pick(reference, choices)
     right = _best(reference, choices) if index is None else _twins(index, choices)
@@ -69,13 +69,13 @@ def compare_without_choices(answer: str, reference: str) -> Match:
     if re.search(LIST, reference) and (wanted_all := _letters(reference, 5)) and (given := _letters(answer, 5)):
         return match if given == wanted_all else Match.NO
     (letter, value), (wanted, wanted_value) = label(answer), label(reference)
-    if _LABELLED.match(reference) and not _picks_several(reference, 5):
-        if _picks_several(answer, 5) or letter not in (None, wanted):
+    if _LABELLED.match(reference) and not picks_several(reference, 5):
+        if picks_several(answer, 5) or letter not in (None, wanted):
             return Match.NO
         if letter is not None and not value:
             return Match.EXACT
         return compare(value, wanted_value) if wanted_value else Match.UNKNOWN
-    if _LABELLED.match(answer) and not _picks_several(answer, 5):
+    if _LABELLED.match(answer) and not picks_several(answer, 5):
         return compare(value, reference) if value else Match.UNKNOWN
     return match
 
@@ -111,7 +111,7 @@ def _holders(text: str, choices: Sequence[str]) -> set[int]:
     return {index for index, choice in enumerate(choices) if compare(text, choice) is Match.EXACT}
 
 
-def _picks_several(text: str, count: int) -> bool:
+def picks_several(text: str, count: int) -> bool:
     """As in `B, C` or `C. 60°, D. 120°`."""
     labelled = {label(piece)[0] for piece in split(text, f"{OR}|{LIST}") if _LABELLED.match(piece)}
     return len(_letters(text, count)) > 1 or len(labelled) > 1

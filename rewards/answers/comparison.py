@@ -37,7 +37,7 @@ class Match(IntEnum):
         return None if self is Match.UNKNOWN else self is not Match.NO
 
 
-_VAGUE = re.compile(
+VAGUE = re.compile(
     r"(?i)\b(?:maybe|perhaps|possibly|probably|between|at\s(?:least|most)|(?:more|less|greater)\sthan)\b|可能|至少|至多"
 )
 
@@ -112,7 +112,7 @@ def _single(answer: str, reference: Reading) -> Match:
     if isinstance(reference.value, Quantity):
         # `3 to 4` may also be a ratio, but then the reference is no plain number.
         is_range = reference.value.places is not None and re.search(r"[\d°]\s*(?:\\?to|∽|至|到)\s*\d", answer)
-        if is_range or _VAGUE.search(answer):
+        if is_range or VAGUE.search(answer):
             return Match.NO
     pieces = [piece for piece in split(answer, rf"{LIST}|,|(?<=[\d°])\s+(?=\d)|(?<=[a-z])/(?=[A-Za-z]{{2}})") if piece]
     # `x = 3, y = 4` is a hedge where a number is wanted, but not where a point is.

@@ -3,30 +3,40 @@
 import re
 from collections.abc import Sequence
 
-from rewards.answers.choices import compare_choice, compare_without_choices, label
-from rewards.answers.comparison import Match, alternatives, compare, items
+from rewards.answers.choices import compare_choice, compare_without_choices, label, picks_several
+from rewards.answers.comparison import VAGUE, Match, alternatives, compare, items
 from rewards.answers.expressions import Void
 from rewards.answers.notation import normalize, split
 from rewards.answers.values import Words, read
 from rewards.answers.verdict import Verdict
 
+_LOOSE = re.compile(rf"{VAGUE.pattern}|[<>≤≥≠]|[\d°]\s*(?:\\?to|∽|至|到)\s*\d")
+
 
 def grade(boxes: Sequence[str], reference: str | Sequence[str], choices: Sequence[str] = ()) -> Verdict:
     verdict = _grade(boxes, reference, choices)
+    if False not in verdict.parts:
+        return verdict
     wanted = [reference] if isinstance(reference, str) else list(reference)
-    surplus = len(boxes) > len(verdict.parts)
+    if len(wanted) < len(verdict.parts):
+        wanted = _implied_parts(normalize(wanted[0]))
+    surplus = len(boxes) > len(wanted)
+    # Blanking a hedged or too costly answer keeps it from a judge that would rule on everything.
     answers = [
-        "" if part is False and (surplus or _is_void(answer, wanted[min(index, len(wanted) - 1)])) else answer
-        for index, (part, answer) in enumerate(zip(verdict.parts, verdict.answers, strict=True))
+        "" if part is False and (surplus or _is_void(answer, text, choices)) else answer
+        for part, answer, text in zip(verdict.parts, verdict.answers, wanted, strict=True)
     ]
     return Verdict.of(verdict.parts, answers)
 
 
-def _is_void(answer: str, reference: str) -> bool:
+def _is_void(answer: str, reference: str, choices: Sequence[str]) -> bool:
     """Whether the answer offers more candidates than the reference has, or has no value that can be worked out."""
-    offered, wanted = (
-        [item for text in alternatives(normalize(side)) for item in items(text)] for side in (answer, reference)
-    )
+    answer, reference = normalize(answer), normalize(reference)
+    if _LOOSE.search(answer) and not any(_LOOSE.search(text) for text in (reference, *map(normalize, choices))):
+        return True
+    if choices and picks_several(answer, len(choices)) and not picks_several(reference, len(choices)):
+        return True
+    offered, wanted = ([item for text in alternatives(side) for item in items(text)] for side in (answer, reference))
     try:
         return len([read(text) for text in offered]) > len(wanted)
     except Void:
@@ -96,7 +106,7 @@ def _in_parts(boxes: Sequence[str], answers: list[str], references: list[str], c
             return Verdict.of([None] * count, [boxes[0]] * count)
         boxes, answers = [" ".join(piece.split()) for piece in pieces], pieces
     if len(answers) > count:
-        return Verdict.of([False] * count, [", ".join(boxes)] * count)
+        return Verdict.of([False] * count, [""] * count)
     answers = [re.sub(rf"^\({index}\)\s+(?=[^*/+^])", "", answer) for index, answer in enumerate(answers, 1)]
     given = [*zip(answers, boxes, strict=True), *[("", "")] * (count - len(answers))]
     names, wanted = ([text.partition("=")[0].strip() for text in side] for side in (answers, references))

@@ -40,6 +40,7 @@ _INHERITED = (
 _FIXED = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
     "PYTHONHASHSEED": "0",
+    "PYTHONUNBUFFERED": "1",  # Workers are killed, so what a trusted one prints would never be flushed.
 }
 
 

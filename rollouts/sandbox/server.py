@@ -129,6 +129,7 @@ def _import(name: str, path: str | None) -> None:
         spec = importlib.util.spec_from_file_location(name, path) if path else None
         if spec is None or spec.loader is None:
             raise
+        sys.path.append(os.path.dirname(str(path)))  # for the file's neighbours
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(sys.modules[name])
