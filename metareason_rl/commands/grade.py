@@ -2,34 +2,40 @@
 
 import argparse
 import asyncio
+import contextlib
 import json
 import math
 import sys
 from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from metareason_rl.files import read_json_lines
-from rewards.answers import PRELOAD, check
+from rewards.answers import PRELOAD
 from rewards.answers.extraction import extract
-from rollouts.errors import UserError
+from rewards.grading import grade
+from rewards.judge import Judge
+from rollouts.errors import RunError, UserError
 from rollouts.sandbox import Sandbox
+from rollouts.trajectory import Problem, StopReason, Trajectory, Turn
 
 _WORKERS = 2
 _BATCH = 256
 
 
-class Row(NamedTuple):
-    boxes: tuple[str, ...]
-    reference: str | tuple[str, ...] | None
-    choices: tuple[str, ...] | None
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", type=Path, metavar="FILE.jsonl", help="rows that hold `response`, `answer` and optionally `choices`"
+        "file",
+        type=Path,
+        metavar="FILE.jsonl",
+        help="rows that hold `response`, `answer` and optionally `choices`, `question` and `solution`",
     )
+    parser.add_argument(
+        "settings", nargs="*", metavar="key=value", help="a judge, by the config's keys: judge.model, judge.url, ..."
+    )
+    parser.add_argument("--always", action="store_true", help="the judge also rules on what SymPy decided")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -37,23 +43,58 @@ def run(args: argparse.Namespace) -> None:
     rows = [_row(fields, f"{args.file}, line {number}") for number, fields in read_json_lines(args.file)]
     if not rows:
         raise UserError(f"{args.file} holds no rows")
-    with Sandbox(_WORKERS, preload=PRELOAD) as sandbox:
-        counts = asyncio.run(_grade(rows, sandbox))
-    print(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()), file=sys.stderr)
+    with _judge(args.settings) as make_judge:
+        if args.always and not make_judge:
+            raise UserError("--always needs a judge; set judge.model")
+        for row in rows:
+            if make_judge and row.problem.answer is None and not row.problem.question.strip():
+                raise UserError(f"{row.problem.id}: `question` is missing, and the judge needs it for a proof")
+        with Sandbox(_WORKERS, preload=PRELOAD) as sandbox:
+            asyncio.run(_grade(rows, sandbox, make_judge, args.always))
 
 
-async def _grade(rows: list[Row], sandbox: Sandbox) -> Counter[str]:
+@contextlib.contextmanager
+def _judge(settings: Sequence[str]) -> Iterator[Callable[[], Judge] | None]:
+    """A judge belongs to an event loop, so this gives the means to make one."""
+    if not settings:
+        yield None
+        return
+    for key in (word.partition("=")[0] for word in settings):
+        if key.partition(".")[0] != "judge":
+            raise UserError(f"{key}: grade takes one file and the judge's keys, such as judge.model=NAME")
+    from metareason_rl.configure import load_config
+    from metareason_rl.serving import Roles, instructions
+
+    role = load_config("tiny", settings).judge
+    with Roles({"judge": role}).here() as models:
+        yield (lambda: Judge(models["judge"], instructions(role, Judge.PROMPT))) if role else None
+
+
+async def _grade(
+    rows: list[Trajectory], sandbox: Sandbox, make_judge: Callable[[], Judge] | None, always: bool
+) -> None:
+    judge = make_judge() if make_judge else None
     counts: Counter[str] = Counter()
+    outages = 0
     for start in range(0, len(rows), _BATCH):
         batch = rows[start : start + _BATCH]
-        for verdict in await asyncio.gather(*(check(row.boxes, row.reference, row.choices, sandbox) for row in batch)):
-            counts[verdict.verdict] += 1
-            print(json.dumps({"verdict": verdict.verdict, "score": verdict.score}))
+        # A local engine may print as it starts, and standard output is for the results.
+        with contextlib.redirect_stdout(sys.stderr):
+            grades = await asyncio.gather(*(grade(row, sandbox, judge, always) for row in batch))
+        for row, graded in zip(batch, grades, strict=True):
+            verdict, score = ("undecided", None) if graded.outage else (graded.verdict.verdict, graded.verdict.score)
+            counts[verdict] += 1
+            print(json.dumps({"verdict": verdict, "score": score}))
+            if graded.outage:
+                outages += 1
+                print(f"{row.problem.id}: {graded.outage}", file=sys.stderr)
         sys.stdout.flush()
-    return counts
+    print(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()), file=sys.stderr)
+    if outages:
+        raise RunError(f"the judge could not rule on {outages} of {len(rows)} rows, which are printed as undecided")
 
 
-def _row(fields: Any, where: str) -> Row:
+def _row(fields: Any, where: str) -> Trajectory:
     if not isinstance(fields, dict):
         raise UserError(f"{where}: a row must be a JSON object")
     for key in ("response", "answer"):
@@ -69,8 +110,14 @@ def _row(fields: Any, where: str) -> Row:
     if answer is not None and not (texts and all(text.strip() for text in texts)):
         raise UserError(f"{where}: `answer` is empty; a proof has null")
     reference = None if answer is None else texts if isinstance(answer, list) else texts[0]
-    return Row(
-        extract(response or ""), reference, tuple(_text(item, "choices", where) for item in choices or ()) or None
+    question, solution = (
+        "" if fields.get(key) is None else _text(fields[key], key, where) for key in ("question", "solution")
+    )
+    options = tuple(_text(item, "choices", where) for item in choices or ())
+    problem = Problem(where, question, reference, choices=options or None, solution=solution or None)
+    boxes = extract(response or "")
+    return Trajectory(
+        problem, (), (Turn(response or ""),), StopReason.ANSWERED if boxes else StopReason.NO_ANSWER, boxes
     )
 
 

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from metareason_rl.cli import main
+from tests.mock_endpoint import MockEndpoint, failure, verdict
 
 ROWS = [
     ({"response": r"<answer>\boxed{\sqrt{12}}</answer>", "answer": "2√3", "question": "Find AB."}, "right", 1),
@@ -29,7 +30,7 @@ def test_one_line_a_row_without_heavy_imports(tmp_path):
     )
     result = subprocess.run([sys.executable, "-c", script, "grade", path], capture_output=True, text=True, check=True)
     assert [json.loads(line) for line in result.stdout.splitlines()] == [
-        {"verdict": verdict, "score": score} for _, verdict, score in ROWS
+        {"verdict": word, "score": score} for _, word, score in ROWS
     ]
     assert result.stderr == "4 right, 3 wrong, 1 partial, 1 undecided\n"
 
@@ -54,3 +55,45 @@ def test_a_bad_row_is_named_before_anything_is_printed(tmp_path, capsys, row, ke
     output = capsys.readouterr()
     assert output.out == ""
     assert f"{path}, line 2: `{key}`" in output.err
+
+
+@pytest.mark.slow
+def test_a_remote_judge_and_its_outage_without_heavy_imports(tmp_path):
+    rows = [
+        {"response": r"\boxed{13}", "answer": 12},
+        {"response": "By SAS.", "answer": None, "question": "Prove it.", "solution": "By ASA."},
+        {"response": r"\boxed{7}", "answer": 7, "question": "Outage"},
+    ]
+    path = tmp_path / "rows.jsonl"
+    path.write_text("\n".join(map(json.dumps, rows)))
+    script = (
+        "import sys; from metareason_rl.cli import main; code = main(sys.argv[1:]);"
+        "sys.exit(9 if {'torch', 'ray'} & set(sys.modules) else code)"
+    )
+    with MockEndpoint(lambda request: failure(503) if "Outage" in request.text else verdict(True)) as endpoint:
+        words = [f"judge.url={endpoint.url}", "--always", "judge.model=marker", "judge.key_variable=MOCK_KEY"]
+        result = subprocess.run([sys.executable, "-c", script, "grade", path, *words], capture_output=True, text=True)
+    assert result.returncode == 1, result.stderr
+    assert [json.loads(line)["verdict"] for line in result.stdout.splitlines()] == ["right", "right", "undecided"]
+    assert f"{path}, line 3: InternalServerError: Error code: 503" in result.stderr
+    assert result.stderr.endswith("could not rule on 1 of 3 rows, which are printed as undecided\n")
+    proof = {"question": "Prove it.", "reference_proof": "By ASA.", "proof": "By SAS."}
+    assert proof in [json.loads(request.text) for request in endpoint.requests]
+    assert {request.body["model"] for request in endpoint.requests} == {"marker"}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["seed=1"], "seed: grade takes one file and the judge's keys"),
+        (["judge.modle=x"], "did you mean judge.model"),
+        (["--always"], "--always needs a judge"),
+        (["judge.url={url}"], "line 1: `question` is missing"),
+    ],
+)
+def test_a_mistake_about_the_judge_is_named(tmp_path, capsys, words, message):
+    path = tmp_path / "rows.jsonl"
+    path.write_text('{"response": "By SAS.", "answer": null}')
+    with MockEndpoint(lambda _: verdict(True)) as endpoint:
+        assert main(["grade", str(path), *(word.format(url=endpoint.url) for word in words)]) == 2
+    assert message in capsys.readouterr().err
