@@ -62,13 +62,15 @@ class Fleet:
         await asyncio.gather(*(self._join() for _ in range(self._size)))
 
     async def close(self) -> None:
-        self._failure = RunError("the rollout workers were closed")
+        await self._fail("the rollout workers were closed")
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*(worker.close() for worker in self._workers))
 
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group:
-        for _ in range(ATTEMPTS):
+        faults = 0
+        # One lost node takes several workers with it, and the group may be sent to each before that is known.
+        for _ in range(ATTEMPTS + self._size - 1):
             async with self._changed:
                 await self._changed.wait_for(lambda: self._ready or self._failure)
             if self._failure:
@@ -84,6 +86,9 @@ class Fleet:
             except Exception as error:  # noqa: BLE001 (tried again, then reported)
                 cause = describe(error)
                 await self._check(member)
+                faults += member in self._ready
+                if faults == ATTEMPTS:
+                    break
             else:
                 self._losses_in_a_row = 0
                 return group
@@ -94,9 +99,11 @@ class Fleet:
     async def load(self, weights: Weights) -> None:
         async def send(member: _Member) -> None:
             try:
-                await member.worker.load(weights)
+                await asyncio.wait_for(member.worker.load(weights), self._patience)
             except RunError:
                 raise
+            except TimeoutError:
+                await self._lose(member, f"it did not load the weights in {self._patience:g} s (rollout.patience)")
             except Exception as error:  # noqa: BLE001 (its replacement gets the weights, or stops the run)
                 await self._lose(member, describe(error))
 
@@ -153,20 +160,23 @@ class Fleet:
     async def _lose(self, member: _Member, cause: str) -> None:
         if member in self._ready and not self._failure:
             self._ready.remove(member)
-            self._workers.remove(member.worker)
             self.replaced += 1
             self._losses_in_a_row += 1
             self._spawn(asyncio.create_task(self._replace(member.worker, cause)))
 
     async def _replace(self, worker: Worker, cause: str) -> None:
         await worker.close()
+        self._workers.remove(worker)
         if self._losses_in_a_row <= ATTEMPTS * self._size:
             for _ in range(ATTEMPTS):
                 try:
                     return await self._join()
                 except (RunError, UserError) as error:
                     cause = str(error)
-        self._failure = RunError(f"rollout workers keep failing. The last cause: {cause}")
+        await self._fail(f"rollout workers keep failing. The last cause: {cause}")
+
+    async def _fail(self, message: str) -> None:
+        self._failure = self._failure or RunError(message)
         async with self._changed:
             self._changed.notify_all()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import shutil
-from collections.abc import Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from rollouts.trajectory import Group, Problem
 from rollouts.weights import Weights
 
 MAX_FAILURES_IN_A_ROW = 32
+"""In the order of the data, not of arrival: a prompt that is too long fails before any good one is done."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Pool:
         self._changed = asyncio.Event()
         self._publishing = asyncio.Lock()
         self._failure: Exception | None = None
-        self._failures_in_a_row = 0
+        self._failed: set[int] = set()
         self._weights: Weights | None = None
         self._started: asyncio.Future[None] | None = None
         self._next = Batch()
@@ -69,7 +70,8 @@ class Pool:
         spec = self._spec
         async with self._publishing:
             self._schedule = Schedule(spec.batch_size, spec.max_staleness, spec.max_steps, weights.version, cursor)
-            self._next, self._idle_seconds = Batch(), self._fleet.idle_seconds()
+            self._next, self._idle_seconds, self._failed = Batch(), self._fleet.idle_seconds(), set()
+            self._changed.set()
             await self._load(weights)
 
     async def publish(self, weights: Weights) -> None:
@@ -80,7 +82,8 @@ class Pool:
                 await self._load(weights)
                 self._admit()
 
-        self._background(update())
+        self._background(update)
+        await asyncio.sleep(0)  # lets it queue for the lock, ahead of whatever is asked next
 
     async def batch(self) -> Batch:
         self._admit()
@@ -88,6 +91,8 @@ class Pool:
         while not self._failure and not (groups := schedule.take()):
             self._changed.clear()
             await self._changed.wait()
+            if schedule is not self._schedule:
+                raise RunError("another learner has taken over")
         if self._failure:
             raise self._failure
         batch, self._next = self._next, Batch()
@@ -113,20 +118,21 @@ class Pool:
         self._changed.set()
 
     async def close(self) -> None:
+        await self.fail(RunError("the rollout pool was closed"))
         for task in self._tasks:
             task.cancel()
         await self._fleet.close()
 
     async def _load(self, weights: Weights) -> None:
         await self._fleet.load(weights)
-        if self._weights:
-            await asyncio.to_thread(shutil.rmtree, self._weights.path, ignore_errors=True)
-        self._weights = weights
+        old, self._weights = self._weights, weights
+        if old and old.path != weights.path:
+            await asyncio.to_thread(shutil.rmtree, old.path, ignore_errors=True)
 
     def _admit(self) -> None:
         assert self._weights, "begin() comes first"
         for ticket in self._schedule.admit(self._weights.version):
-            self._background(self._fill(ticket, self._schedule))
+            self._background(self._fill, ticket, self._schedule)
 
     async def _fill(self, ticket: Ticket, schedule: Schedule) -> None:
         spec = self._spec
@@ -134,15 +140,16 @@ class Pool:
         try:
             group = await self._fleet.rollout(problem, spec.group_size, spec.sampling)
         except ProblemFailed as error:
-            self._failures_in_a_row += 1
-            if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+            if schedule is not self._schedule:
+                return
+            self._failed.add(ticket.position)
+            if self._failures_around(ticket.position) >= MAX_FAILURES_IN_A_ROW:
                 raise RunError(f"{MAX_FAILURES_IN_A_ROW} problems failed in a row. {problem.id}: {error}") from error
             self._next.set_aside[problem.id] = str(error)
             schedule.withdraw(ticket)
         else:
             if schedule is not self._schedule:
                 return
-            self._failures_in_a_row = 0
             equal = len({trajectory.score.total for trajectory in group.scored}) == 1
             if equal and len(self._next.resampled) < spec.max_resampled:
                 self._next.resampled.append(group)
@@ -152,14 +159,21 @@ class Pool:
         self._admit()
         self._changed.set()
 
-    def _background(self, work: Coroutine[Any, Any, None]) -> None:
-        def done(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            if not task.cancelled() and (error := task.exception()):
-                known = isinstance(error, RunError | UserError)
-                self._failure = self._failure or (error if known else RunError(describe(error)))  # type: ignore[assignment]
-                self._changed.set()
+    def _failures_around(self, position: int) -> int:
+        first = last = position
+        while first - 1 in self._failed:
+            first -= 1
+        while last + 1 in self._failed:
+            last += 1
+        return last - first + 1
 
-        task = asyncio.create_task(work)
+    def _background(self, work: Callable[..., Awaitable[None]], *arguments: Any) -> None:
+        async def guarded() -> None:
+            try:
+                await work(*arguments)
+            except Exception as error:  # noqa: BLE001 (the learner's next request raises it)
+                await self.fail(error if isinstance(error, RunError | UserError) else RunError(describe(error)))
+
+        task = asyncio.create_task(guarded())
         self._tasks.add(task)
-        task.add_done_callback(done)
+        task.add_done_callback(self._tasks.discard)
