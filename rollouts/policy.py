@@ -105,12 +105,17 @@ class _TokenConversation:
                     f"the engine read {len(completion.prompt_ids)} prompt tokens that differ from the learner's "
                     f"{len(request.ids)}: they expand pictures differently. Check rollout.vllm for processor settings."
                 )
-            kept = len(completion.ids)
-            if kept and completion.ids[-1] in chat.placeholders:
+            if not len(completion.logprobs) == len(completion.ids) <= request.max_tokens:
+                raise RunError(
+                    f"the engine returned {len(completion.ids)} tokens and {len(completion.logprobs)} log-probs "
+                    f"when asked for at most {request.max_tokens}"
+                )
+            kept = next((i for i, token in enumerate(completion.ids) if token in chat.placeholders), None)
+            if kept is not None:
                 # A placeholder with no picture would crash the learner. Banning it would instead renormalise
                 # the sampler's distribution and not the learner's.
-                kept, cut = kept - 1, StopReason.PLACEHOLDER
-            elif kept and completion.ids[-1] == chat.end_of_turn:
+                cut = StopReason.PLACEHOLDER
+            elif completion.ids and completion.ids[-1] == chat.end_of_turn:
                 cut = None
             transcript.write(completion.ids[:kept], completion.logprobs[:kept], completion.version)
         return Reply(chat.decode(transcript.ids[start:]), cut)

@@ -7,8 +7,9 @@ and the learner must see what the sampler saw.
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from jinja2 import TemplateError
@@ -44,14 +45,15 @@ class ChatFormat:
         self.tokenizer = processor.tokenizer
         self.vision = Vision(processor)
         special = {token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special}
+        special.add(processor.image_token)
         self._special = re.compile("|".join(map(re.escape, sorted(special, key=len, reverse=True))))
         video = getattr(processor, "video_token_id", None)
         self.placeholders = frozenset({self.vision.placeholder} | ({video} if video is not None else set()))
 
-        before, after = self._render(_EXCHANGE, prompt=False).split(_MARK)
+        before, _, after = self._render(_EXCHANGE, prompt=False).partition(_MARK)
         ending = self._special.match(after)
         if not ending:
-            raise UserError("the chat template does not end a reply with a special token")
+            raise UserError("it does not end a reply with a special token")
         self._ending = ending.group()
         self.end_of_turn: int = self.tokenizer.convert_tokens_to_ids(self._ending)
         # SmolVLM's generation prompt stops before the space that its template puts in front of a reply.
@@ -68,7 +70,10 @@ class ChatFormat:
             raise UserError(f"cannot load the model {model!r}: {str(error).splitlines()[0]}") from error
         if not hasattr(processor, "image_processor") or not processor.chat_template:
             raise UserError(f"{model!r} is not a vision-language model with a chat template")
-        return cls(processor)
+        try:
+            return cls(processor)
+        except (UserError, TemplateError, TypeError) as error:
+            raise UserError(f"the chat template of {model!r} cannot be used: {error}") from error
 
     def check_tool_pictures(self) -> None:
         """Refuses a template under which the policy would never see what it draws."""
@@ -105,11 +110,16 @@ class ChatFormat:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def _render(self, messages: Sequence[Message], tools: Sequence[Mapping] = (), prompt: bool = True) -> str:
-        def part(value: str | Picture) -> dict[str, str]:
-            return {"type": "text", "text": self._plain(value)} if isinstance(value, str) else {"type": "image"}
+        def parts(message: Message) -> Iterator[dict[str, str]]:
+            # Neighbouring texts are joined first, or they could spell a special token between them.
+            for is_text, values in groupby(message.content, lambda value: isinstance(value, str)):
+                if is_text:
+                    yield {"type": "text", "text": self._plain("".join(map(str, values)))}
+                else:
+                    yield from ({"type": "image"} for _ in values)
 
         return self.tokenizer.apply_chat_template(
-            [{"role": message.role, "content": [part(value) for value in message.content]} for message in messages],
+            [{"role": message.role, "content": list(parts(message))} for message in messages],
             tools=list(tools) or None,
             chat_template=self.processor.chat_template,
             add_generation_prompt=prompt,
