@@ -1,8 +1,9 @@
-"""Builds a `Config` from a preset, a file, a saved run and `key=value` words, each over the one before."""
+"""Builds a `Config` from a preset or the saved run, then a file, then `key=value` words, each over the last."""
 
 from __future__ import annotations
 
 import difflib
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -23,23 +24,32 @@ HIDDEN = "***"
 _PATH_KEYS = (
     r"data\.(train|eval)|sft\.(stages\.\d+\.)?data(\.\d+)?|.*prompt|model\.name|.*\.model|rewards\.\d+(\.name)?"
 )
+_NAMES = ("output_dir", "experiment")
+"""Keys whose values are never numbers: a folder named 007 or 1.10 keeps its name."""
+_SECRET = r"((api|access|secret|private)[_-]?key|password|secret|authorization|(^|(hf|auth|access|api)[_-])token)$"
 
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(problem=f"the key {key.value} appears twice", problem_mark=key.start_mark)
             seen.add(str(key.value))
+            if str(key.value).endswith(_NAMES) and value.tag.endswith((":int", ":float")):
+                value.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
 
 
-# YAML 1.1 reads 1e-6 as text, and 2026-01-01, a likely name for a run, as a date.
+# YAML 1.1 reads 1e-6 as text, 010 as 8, 1:30 as 90, and 2026-01-01, a likely name for a run, as a date.
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
 )
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int",
+    lambda _, node: node.value if ":" in node.value else int(node.value, 0 if re.search("[xb]", node.value) else 10),
+)
 
 
 def preset_names() -> list[str]:
@@ -52,29 +62,33 @@ def load_config(source: str | None, words: Sequence[str] = (), choose: Callable[
     if source in preset_names():
         own["preset"] = source
     elif source is not None:
-        if not Path(source).expanduser().exists():
+        if not os.path.exists(os.path.expanduser(source)):
             raise UserError(f"--config {source}: no such file, and the presets are {', '.join(preset_names())}")
         own = _read(Path(source).expanduser())
     changes = [_word(word) for word in words]
-    given = dict(changes)
+    given = dict(flatten(dict(changes)))
+    beside = Path(source or ".").expanduser().parent
     preset = given.get("preset", own.get("preset"))
     if preset is not None and preset not in preset_names():
         raise UserError(f"preset: there is no {preset!r}; the presets are {', '.join(preset_names())}")
     named = given.get("model.name") or dict(flatten(own)).get("model.name")
 
     def build(base: dict[str, Any]) -> Config:
-        if named and named != base.get("model", {}).get("name"):
+        if named and _with_absolute_paths(named, beside, ".model.name") != dict(flatten(base)).get("model.name"):
             base["warmup"] = None
-        tree = _merged(base, own)
+        tree = _merged({"rewards": [{"name": "metareason"}]} | base, own)
         for key, value in changes:
             _assign(tree, key, value)
-        return _validate(_with_absolute_paths(tree, Path(source or ".").parent), source)
+        return _validate(_with_absolute_paths(tree, beside), source, given)
 
     output_dir = given.get("output_dir", own.get("output_dir"))
     saved = run_path(str(output_dir)) / "config.yaml" if output_dir else None
-    if saved and saved.is_file() and preset in (None, (base := _read(saved)).get("preset")):
-        return build(base)
-    if preset is None and "model.name" in dict(flatten(own)):
+    complete = preset is None and "model.name" in dict(flatten(own))  # a file that builds on no preset
+    if saved and os.path.isfile(saved):
+        base = _read(saved)
+        if preset == base.get("preset") or (preset is None and not complete):
+            return build(base)
+    if complete:
         return build({})
     if preset is None:
         build(_preset("tiny"))  # finds a mistake before the wait for the cluster
@@ -83,7 +97,7 @@ def load_config(source: str | None, words: Sequence[str] = (), choose: Callable[
 
 def run_path(output_dir: str) -> Path:
     """Ray runs a job in a temporary copy of the working directory, so a relative path goes under home."""
-    return home() / Path(output_dir).expanduser()
+    return home() / os.path.expanduser(output_dir)
 
 
 def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -100,10 +114,10 @@ def without_secrets(tree: Any, key: str = "") -> Any:
         return {name: without_secrets(value, str(name)) for name, value in tree.items()}
     if isinstance(tree, list):
         return [without_secrets(value, key) for value in tree]
+    if type(tree) in (str, int) and re.search(_SECRET, key, re.IGNORECASE):
+        return HIDDEN
     if not isinstance(tree, str):
         return tree
-    if re.search(r"(api_?key|password|secret|(^|hf_|auth_|access_|api_)token)$", key, re.IGNORECASE):
-        return HIDDEN
     tree = re.sub(r"(?<=://)[^/\s]+(?=@)", HIDDEN, tree)
     return re.sub(r"(?i)([?&][\w-]*(?:key|token|password|secret)=)[^&\s]+", rf"\1{HIDDEN}", tree)
 
@@ -124,8 +138,10 @@ def _read(path: Path) -> dict[str, Any]:
         raise UserError(f"{path}: a config is a YAML mapping, such as `preset: tiny`")
     nested: dict[str, Any] = {}
     for key, value in tree.items():
-        if value is not None or key not in Config.model_fields or not _model_of(Config.model_fields[key].annotation):
-            _assign(nested, str(key), value)  # takes dotted keys too, and skips a section with nothing under it
+        field = Config.model_fields.get(key)
+        # A section with nothing under it changes nothing, unless null turns it off, as it does the judge.
+        if not (value is None and field and field.default is not None and _model_of(field.annotation)):
+            _assign(nested, str(key), value)  # takes dotted keys too
     return nested
 
 
@@ -137,27 +153,29 @@ def _word(word: str) -> tuple[str, Any]:
     key, equals, text = word.partition("=")
     if not (key and equals):
         raise UserError(f"{word!r}: a setting is written key=value, such as train.max_steps=10")
-    # A folder named 007 or 1.10 must not become a number.
-    return key, text if key == "output_dir" else _parse(text, key)
+    if not text.strip():  # most often a shell variable that is not set
+        raise UserError(f"{key}: no value follows the =. Write null to unset it, or \"''\" for empty text")
+    return key, text if key.endswith(_NAMES) and text != "null" else _parse(text, key)
 
 
 def _merged(base: Any, over: Any) -> Any:
-    if isinstance(base, dict) and isinstance(over, dict):
+    if isinstance(over, dict):  # always a copy: YAML anchors make two sections one object
+        base = base if isinstance(base, dict) else {}
         return base | {key: _merged(base.get(key), value) for key, value in over.items()}
     return over
 
 
-def _assign(tree: Any, key: str, value: Any) -> None:
+def _assign(tree: Any, key: str, value: Any, above: str = "") -> None:
     name, _, rest = key.partition(".")
     slot: Any = name
     if isinstance(tree, list):
         if not name.isdecimal() or int(name) >= len(tree):
-            raise UserError(f"{key}: expected an index into a list of {len(tree)}")
+            raise UserError(f"{above}{key}: expected an index into a list of {len(tree)}")
         slot = int(name)
     old = tree[slot] if isinstance(tree, list) else tree.get(slot)
     if rest:
         tree[slot] = old if isinstance(old, dict | list) else {}
-        _assign(tree[slot], rest, value)
+        _assign(tree[slot], rest, value, f"{above}{name}.")
     else:
         tree[slot] = _merged(old, value)
 
@@ -168,13 +186,15 @@ def _with_absolute_paths(tree: Any, beside: Path, key: str = "") -> Any:
         return {name: _with_absolute_paths(value, beside, f"{key}.{name}") for name, value in tree.items()}
     if isinstance(tree, list):
         return [_with_absolute_paths(value, beside, f"{key}.{index}") for index, value in enumerate(tree)]
-    if isinstance(tree, str) and HIDDEN in tree:
+    leaf = key.rpartition(".")[2]
+    if isinstance(tree, str) and HIDDEN in tree and without_secrets(tree.replace(HIDDEN, "x"), leaf) == tree:
         raise UserError(f"{key[1:]} holds a secret, which the saved config leaves out; give it again")
     if isinstance(tree, str) and tree not in ("", "tiny") and re.fullmatch(_PATH_KEYS, key[1:]):
         name, colon, function = tree.rpartition(":") if key.startswith(".rewards") else (tree, "", "")
-        for path in (Path(name).expanduser(), beside / name):
-            if name and len(name) < 4096 and path.exists() and (not colon or name.endswith(".py")):
-                return f"{path.resolve()}{colon}{function}"
+        for path in (Path(os.path.expanduser(name)), beside / name):
+            if name and os.path.exists(path) and (not colon or name.endswith(".py")):
+                # A linked file keeps its own name and folder: in the Hugging Face cache, the target has no suffix.
+                return f"{path.resolve() if path.is_dir() else path.parent.resolve() / path.name}{colon}{function}"
     return tree
 
 
@@ -192,9 +212,14 @@ def keys(model: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[st
             yield from keys(inner, f"{prefix}{name}.")
 
 
-def _validate(tree: dict[str, Any], source: str | None) -> Config:
+def _validate(tree: dict[str, Any], source: str | None, given: Mapping[str, Any]) -> Config:
+    def refusal(key: str, message: str) -> UserError:
+        typed = any(f"{key}.".startswith(f"{word}.") or word.startswith(f"{key}.") for word in given)
+        where = f"{source}: " if source and source not in preset_names() and not typed else ""
+        return UserError(f"{where}{key}: {message}")
+
     try:
-        return Config.model_validate(tree)
+        config = Config.model_validate(tree)
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(map(str, fault["loc"]))
@@ -207,7 +232,11 @@ def _validate(tree: dict[str, Any], source: str | None) -> Config:
             key, message = typed, "there is no such key" + (f"; did you mean {nearest[0]}?" if nearest else "")
             if re.search("top_[kp]|min_p|penalty", key):
                 message = "top-k, top-p and penalties are refused, since they bias the importance ratio"
-        elif not isinstance(fault["input"], dict):
+        elif not isinstance(fault["input"], dict) and not key.endswith("key_variable"):  # it may be the key itself
             message += f", not {str(without_secrets(fault['input']))[:80]!r}"
-        where = f"{source}: " if source and source not in preset_names() else ""
-        raise UserError(f"{where}{key}: {message}") from None
+        raise refusal(key, message) from None
+    resolved = dict(flatten(config.model_dump()))
+    for key, value in flatten(tree):
+        if isinstance(value, bool) and type(resolved.get(key)) in (int, float):  # pydantic reads `on` as 1
+            raise refusal(key, "Input should be a number, not true or false")
+    return config

@@ -45,9 +45,9 @@ def of_batch(batch: Batch, version: int) -> dict[str, Any]:
     trained = [t for group in batch.groups for t in group.scored]
     ages = [version - v for t in trained for v in set(t.tokens.versions) if v >= 0]
     return {
+        **means((t.score.terms for t in scored), "reward/"),  # first, so that a term named `mean` replaces nothing
         "problem_ids": [group.problem.id for group in batch.groups if group.scored],
         "reward/mean": fmean(t.score.total or 0 for t in scored) if scored else None,
-        **means((t.score.terms for t in scored), "reward/"),
         **means({"reward/equal_groups": len({t.score.total for t in g.scored}) == 1} for g in groups if g.scored),
         "reward/unscored": len(sampled) - len(scored),
         **means((t.score.metrics for t in scored), "grading/"),

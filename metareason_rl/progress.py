@@ -36,7 +36,7 @@ class Progress:
         self._run, self._kind, self._max_steps = run, kind, max_steps
         self._metrics, self._notes = Tail(run.metrics), Tail(run.notes)
         self._notes.lines()  # those of an earlier attempt
-        self._old = set(self._metrics.lines())
+        self._seen = set(self._metrics.lines())  # a restarted learner rewrites the file
         self._unshown: list[dict[str, Any]] = []
         self._seconds: deque[float] = deque(maxlen=50)
         self._before = run.read("run").get("before")
@@ -49,7 +49,8 @@ class Progress:
             self._before = before
             self._say(f"held-out  before: {evaluation_line(before or {})}")
         for line in self._metrics.lines():
-            if line not in self._old:
+            if line not in self._seen:
+                self._seen.add(line)
                 self._step(json.loads(line))
         if time.monotonic() - self._said > _SILENCE_SECONDS:
             doing = "working on the next step" if self._seconds else "loading models, then the first step"

@@ -41,7 +41,7 @@ class RunDirectory:
     @classmethod
     def of(cls, config: Config, kind: str) -> tuple[Config, RunDirectory]:
         """The run's directory, and the config with its path filled in."""
-        name = f"runs/{config.preset or 'run'}-{kind}-{time.strftime('%Y%m%d-%H%M%S')}"
+        name = f"runs/{config.preset or 'run'}-{kind}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
         path = run_path(config.output_dir or name)
         return config.model_copy(update={"output_dir": str(path)}), cls(path)
 
@@ -96,29 +96,30 @@ class RunDirectory:
         `data` is a fingerprint of the training data.
         """
         about, tree = self.read("run"), without_secrets(config.model_dump(mode="json"))
-        if not about and any(not entry.name.startswith(".") for entry in self.path.iterdir()):
+        if "key" not in about:
             ours = {"checkpoints", "final", "weights", "trajectories", "start", "adapter", "config.yaml", "stop"}
+            ours |= {"run.json", "summary.json", "metrics.jsonl"}
             for name in sorted(ours & {entry.name for entry in self.path.iterdir()}):
                 raise UserError(f"output_dir: {self.path} is not a run, and its {name} would be overwritten")
         if about.get("version", VERSION) > VERSION:
             raise UserError(f"{self.path} was written by a newer release of metareason-rl; upgrade to resume it")
-        saved = yaml.safe_load((self.path / "config.yaml").read_text(encoding="utf-8")) if about else None
+        # Compared with run.json's copy, since users edit config.yaml.
+        saved = about.get("config", {})
         if self.has_progress():
             advice = "Give another output_dir for a new run."
             if about["kind"] != kind:
                 raise UserError(f"output_dir: {self.path} holds a run of {about['kind']}, not {kind}. {advice}")
-            before, now = dict(flatten(saved)), dict(flatten(tree))
-            for key in sorted(filter(_FIXED.match, before)):
-                if _portable(before[key]) != _portable(now.get(key)):
-                    raise UserError(f"{key} was {before[key]} when {self.path} began, and cannot change. {advice}")
+            for key, before in flatten(saved):
+                if _FIXED.match(key) and _portable(before) != _portable(_at(tree, key)):
+                    raise UserError(f"{key} was {before} when {self.path} began, and cannot change. {advice}")
             if about["data"] != data:
                 raise UserError(f"data.train is not the data that {self.path} began with. {advice}")
         elif about:
             self.rewind(0)
         # The key names the run in MLflow. With no checkpoint and other settings, this is a new run there.
         known = about if self.has_progress() or saved == tree else {"key": uuid.uuid4().hex}
+        self.write("run", known | {"version": VERSION, "kind": kind, "data": data, "config": tree})
         write_atomically(self.path / "config.yaml", yaml.safe_dump(tree, sort_keys=False, allow_unicode=True))
-        self.write("run", known | {"version": VERSION, "kind": kind, "data": data})
         self.stop_request.unlink(missing_ok=True)
         self.write("summary", {"status": "running"})
 
@@ -166,9 +167,15 @@ def parent_key(model: str) -> str | None:
     return RunDirectory(Path(model).parent).read("run").get("key") if Path(model).name == "final" else None
 
 
+def _at(tree: Any, key: str) -> Any:
+    for name in key.split("."):
+        tree = tree.get(name) if isinstance(tree, dict) else None
+    return tree
+
+
 def _portable(value: Any) -> str:
-    """Each `ray job submit --working-dir` has its own temporary copy, which is no change to the run."""
-    return re.sub(r"[^'\s]*/_ray_pkg_\w+/", "", str(value))
+    """Leaves out what may move: Ray's temporary copy of the working directory, and the folder of a reward's file."""
+    return re.sub(r'[^"]*/_ray_pkg_\w+/(?![^"]*\.py:)|[^"]*/(?=[^"/]*\.py:)', "", json.dumps(value, sort_keys=True))
 
 
 class Tail:
