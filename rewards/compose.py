@@ -87,13 +87,13 @@ class Scorer:
         self._custom = {label: CustomReward(term, services) for label, term in self._terms.items() if ":" in term.name}
 
     async def __call__(self, trajectories: Sequence[Trajectory]) -> list[Score]:
-        grades, *columns = await asyncio.gather(
+        columns: list[Any] = await asyncio.gather(
             asyncio.gather(*(grade(t, self._sandbox, self._judge, self._always) for t in trajectories)),
             *(reward(trajectories) for reward in self._custom.values()),
         )
         return [
             self._score(trajectory, graded, dict(zip(self._custom, custom, strict=True)))
-            for trajectory, graded, *custom in zip(trajectories, grades, *columns, strict=True)
+            for trajectory, graded, *custom in zip(trajectories, *columns, strict=True)
         ]
 
     def close(self) -> None:
