@@ -127,7 +127,9 @@ def _parse(text: str, where: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark and "\n" in text else ""
-        raise UserError(f"{where}{line}: not valid YAML: {error.problem}") from error
+        odd = re.search(r"^ *\t|[:-]\xa0|^ *\xa0", text, re.MULTILINE)
+        hint = ". It has a tab or a no-break space where YAML needs plain spaces" if odd else ""
+        raise UserError(f"{where}{line}: not valid YAML: {error.problem}{hint}") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise UserError(f"{where}: not valid YAML: {str(error).splitlines()[0]}") from error
 

@@ -103,7 +103,13 @@ def test_a_bad_word_is_named_and_the_file_is_not_blamed(write, word, message):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("seed: 1\nseed: 2\n", "line 2: .*twice"), ("- seed", "a YAML mapping"), ("sed: 1", "did you mean seed")],
+    [
+        ("seed: 1\nseed: 2\n", "line 2: .*twice"),
+        ("- seed", "a YAML mapping"),
+        ("sed: 1", "did you mean seed"),
+        ("train:\n\tkl: 1\n", "plain spaces"),
+        ("seed:\xa01\ntrain: {}\n", "plain spaces"),
+    ],
 )
 def test_a_bad_file_is_named_before_the_hardware_is_asked(write, text, message):
     with pytest.raises(UserError, match=f"run.yaml.*{message}"):
