@@ -22,7 +22,7 @@ from rollouts.served import Model
 
 PROMPT = Path(__file__).parents[1] / "prompts" / "converter.txt"
 BOX = 1000
-MOST = {"points": 32, "shapes": 48, "labels": 16}
+MOST = {"points": 32, "shapes": 48, "labels": 24}
 _NAME = "^([A-Za-z]_?[0-9]{0,2}'{0,2}|point_[0-9]{1,3})$"
 _TEXT = r'^[^"\\\n\r\t]{1,32}$'
 
@@ -68,8 +68,8 @@ async def convert(model: Model, question: str, picture: Picture, instructions: s
         try:
             reply = await model.ask(_messages(text, picture, instructions), _SAMPLING)
         except PromptTooLong as error:
-            after = f"the figure is not valid ({fault}), and to repair it " * repairing
-            return Conversion(None, f"{after}the prompt is too long: {error}")
+            what = f"the figure is not valid, and the prompt to repair it is too long: {fault}"
+            return Conversion(None, what if repairing else f"the prompt is too long: {error}")
         if reply.cut:
             return Conversion(None, f"the reply was cut off ({reply.cut})")
         try:

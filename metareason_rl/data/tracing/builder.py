@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from metareason_rl.config import Config
@@ -21,6 +21,9 @@ from rollouts.messages import Picture
 from rollouts.policy import Unavailable
 from rollouts.sandbox import Sandbox
 from rollouts.trajectory import Problem, StopReason, Trajectory
+
+NEEDS_JUDGE = "a proof needs a judge; set judge.model"
+Teach = Callable[["Builder", Figure | None, Picture | None], Awaitable[None]]
 
 
 class Rejected(Exception):
@@ -54,14 +57,36 @@ class Builder:
         try:
             yield
         except Rejected as error:
-            self.set_aside.append(SetAside(self.problem.id, name, error.reason, error.detail))
+            self.reject(name, error)
 
-    async def add_scripted(self) -> None:
+    def reject(self, stage: str, error: Rejected) -> None:
+        self.set_aside.append(SetAside(self.problem.id, stage, error.reason, error.detail))
+
+    @property
+    def converter_prompt(self) -> str:
+        return opening.system_prompt(converter.PROMPT)
+
+    async def build(self, teach: Teach | None = None) -> None:
+        """Leaves at least one trace for the reasoner, or the reason why there is none."""
+        with self.stage("source"):
+            figure, picture = await self._shown()
+            if figure and picture:
+                self._add_pair(figure, picture)
+            if "turns" in self.problem.extra:
+                await self._add_scripted()
+            elif not (self.problem.solution or "").strip():
+                raise Rejected("there is no written solution")
+            elif not teach:
+                raise Rejected("a written solution needs a teacher; set teacher.model")
+            else:
+                await teach(self, figure, picture)
+
+    async def _add_scripted(self) -> None:
         """The traces of a problem that brings its own `turns`."""
         turns = self.problem.extra["turns"]
+        if not (isinstance(turns, list | tuple) and turns and all(isinstance(turn, str) for turn in turns)):
+            raise Rejected("`turns` is not a list of texts")
         with self.stage("replay"):
-            if not (isinstance(turns, list | tuple) and turns and all(isinstance(turn, str) for turn in turns)):
-                raise Rejected("`turns` is not a list of texts")
             # Turns that draw nothing are kept too, or a policy would learn to call a tool whenever it has one.
             if self.config.geometry.tools or not (self.problem.solution or any(OPEN in turn for turn in turns)):
                 await self.add(turns)
@@ -69,22 +94,27 @@ class Builder:
             with self.stage("replay"):
                 await self.add([with_answer(self.problem.solution, self.problem.answer)], tools=False)
 
-    async def add_pair(self, figure: Figure) -> None:
-        problem, instructions = self.problem, opening.system_prompt(converter.PROMPT)
-        with self.stage("pair"):
-            try:
-                self.traces.append(
-                    converter.pair(problem.id, problem.question, await self.picture(), figure, instructions)
-                )
-            except FigureError as error:
-                raise Rejected("the figure is past what the converter writes", str(error)) from None
+    def _add_pair(self, figure: Figure, picture: Picture) -> None:
+        problem = self.problem
+        try:
+            self.traces.append(converter.pair(problem.id, problem.question, picture, figure, self.converter_prompt))
+        except FigureError as error:
+            self.reject("pair", Rejected("the converter cannot write this figure", str(error)))
 
-    async def picture(self) -> Picture:
-        """The problem's own picture, or else the render of its figure."""
-        options = self.config.geometry
-        if self.problem.image:
-            return await asyncio.to_thread(opening.load_original, self.problem, options.max_picture_size)
-        return (await GeometryEnvironment(self.problem, self.sandbox, options).open()).messages[-1].pictures[0]
+    async def _shown(self) -> tuple[Figure | None, Picture | None]:
+        """The problem's figure, and its own picture or else the figure's render."""
+        problem, options = self.problem, self.config.geometry
+        try:
+            figure = GeometryEnvironment(problem, self.sandbox, options).figure
+            if problem.image:
+                return figure, await asyncio.to_thread(opening.load_original, problem, options.max_picture_size)
+        except UserError as error:
+            raise Rejected("the picture or figure cannot be read", str(error)) from None
+        return figure, await self.render(figure) if figure else None
+
+    async def render(self, figure: Figure) -> Picture:
+        problem = replace(self.problem, image=None, extra={"figure": figure.to_json()})
+        return (await GeometryEnvironment(problem, self.sandbox, self.config.geometry).open()).messages[-1].pictures[0]
 
     async def add(self, turns: Sequence[str], *, tools: bool = True, figure: Figure | None = None) -> None:
         """Keeps the trace of `turns` if it is flawless. `figure` stands in for the problem's own."""
@@ -117,9 +147,6 @@ class Builder:
         raise Rejected("the answer is wrong", detail)
 
 
-NEEDS_JUDGE = "a proof needs a judge; set judge.model"
-
-
 def with_answer(reasoning: str, answer: str | Sequence[str] | None) -> str:
     parts = ["proved"] if answer is None else [answer] if isinstance(answer, str) else answer
     return f"{reasoning.strip()}\n<answer>" + ", ".join(rf"\boxed{{{part}}}" for part in parts) + "</answer>"
@@ -130,9 +157,7 @@ async def traces_of(problem: Problem, config: Config, sandbox: Sandbox) -> list[
     if "turns" not in problem.extra:
         raise UserError(f"problem {problem.id} is not a generated one; build its traces with `metareason data traces`")
     builder = Builder(problem, config, sandbox)
-    await builder.add_scripted()
-    if "figure" in problem.extra:
-        await builder.add_pair(Figure.from_json(problem.extra["figure"]))
+    await builder.build()
     for failure in builder.set_aside:
         raise UserError(f"problem {problem.id}: {failure.reason}" + f" ({failure.detail})" * bool(failure.detail))
     return builder.traces

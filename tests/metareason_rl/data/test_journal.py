@@ -1,0 +1,114 @@
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from metareason_rl.data import journal
+from rollouts.errors import RunError, UserError
+from rollouts.policy import Unavailable
+from rollouts.trajectory import Problem
+
+ITEMS = {f"item {n}": n for n in range(20)}
+SQUARES = [n * n for n in range(20)]
+
+
+class Squares:
+    def __init__(self, fails=lambda n: None):
+        self.fails, self.asked, self.running, self.peak = fails, [], 0, 0
+
+    async def __call__(self, n):
+        self.asked.append(n)
+        self.running += 1
+        self.peak = max(self.peak, self.running)
+        await asyncio.sleep(0.002 * (n % 3))
+        self.running -= 1
+        if error := self.fails(n):
+            raise error
+        return n * n
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "PAUSES", (0, 0))
+    return tmp_path / "new" / "work.journal"
+
+
+async def run(path, work, **recipe):
+    return list(await journal.run_journal(path, {"sizes": (1, 2)} | recipe, ITEMS, work, label="work", concurrency=4))
+
+
+async def test_work_is_bounded_ordered_shown_and_done_once(path, capsys):
+    work = Squares()
+    assert await run(path, work) == SQUARES
+    assert work.peak == 4
+    assert capsys.readouterr() == ("", "work: 20 of 20\n")
+    assert await run(path, work) == SQUARES
+    assert sorted(work.asked) == list(range(20))
+
+
+@pytest.mark.parametrize("torn", [1, 9])
+async def test_a_torn_last_line_is_done_again(path, torn):
+    await run(path, Squares())
+    path.write_bytes(path.read_bytes()[:-torn])
+    work = Squares()
+    assert await run(path, work) == await run(path, work) == SQUARES
+    assert len(work.asked) == 1
+
+
+async def test_other_settings_and_damage_are_refused_and_nothing_is_lost(path):
+    await run(path, Squares(), model="a")
+    before = path.read_bytes()
+    with pytest.raises(UserError, match=r"work\.journal: holds results made with other model\."):
+        await run(path, Squares(), model="b")
+    assert path.read_bytes() == before
+    path.write_bytes(before.replace(b'"key"', b"key", 1))
+    with pytest.raises(UserError, match="line 2"):
+        await run(path, Squares(), model="a")
+
+
+async def test_a_passing_outage_is_ridden_out(path):
+    work = Squares(lambda n: len(work.asked) < 12 and Unavailable("busy"))
+    assert await run(path, work) == SQUARES
+
+
+async def test_a_lasting_outage_stops_early_and_binds_no_settings(path):
+    work = Squares(lambda n: Unavailable("down"))
+    with pytest.raises(RunError, match=r"down.*0 of 20"):
+        await run(path, work, model="misspelt")
+    assert len(work.asked) <= 3 * 7
+    assert await run(path, Squares(), model="right") == SQUARES
+
+
+async def test_one_item_that_is_always_unavailable_holds_up_no_other(path):
+    with pytest.raises(RunError, match=r"item 0: slow.*19 of 20"):
+        await run(path, Squares(lambda n: n == 0 and Unavailable("slow")))
+    work = Squares()
+    assert await run(path, work) == SQUARES
+    assert work.asked == [0]
+
+
+async def test_another_error_stops_all_work_and_keeps_what_is_done(path):
+    work = Squares(lambda n: n == 9 and UserError("row 9"))
+    with pytest.raises(UserError, match="row 9"):
+        await run(path, work)
+    asked = len(work.asked)
+    await asyncio.sleep(0.02)
+    assert len(work.asked) == asked < 20
+    work = Squares()
+    assert await run(path, work) == SQUARES
+    assert 0 not in work.asked
+
+
+async def test_a_second_writer_is_refused(path):
+    first, second = await asyncio.gather(run(path, Squares()), run(path, Squares()), return_exceptions=True)
+    assert first == SQUARES
+    assert "another command" in str(second)
+
+
+def test_the_digest_follows_content_and_not_paths(tmp_path):
+    for name, content in {"a": "same", "b": "same", "c": "other"}.items():
+        (tmp_path / name).write_text(content)
+    problem = Problem("p", "q", "1", str(tmp_path / "a"))
+    assert journal.digest([problem]) == journal.digest([replace(problem, image=str(tmp_path / "b"))])
+    for change in ({"image": str(tmp_path / "c")}, {"solution": "s"}, {"extra": {"figure": 1}}):
+        assert journal.digest([problem]) != journal.digest([replace(problem, **change)])
