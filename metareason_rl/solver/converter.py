@@ -109,7 +109,7 @@ def write_figure(figure: Figure) -> str:
     for word, pattern in [(name, _NAME) for name in places] + [(label.text, _TEXT) for label in figure.labels]:
         if not re.fullmatch(pattern, word):
             raise FigureError(f"the converter cannot write a name or label: {quote(word)}")
-    text = json.dumps(reply, ensure_ascii=False)
+    text = json.dumps(reply, ensure_ascii=False, separators=(",", ":"))
     read_figure(text)
     return text
 

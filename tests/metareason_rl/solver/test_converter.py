@@ -12,13 +12,14 @@ from rollouts.trajectory import StopReason
 from tests.support import scribble
 
 PICTURE = scribble(0)
+COMPACT = (",", ":")  # as both engines space constrained JSON
 A, B = {"name": "A", "x": 0, "y": 0}, {"name": "B'", "x": 1000, "y": 333}
 SEGMENT = {"type": "segment", "points": ["A", "B'"], "style": "dashed"}
 FIGURE = {"points": {"A": [0, 0], "B'": [1, 0.333]}, "shapes": [SEGMENT]}
 
 
 def written(points=(A, B), shapes=(SEGMENT,)):
-    return json.dumps({"points": points, "shapes": shapes, "labels": []})
+    return json.dumps({"points": points, "shapes": shapes, "labels": []}, separators=COMPACT)
 
 
 class Says:
@@ -121,7 +122,8 @@ def test_the_real_grammar_accepts_targets_letter_for_letter():
     xgrammar = pytest.importorskip("xgrammar")
     from xgrammar.testing import _is_grammar_accept_string as accepts
 
-    grammar = xgrammar.Grammar.from_json_schema(json.dumps(SCHEMA), any_whitespace=False)
+    grammar = xgrammar.Grammar.from_json_schema(json.dumps(SCHEMA), any_whitespace=False, separators=COMPACT)
     assert all(accepts(grammar, write_figure(Figure.from_json(p.extra["figure"]))) for p in generate(40))
+    assert accepts(grammar, written())
     assert not accepts(grammar, written([A, B | {"x": 0.12345}]))
     assert not accepts(grammar, written([A] * 33))
