@@ -24,7 +24,9 @@ def call(*command: object) -> None:
 
 
 def has_gpu() -> bool:
-    return bool(shutil.which("nvidia-smi")) and b"GPU" in subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout
+    return (
+        bool(shutil.which("nvidia-smi")) and b"GPU" in subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout
+    )
 
 
 def setup(tests: bool) -> Path:

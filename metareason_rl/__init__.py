@@ -1,1 +1,20 @@
 """Teach a vision-language model to solve plane geometry by drawing."""
+
+import importlib
+from typing import Any
+
+# The public names, with their modules. Each is imported when first used, so that `--help` stays quick.
+_PUBLIC = {
+    "solve": "metareason_rl.solver.solve",
+    "Solution": "metareason_rl.solver.solve",
+    "Task": "metareason_rl.tasks",
+    "UserError": "rollouts.errors",
+    "RunError": "rollouts.errors",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_PUBLIC[name]), name)

@@ -12,10 +12,14 @@ from pathlib import Path
 COMMANDS = {
     "train": "train a policy with GRPO",
     "sft": "fine-tune a model on traces",
+    "solve": "solve one problem, and write a page with every state of its figure",
+    "eval": "measure a model on a data set",
+    "compare": "compare two evaluations, problem by problem",
     "draw": "apply tool calls to a figure and render it",
     "grade": "check responses against reference answers",
     "data import": "read a data set in any known format and write it as problems",
     "data generate": "make problems with figures, pictures and worked solutions",
+    "data convert": "add figures to picture-only problems, with the converter and the figure judge",
     "data traces": "build SFT traces from problems with worked solutions",
     "data check": "report on a data set, with a contact sheet",
 }
@@ -32,7 +36,7 @@ def _shadowing(on_ray: bool) -> Path | None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    if shadow := _shadowing(on_ray=words[:1] not in (["draw"], ["grade"], ["data"])):
+    if shadow := _shadowing(on_ray=words[:1] not in (["draw"], ["grade"], ["data"], ["compare"], ["solve"])):
         print(f"error: {shadow} hides our package of the same name; rename it, as in my_rewards.py", file=sys.stderr)
         return 2
     from rollouts.errors import RunError, UserError

@@ -22,6 +22,7 @@ _QUIET = {
     "VLLM_LOGGING_LEVEL": "ERROR",
     "PYTHONWARNINGS": "ignore",
     "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
 }
 
@@ -52,7 +53,7 @@ def connect() -> Any:
     return ray
 
 
-def _gpu_memory() -> list[float]:
+def local_gpus() -> list[float]:
     """GiB for each of this machine's GPUs."""
     if not shutil.which("nvidia-smi"):
         return []
@@ -75,10 +76,10 @@ def on_node(node: Mapping[str, Any], function: Any, *args: Any) -> Any:
 
 def gpus() -> list[float]:
     """GiB for each GPU of the cluster."""
-    if not os.environ.get("RAY_ADDRESS") and not _gpu_memory():
+    if not os.environ.get("RAY_ADDRESS") and not local_gpus():
         return []
     counted = [(node, int(node["Resources"].get("GPU", 0))) for node in nodes()]
-    return [size for node, count in counted if count for size in on_node(node, _gpu_memory)[:count]]
+    return [size for node, count in counted if count for size in on_node(node, local_gpus)[:count]]
 
 
 def choose_preset(memory: Sequence[float]) -> tuple[str, str]:

@@ -32,7 +32,13 @@ class Lora(Section):
 
 
 class ModelConfig(Section):
-    name: str = Field(min_length=1, description="A Hugging Face name, a folder such as a run's `final/`, or `tiny`.")
+    name: str = Field(min_length=1, description="A Hugging Face name, a run's `final/` or checkpoint, or `tiny`.")
+    url: str | None = Field(
+        None, pattern="^https?://.", description="For `eval` and `solve`: an OpenAI-compatible endpoint that serves it."
+    )
+    key_variable: str = Field(
+        "OPENAI_API_KEY", pattern="^[A-Z_][A-Z0-9_]*$", description="The environment variable with the key for `url`."
+    )
     dtype: Literal["float32", "bfloat16"] = Field(
         "bfloat16", description="The precision of the arithmetic. Trainable weights are always fp32."
     )
@@ -165,6 +171,7 @@ class SFTConfig(Optimisation):
 class EvalConfig(Section):
     every: int = Field(50, ge=1, description="Steps between evaluations. The start and the end are always evaluated.")
     problems: int = Field(300, ge=1, description="At most this many of `data.eval`, the same ones every time.")
+    samples: int = Field(1, ge=1, description="Episodes for each problem. More than one adds pass@k.")
     temperature: float = Field(1.0, ge=0, description="0 is greedy, at which a weak policy may never call a tool.")
 
 
@@ -180,7 +187,7 @@ class Config(Section):
         None, description="The run directory, under `METAREASON_HOME` if relative. Giving it again resumes the run."
     )
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the data, its order, the engines and the adapters.")
-    environment: str = Field("geometry", description="The task: `geometry`.")
+    environment: str = Field("geometry", description="`geometry`, or your own as `file.py:function`.")
     warmup: Literal["generated", "drills"] | None = Field(
         None,
         description="SFT before GRPO, cached: on `generated` solutions, or on `drills` that teach only the format. "
@@ -192,6 +199,10 @@ class Config(Section):
     geometry: GeometryOptions = GeometryOptions()
     judge: RoleConfig | None = Field(
         None, description="The answer judge. Without one, what SymPy cannot decide scores 0."
+    )
+    converter: RoleConfig | None = Field(None, description="Turns a picture into a figure. Unset, the reasoner does.")
+    figure_judge: RoleConfig | None = Field(
+        None, description="Accepts or rejects that figure. Unset, the reasoner does."
     )
     teacher: RoleConfig | None = Field(None, description="Writes traces from worked solutions, in `data traces`.")
     rollout: RolloutConfig = RolloutConfig()

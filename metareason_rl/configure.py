@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
 import os
 import re
@@ -22,7 +23,8 @@ _PACKAGE = Path(__file__).parent
 PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 HIDDEN = "***"
 _PATH_KEYS = (
-    r"data\.(train|eval)|sft\.(stages\.\d+\.)?data(\.\d+)?|.*prompt|model\.name|.*\.model|rewards\.\d+(\.name)?"
+    r"data\.(train|eval)|sft\.(stages\.\d+\.)?data(\.\d+)?|environment|.*prompt|model\.name"
+    r"|.*\.model|rewards\.\d+(\.name)?"
 )
 _NAMES = ("output_dir", "experiment")
 """Keys whose values are never numbers: a folder named 007 or 1.10 keeps its name."""
@@ -56,16 +58,21 @@ def preset_names() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.yaml"))
 
 
-def load_config(source: str | None, words: Sequence[str] = (), choose: Callable[[], str] = lambda: "tiny") -> Config:
-    """`source` is a preset or a file. `choose` names the preset to use if nothing says which model to train."""
+def load_config(
+    source: str | None,
+    words: Sequence[str] = (),
+    choose: Callable[[], str] = lambda: "tiny",
+    base: Mapping[str, Any] | None = None,
+) -> Config:
+    """`source` is a preset or a file. Without one, start from `base`, or else the preset that `choose` names."""
     own: dict[str, Any] = {}
     if source in preset_names():
         own["preset"] = source
     elif source is not None:
         if not os.path.exists(os.path.expanduser(source)):
             raise UserError(f"--config {source}: no such file, and the presets are {', '.join(preset_names())}")
-        own = _read(Path(source).expanduser())
-    changes = [_word(word) for word in words]
+        own = read_config(Path(source).expanduser())
+    changes = [setting(word) for word in words]
     given = dict(flatten(dict(changes)))
     beside = Path(source or ".").expanduser().parent
     preset = given.get("preset", own.get("preset"))
@@ -85,11 +92,11 @@ def load_config(source: str | None, words: Sequence[str] = (), choose: Callable[
     saved = run_path(str(output_dir)) / "config.yaml" if output_dir else None
     complete = preset is None and "model.name" in dict(flatten(own))  # a file that builds on no preset
     if saved and os.path.isfile(saved):
-        base = _read(saved)
-        if preset == base.get("preset") or (preset is None and not complete):
-            return build(base)
-    if complete:
-        return build({})
+        earlier = read_config(saved)
+        if preset == earlier.get("preset") or (preset is None and not complete):
+            return build(earlier)
+    if complete or (base is not None and preset is None):
+        return build(copy.deepcopy(dict(base or {})))
     if preset is None:
         build(_preset("tiny"))  # finds a mistake before the wait for the cluster
     return build(_preset(preset or choose()))
@@ -134,7 +141,7 @@ def _parse(text: str, where: str) -> Any:
         raise UserError(f"{where}: not valid YAML: {str(error).splitlines()[0]}") from error
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> dict[str, Any]:
     tree = _parse(read_text(path), str(path))
     if not isinstance(tree, dict):
         raise UserError(f"{path}: a config is a YAML mapping, such as `preset: tiny`")
@@ -148,10 +155,10 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _preset(name: str) -> dict[str, Any]:
-    return _read(PRESETS / f"{name}.yaml") | {"preset": name}
+    return read_config(PRESETS / f"{name}.yaml") | {"preset": name}
 
 
-def _word(word: str) -> tuple[str, Any]:
+def setting(word: str) -> tuple[str, Any]:
     key, equals, text = word.partition("=")
     if not (key and equals):
         raise UserError(f"{word!r}: a setting is written key=value, such as train.max_steps=10")
@@ -191,8 +198,8 @@ def _with_absolute_paths(tree: Any, beside: Path, key: str = "") -> Any:
     leaf = key.rpartition(".")[2]
     if isinstance(tree, str) and HIDDEN in tree and without_secrets(tree.replace(HIDDEN, "x"), leaf) == tree:
         raise UserError(f"{key[1:]} holds a secret, which the saved config leaves out; give it again")
-    if isinstance(tree, str) and tree not in ("", "tiny") and re.fullmatch(_PATH_KEYS, key[1:]):
-        name, colon, function = tree.rpartition(":") if key.startswith(".rewards") else (tree, "", "")
+    if isinstance(tree, str) and tree not in ("", "tiny", "geometry") and re.fullmatch(_PATH_KEYS, key[1:]):
+        name, colon, function = tree.rpartition(":") if key.startswith((".rewards", ".environment")) else (tree, "", "")
         for path in (Path(os.path.expanduser(name)), beside / name):
             if name and os.path.exists(path) and (not colon or name.endswith(".py")):
                 # A linked file keeps its own name and folder: in the Hugging Face cache, the target has no suffix.

@@ -1,10 +1,11 @@
-"""Samples held-out problems on the rollout workers and measures the result."""
+"""Samples held-out problems and measures the result, during training and in `metareason eval` alike."""
 
 from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -14,55 +15,104 @@ from rollouts.fleet import ProblemFailed
 from rollouts.policy import Sampling
 from rollouts.trajectory import Group, Problem
 
+Z95 = 1.959964
 _EPISODES_IN_FLIGHT = 256  # for each worker
 
 
+def concurrency(samples: int, workers: int) -> int:
+    return max(1, _EPISODES_IN_FLIGHT * workers // samples)
+
+
 async def sample_groups(
-    pool: Any,
-    problems: Sequence[Problem],
-    samples: int,
-    sampling: Sampling,
-    workers: int,
-    on_group: Callable[[Group], None],
-) -> dict[str, str]:
-    """Hands over each group as it ends. Returns the problems that could not be sampled, by id, with the reason."""
+    pool: Any, problems: Sequence[Problem], samples: int, sampling: Sampling, workers: int
+) -> tuple[list[Group], dict[str, str]]:
+    """The groups, and the problems that could not be sampled, by id, with the reason."""
     waiting = iter(problems)
-    failed = {}
+    groups, failed = [], {}
 
     async def work() -> None:
         for problem in waiting:
             try:
-                on_group(await pool.sample(problem, samples, sampling))
+                groups.append(await pool.sample(problem, samples, sampling))
             except ProblemFailed as error:
                 failed[problem.id] = str(error)
 
-    await asyncio.gather(*(work() for _ in range(max(1, _EPISODES_IN_FLIGHT * workers // samples))))
-    if problems and len(failed) == len(problems):
+    await asyncio.gather(*(work() for _ in range(concurrency(samples, workers))))
+    if not groups:
         raise RunError(f"no problem could be evaluated. {problems[0].id}: {failed[problems[0].id]}")
-    return failed
+    return groups, failed
 
 
-def interval(accuracy: float, problems: int) -> tuple[float, float]:
-    """Wilson's 95% interval. Problems are the unit, since several samples of one are not independent."""
-    z = 1.959964
-    centre = accuracy + z * z / (2 * problems)
-    spread = z * math.sqrt(accuracy * (1 - accuracy) / problems + z * z / (4 * problems**2))
-    return max(0, (centre - spread) / (1 + z * z / problems)), min(1, (centre + spread) / (1 + z * z / problems))
+def share(name: str, marks: Sequence[float]) -> dict[str, float | None]:
+    """The mean of marks between 0 and 1, with Wilson's 95% interval.
+
+    Give one mark a problem. Several samples of one problem are not independent, and must not narrow the interval.
+    """
+    if not marks:
+        return {name: None}
+    mean, pull = fmean(marks), Z95**2 / len(marks)
+    centre, spread = mean + pull / 2, math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
+    low, high = ((centre + sign * spread) / (1 + pull) for sign in (-1, 1))
+    return {name: mean, f"{name}_low": max(0.0, low), f"{name}_high": min(1.0, high)}
+
+
+def pass_at(k: int, samples: int, right: int) -> float:
+    """The chance that k of the samples, drawn without replacement, hold a right one."""
+    return 1 - math.comb(samples - right, k) / math.comb(samples, k)
+
+
+def _marks(group: Group) -> list[float]:
+    return [trajectory.score.metrics["accuracy"] for trajectory in group.scored]
 
 
 def measure(groups: Sequence[Group], failed: int = 0) -> dict[str, Any]:
     trajectories = [t for group in groups for t in group.trajectories]
-    right = [fmean(t.score.metrics["accuracy"] for t in group.scored) for group in groups if group.scored]
-    low, high = interval(fmean(right), len(right)) if right else (None, None)
+    marks = [_marks(group) for group in groups if group.scored]
+    samples = min(map(len, marks), default=1)
     acts = behaviour(trajectories)
     return {
-        "eval/accuracy": fmean(right) if right else None,
-        "eval/accuracy_low": low,
-        "eval/accuracy_high": high,
-        "eval/problems": len(right),
-        "eval/left_out": len(groups) - len(right) + failed,
+        **means((t.metrics for t in trajectories), "eval/"),
+        **share("eval/accuracy", list(map(fmean, marks))),
+        **{
+            f"eval/pass_at_{k}": fmean(pass_at(k, len(own), int(sum(own))) for own in marks)
+            for k in range(2, samples + 1)
+            if k == samples or k.bit_count() == 1
+        },
+        "eval/problems": len(marks),
+        "eval/left_out": len(groups) - len(marks) + failed,
         "eval/tool_use": acts["tools/use_rate"],
         "eval/tool_success": acts["tools/success_rate"],
         **means({"eval/reward": t.score.total or 0} for group in groups for t in group.scored),
-        **means((t.metrics for t in trajectories), "eval/"),
+        **means({"eval/undecided": t.score.metrics.get("undecided", 0)} for group in groups for t in group.scored),
+        **{f"eval/{key}": value for key, value in acts.items() if key.startswith("stop/")},
     }
+
+
+def breakdown(groups: Sequence[Group]) -> dict[str, Any]:
+    """Accuracy by level and by category."""
+    marks = defaultdict(list)
+    for group in groups:
+        for kind in ("level", "category"):
+            if group.scored and (name := getattr(group.problem, kind)):
+                marks[f"eval/{kind}/{name}"].append(fmean(_marks(group)))
+    figures: dict[str, Any] = {}
+    for name in sorted(marks):
+        figures |= share(name, marks[name]) | {f"{name}_problems": len(marks[name])}
+    return figures
+
+
+def readable(figures: Mapping[str, Any]) -> dict[str, Any]:
+    """One line for each measure, with its interval. Ways of ending and paths that never occurred are left out."""
+    lines = {}
+    for key, value in figures.items():
+        base, _, last = key.rpartition("_")
+        if not key.startswith("eval/") or (last in ("low", "high", "problems") and base in figures):
+            continue
+        if not value and key.startswith(("eval/stop/", "eval/path/")):
+            continue
+        text = "undefined" if value is None else str(value) if isinstance(value, int) else f"{value:.1%}"
+        if f"{key}_low" in figures:
+            count = f", {figures[f'{key}_problems']} problems" if f"{key}_problems" in figures else ""
+            text += f" ({figures[f'{key}_low']:.1%} to {figures[f'{key}_high']:.1%}{count})"
+        lines[key.removeprefix("eval/")] = f"{value:.3f}" if key == "eval/reward" else text
+    return lines

@@ -7,7 +7,6 @@ import shlex
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from metareason_rl import cluster, launch, serving, tasks, warmup
@@ -16,6 +15,7 @@ from metareason_rl.console import say
 from metareason_rl.run_directory import RunDirectory, parent_key
 from metareason_rl.tracking import where_to_look
 from rewards.compose import check_terms
+from rollouts.errors import UserError
 from rollouts.pool import PoolSpec
 
 
@@ -24,11 +24,13 @@ def train(config: Config) -> dict[str, Any]:
     cluster.quieten()
     config, run = RunDirectory.of(config, "grpo")
     rollout, settings = config.rollout, config.train
+    if config.model.url:
+        raise UserError("model.url: a model at an endpoint can be evaluated, but not trained")
     task = tasks.load_task(config)
     problems = tasks.training_problems(config)
     held_out = tasks.evaluation_problems(config, config.eval.problems)
     check_terms(config.rewards, config.judge is not None)
-    roles = serving.Roles({"judge": config.judge})
+    roles = serving.Roles({"judge": config.judge}, cluster.gpus)
     needs = {"train": (settings.workers, settings.gpus), "rollout": (rollout.workers, rollout.gpus)}
     cluster.check_gpus(needs | roles.needs)
     engine = serving.policy_engine(config)
@@ -38,8 +40,8 @@ def train(config: Config) -> dict[str, Any]:
         _plan(config, run, engine.kind, len(problems), len(held_out))
         from rollouts.transcript import ChatFormat
 
-        ChatFormat.load(warmup.base_model(config)).check_tool_pictures()
         start = _starting_model(config, run, problems)
+        ChatFormat.load(start).check_tool_pictures()
 
         with launch.watched(config, run, "grpo", settings.max_steps), roles.on_cluster() as models:
             # In turns the two share all cores; overlapping, they split them.
@@ -85,14 +87,13 @@ def train(config: Config) -> dict[str, Any]:
 def _starting_model(config: Config, run: RunDirectory, problems: Any) -> str:
     """A model from the cache is copied into the run, which must resume on the same weights if the cache is cleared."""
     start = run.path / "start"
-    if not (config.warmup or config.model.name == "tiny"):
-        run.update("run", parent=parent_key(config.model.name))
-        return config.model.name
     if not (start.exists() and run.has_progress()):
         source = warmup.warmed_model(config, problems)
-        shutil.rmtree(start, ignore_errors=True)
-        shutil.copytree(Path(source), start)
         run.update("run", parent=parent_key(source))
+        if source == config.model.name:
+            return source
+        shutil.rmtree(start, ignore_errors=True)
+        shutil.copytree(source, start)
     return str(start)
 
 

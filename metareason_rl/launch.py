@@ -44,10 +44,11 @@ def _every(seconds: float, work: Callable[[], object]) -> Iterator[None]:
 def watched(config: Config, run: RunDirectory, kind: str, max_steps: int) -> Iterator[None]:
     """Follows the run while the block works, and leaves a true summary and MLflow status however the block ends."""
     progress, tracker = Progress(run, kind, max_steps), Tracker(config, run, kind, max_steps)
+    show = progress.show if kind != "eval" else lambda: None  # an evaluation has no steps, and reports for itself
     ending: dict[str, Any] = {"status": "finished"}
     started = time.monotonic()
     try:
-        with _every(0.5, progress.show), _every(5, tracker.sync):
+        with _every(0.5, show), _every(5, tracker.sync):
             yield
     except KeyboardInterrupt:
         ending = {"status": "stopped"}
@@ -60,7 +61,7 @@ def watched(config: Config, run: RunDirectory, kind: str, max_steps: int) -> Ite
         raise
     finally:
         run.free_space()
-        progress.show()
+        show()
         summary = ending | _figures(run) | {"seconds": round(time.monotonic() - started, 1)}
         if ending["status"] == "finished" and run.final.exists():
             summary["model"] = str(run.final)

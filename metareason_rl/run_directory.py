@@ -71,6 +71,19 @@ class RunDirectory:
         return self.path / "notes.log"
 
     @property
+    def journal(self) -> Path:
+        """An evaluation's trajectories so far, from which it resumes."""
+        return self.path / "journal.jsonl"
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results.jsonl"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
     def stop_request(self) -> Path:
         """While this file exists, the learner saves and stops at the end of its step."""
         return self.path / "stop"
@@ -98,7 +111,7 @@ class RunDirectory:
         about, tree = self.read("run"), without_secrets(config.model_dump(mode="json"))
         if "key" not in about:
             ours = {"checkpoints", "final", "weights", "trajectories", "start", "adapter", "config.yaml", "stop"}
-            ours |= {"run.json", "summary.json", "metrics.jsonl"}
+            ours |= {"run.json", "summary.json", "metrics.jsonl", "journal.jsonl", "results.jsonl", "report.html"}
             for name in sorted(ours & {entry.name for entry in self.path.iterdir()}):
                 raise UserError(f"output_dir: {self.path} is not a run, and its {name} would be overwritten")
         if about.get("version", VERSION) > VERSION:
@@ -113,13 +126,16 @@ class RunDirectory:
                 if _FIXED.match(key) and _portable(before) != _portable(_at(tree, key)):
                     raise UserError(f"{key} was {before} when {self.path} began, and cannot change. {advice}")
             if about["data"] != data:
-                raise UserError(f"data.train is not the data that {self.path} began with. {advice}")
+                key = "data.eval" if kind == "eval" else "data.train"
+                raise UserError(f"{key} is not the data that {self.path} began with. {advice}")
         elif about:
             self.rewind(0)
         # The key names the run in MLflow. With no checkpoint and other settings, this is a new run there.
         known = about if self.has_progress() or saved == tree else {"key": uuid.uuid4().hex}
         self.write("run", known | {"version": VERSION, "kind": kind, "data": data, "config": tree})
-        write_atomically(self.path / "config.yaml", yaml.safe_dump(tree, sort_keys=False, allow_unicode=True))
+        # A path into Ray's temporary copy of the working directory is saved as the relative path that it was.
+        text = re.sub(r"/\S*/_ray_pkg_\w+/", "", yaml.safe_dump(tree, sort_keys=False, allow_unicode=True))
+        write_atomically(self.path / "config.yaml", text)
         self.stop_request.unlink(missing_ok=True)
         self.write("summary", {"status": "running"})
 
@@ -129,7 +145,8 @@ class RunDirectory:
             shutil.rmtree(folder, ignore_errors=True)
 
     def has_progress(self) -> bool:
-        return self.final.exists() or any(self.checkpoints.glob("step-*"))
+        evaluated = self.journal.exists() and len(Tail(self.journal).lines()) > 1
+        return evaluated or self.final.exists() or any(self.checkpoints.glob("step-*"))
 
     def read(self, name: str) -> dict[str, Any]:
         path = self.path / f"{name}.json"

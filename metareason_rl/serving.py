@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from metareason_rl import cluster
-from metareason_rl.config import Config, RoleConfig
+from metareason_rl.config import Config, ModelConfig, RoleConfig
 from metareason_rl.files import read_text
 from metareason_rl.tasks import Task
 from rewards.compose import Scorer
@@ -19,10 +19,11 @@ from rollouts.engines import EngineSpec
 from rollouts.engines.openai import Endpoint
 from rollouts.errors import UserError
 from rollouts.sandbox import Sandbox
-from rollouts.served import ServedModel
+from rollouts.served import Model, ServedModel
 from rollouts.worker import WorkerSpec
 
 ROLE_REPLY_TOKENS = 4096
+SOLVER_ROLES = ("converter", "figure_judge")
 
 
 def policy_engine(config: Config) -> EngineSpec:
@@ -44,33 +45,43 @@ def instructions(role: RoleConfig | None, packaged: Path) -> str:
     return read_text(Path(role.prompt) if role and role.prompt else packaged).strip()
 
 
-def worker_spec(config: Config, task: Task, engine: EngineSpec, judge: Any = None) -> WorkerSpec:
-    """`judge` is a model from `Roles.on_cluster`."""
+def worker_spec(config: Config, task: Task, engine: EngineSpec | Endpoint, judge: Any = None) -> WorkerSpec:
+    """`judge` is a model from `Roles.on_cluster`. If the config has a judge and this is None, the policy is it."""
     text = instructions(config.judge, Judge.PROMPT)
 
-    async def scorer(sandbox: Sandbox) -> Scorer:
-        if judge is None:
-            return Scorer(config.rewards, sandbox)
-        await judge.start()  # so that no answer's deadline is spent on the judge's start
-        return Scorer(config.rewards, sandbox, Judge(judge, text))
+    async def scorer(sandbox: Sandbox, policy: Model) -> Scorer:
+        if judge is not None:
+            await judge.start()  # so that no answer's deadline is spent on the judge's start
+        return Scorer(config.rewards, sandbox, Judge(judge or policy, text) if config.judge else None)
 
     return WorkerSpec(engine, task.environment, scorer, partial(task.sandbox, config.rollout.sandbox_workers))
 
 
 class Roles:
-    """The models behind some config sections. Roles that name the same model share one engine: the first one's."""
+    """The models behind some config sections. Roles that name the same model share one engine: the first one's.
 
-    def __init__(self, sections: Mapping[str, RoleConfig | None]) -> None:
+    `gpus` lists the GPUs where the models will run. A role that is unset, or names `reasoner`, gets no model here.
+    """
+
+    def __init__(
+        self,
+        sections: Mapping[str, RoleConfig | None],
+        gpus: Callable[[], Sequence[float]],
+        reasoner: ModelConfig | None = None,
+    ) -> None:
         self._owner: dict[str, str] = {}
         self._arguments: dict[str, tuple[EngineSpec | Endpoint, float, int]] = {}
         first: dict[tuple[str, str | None], str] = {}
         for key, role in sections.items():
-            if role:
-                if role.prompt and not instructions(role, Path()):
-                    raise UserError(f"{key}.prompt: {role.prompt} is empty")
+            if role and role.prompt and not instructions(role, Path()):
+                raise UserError(f"{key}.prompt: {role.prompt} is empty")
+            if role and not (reasoner and (role.model, role.url) == (reasoner.name, reasoner.url)):
                 self._owner[key] = first.setdefault((role.model, role.url), key)
                 if self._owner[key] == key:
-                    self._arguments[key] = _spec(role, key), role.timeout, role.concurrency
+                    self._arguments[key] = _spec(role, key, gpus), role.timeout, role.concurrency
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._owner
 
     @property
     def needs(self) -> dict[str, tuple[int, float]]:
@@ -100,10 +111,10 @@ class Roles:
                 asyncio.run(model.close())
 
 
-def _spec(role: RoleConfig, key: str) -> EngineSpec | Endpoint:
+def _spec(role: RoleConfig, key: str, available: Callable[[], Sequence[float]]) -> EngineSpec | Endpoint:
     if role.url:
         return Endpoint(role.url, role.model, role.key_variable, role.timeout, role.retries)
-    gpus = float(bool(cluster.gpus())) if role.gpus is None else role.gpus
+    gpus = float(bool(available())) if role.gpus is None else role.gpus
     return EngineSpec(
         kind=cluster.engine_kind(role.engine, gpus, key),
         model=role.model,

@@ -6,7 +6,7 @@ import hashlib
 import json
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -17,8 +17,9 @@ from metareason_rl.geometry import environment as geometry
 from metareason_rl.geometry.opening import system_prompt
 from metareason_rl.tiny import task as tiny
 from rewards import answers
-from rollouts.environment import EnvironmentFactory
+from rollouts.environment import Environment, EnvironmentFactory
 from rollouts.errors import UserError
+from rollouts.plugins import load_function
 from rollouts.sandbox import Sandbox
 from rollouts.trajectory import Problem
 
@@ -39,11 +40,31 @@ class Task:
         return Sandbox(workers, preload=(*self.preload, *answers.PRELOAD))
 
 
+class _Loaded:
+    """A user's environment, which each worker loads for itself: its module has a private name, so it cannot be sent."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._factory: EnvironmentFactory | None = None
+
+    def __call__(self, problem: Problem, sandbox: Sandbox) -> Environment:
+        self._factory = self._factory or load_function(self._config.environment)(self._config).environment
+        return self._factory(problem, sandbox)
+
+    def __reduce__(self) -> tuple[type, tuple[Config]]:
+        return _Loaded, (self._config,)
+
+
 def load_task(config: Config) -> Task:
     if config.environment == "geometry":
         system_prompt(config.geometry.prompt_file(drawing=True))  # a missing file shows now, not in a worker
         return Task(partial(geometry.GeometryEnvironment, options=config.geometry), geometry.PRELOAD)
-    raise UserError(f"environment: there is no {config.environment!r}; give geometry")
+    if ":" not in config.environment:
+        raise UserError(f"environment: there is no {config.environment!r}; give geometry, or file.py:function")
+    task = load_function(config.environment)(config)
+    if not isinstance(task, Task):
+        raise UserError(f"environment: {config.environment} must return a metareason_rl.Task")
+    return replace(task, environment=_Loaded(config))
 
 
 def generate(config: Config, count: int, split: Split, seed: int) -> list[Problem]:

@@ -175,6 +175,8 @@ class Tracker:
 
     def _end(self, summary: Mapping[str, Any]) -> None:
         self._client.log_dict(self._id, dict(summary), "summary.json")
+        for path in filter(Path.exists, (self._run.report, self._run.results)):
+            self._client.log_artifact(self._id, str(path))
         for key in {"error", "model"} & summary.keys():
             self._client.set_tag(self._id, key, str(summary[key])[:2000])
         self._client.set_terminated(self._id, _STATUS[summary["status"]])

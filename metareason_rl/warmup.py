@@ -10,7 +10,8 @@ import json
 import random
 import shutil
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -40,20 +41,34 @@ def _cache(name: str, *recipe: object) -> Path:
 
 def base_model(config: Config) -> str:
     """`model.name` as transformers can load it."""
+    if (manifest := Path(config.model.name, "checkpoint.json")).is_file():
+        return _built(_cache("checkpoint", str(manifest), manifest.read_text()), partial(_export, manifest.parent))
     if config.model.name != "tiny":
         return config.model.name
-    folder = _cache("tiny", config.environment, config.data.generator)
+    return _built(_cache("tiny", config.environment, config.data.generator), partial(_build_tiny, config))
+
+
+def _built(folder: Path, build: Callable[[Path], None]) -> str:
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
-            from metareason_rl.tiny.model import build
-
-            problems = tasks.generate(config, 300, "train", _WARMUP_SEED)
-            traces = _replayed(config, [(problem, problem.extra["turns"]) for problem in problems])
-            texts = [message.text for trace in traces for message in trace.messages]
-            texts += [" ".join(tool["function"]["name"] for tool in trace.tools) for trace in traces]
-            build(folder.with_suffix(".partial"), texts)
+            build(folder.with_suffix(".partial"))
             folder.with_suffix(".partial").rename(folder)
     return str(folder)
+
+
+def _export(checkpoint: Path, folder: Path) -> None:
+    from metareason_rl.learner.checkpoints import export_checkpoint
+
+    export_checkpoint(checkpoint, folder)
+
+
+def _build_tiny(config: Config, folder: Path) -> None:
+    from metareason_rl.tiny.model import build
+
+    problems = tasks.generate(config, 300, "train", _WARMUP_SEED)
+    traces = _replayed(config, [(problem, problem.extra["turns"]) for problem in problems])
+    texts = [message.text for trace in traces for message in trace.messages]
+    build(folder, texts + [" ".join(tool["function"]["name"] for tool in trace.tools) for trace in traces])
 
 
 def warmed_model(config: Config, problems: Sequence[Problem]) -> str:
@@ -61,6 +76,9 @@ def warmed_model(config: Config, problems: Sequence[Problem]) -> str:
     base = base_model(config)
     if not config.warmup:
         return base
+    from rollouts.transcript import ChatFormat
+
+    ChatFormat.load(base).check_tool_pictures()
     source = tasks.fingerprint(problems) if config.warmup == "drills" else config.data.generator
     learning = config.sft.model_dump(include={"max_steps", "batch_size", "learning_rate", "warmup_steps", "decay"})
     shown = config.model_dump(mode="json", include={"model", "environment", config.environment})

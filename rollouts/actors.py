@@ -101,14 +101,18 @@ def _end_with_parent(parent: int) -> None:
     os._exit(1)
 
 
-def start_pool(spec: PoolSpec, worker: WorkerSpec, workers: int, patience: float, threads: int) -> Any:
-    """A `Pool` and its workers on the cluster. `threads` is for each engine's work on the CPU."""
+def new_fleet(spec: WorkerSpec, workers: int, patience: float, threads: int) -> Fleet:
+    """Rollout workers on the cluster, which belong to this process."""
 
     def new_worker(number: int) -> Any:
-        seeded = replace(worker, engine=replace(worker.engine, seed=worker.engine.seed + number))
-        return Remote(RolloutWorker, seeded, gpus=worker.engine.gpus, threads=threads)
+        if isinstance(spec.engine, Endpoint):
+            return Remote(RolloutWorker, spec)
+        seeded = replace(spec, engine=replace(spec.engine, seed=spec.engine.seed + number))
+        return Remote(RolloutWorker, seeded, gpus=spec.engine.gpus, threads=threads)
 
-    def new_pool() -> Pool:
-        return Pool(spec, Fleet(new_worker, workers, patience))
+    return Fleet(new_worker, workers, patience)
 
-    return Remote(new_pool)
+
+def start_pool(spec: PoolSpec, worker: WorkerSpec, workers: int, patience: float, threads: int) -> Any:
+    """A `Pool` in an actor, where every rank of the learner can reach it."""
+    return Remote(lambda: Pool(spec, new_fleet(worker, workers, patience, threads)))

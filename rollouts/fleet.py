@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from rollouts.errors import RunError, UserError, describe
-from rollouts.policy import PromptTooLong, Sampling
+from rollouts.messages import Message
+from rollouts.policy import PromptTooLong, Reply, Sampling, Unavailable
 from rollouts.trajectory import Group, Problem
 from rollouts.weights import Weights
 
@@ -18,10 +19,13 @@ ATTEMPTS = 3
 """Tries at one group before its problem is given up, and at starting one worker."""
 _PING_SECONDS = 10
 
+T = TypeVar("T")
+
 
 class Worker(Protocol):
     async def start(self) -> tuple[str, ...]: ...
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group: ...
+    async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply: ...
     async def load(self, weights: Weights) -> None: ...
     async def ping(self) -> None: ...
     async def close(self) -> None:
@@ -68,6 +72,19 @@ class Fleet:
         await asyncio.gather(*(worker.close() for worker in self._workers))
 
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group:
+        try:
+            return await self._send(lambda worker: worker.rollout(problem, samples, sampling), samples)
+        except PromptTooLong as error:
+            raise ProblemFailed(str(error)) from error
+
+    async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply:
+        """Makes the fleet a `Model`."""
+        try:
+            return await self._send(lambda worker: worker.ask(messages, sampling), 1)
+        except ProblemFailed as error:
+            raise Unavailable(str(error)) from error
+
+    async def _send(self, request: Callable[[Worker], Awaitable[T]], episodes: int) -> T:
         faults = 0
         # One lost node takes several workers with it, and the group may be sent to each before that is known.
         for _ in range(ATTEMPTS + self._size - 1):
@@ -76,12 +93,10 @@ class Fleet:
             if self._failure:
                 raise self._failure
             member = min(self._ready, key=lambda member: member.load)
-            self._count(member, +samples)
+            self._count(member, +episodes)
             try:
-                group = await member.worker.rollout(problem, samples, sampling)
-            except PromptTooLong as error:
-                raise ProblemFailed(str(error)) from error
-            except (RunError, UserError):
+                result = await request(member.worker)
+            except (RunError, UserError, PromptTooLong, Unavailable):
                 raise
             except Exception as error:  # noqa: BLE001 (tried again, then reported)
                 cause = describe(error)
@@ -91,9 +106,9 @@ class Fleet:
                     break
             else:
                 self._losses_in_a_row = 0
-                return group
+                return result
             finally:
-                self._count(member, -samples)
+                self._count(member, -episodes)
         raise ProblemFailed(cause)
 
     async def load(self, weights: Weights) -> None:

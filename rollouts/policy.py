@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
@@ -65,6 +66,8 @@ class TokenPolicy:
     engine: Engine
     chat: ChatFormat
     max_prompt_tokens: int
+    context: int = sys.maxsize
+    """The most tokens that the model can hold, which may be fewer than the limits add up to."""
 
     def converse(self, opening: Opening, sampling: Sampling) -> Conversation:
         return _TokenConversation(self, opening, sampling)
@@ -76,12 +79,16 @@ class _TokenConversation:
 
         self._engine, self._chat, self._sampling = policy.engine, policy.chat, sampling
         self._transcript = Transcript(policy.chat.opening(opening))
-        if (length := self._transcript.prompt_length) > policy.max_prompt_tokens:
+        length = self._transcript.prompt_length
+        self._budget = min(sampling.max_tokens, policy.context - length)
+        if length >= policy.context:
+            raise PromptTooLong(f"the prompt has {length} tokens and the model's context is {policy.context}")
+        if length > policy.max_prompt_tokens:
             raise PromptTooLong(f"the prompt has {length} tokens and max_prompt_tokens is {policy.max_prompt_tokens}")
 
     @property
     def _room(self) -> int:
-        return self._sampling.max_tokens - self._transcript.response_length
+        return self._budget - self._transcript.response_length
 
     async def reply(self) -> Reply:
         transcript, chat = self._transcript, self._chat

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from rollouts.engines import Engine, EngineSpec, start_engine
@@ -23,11 +24,15 @@ class Model(Protocol):
 def start_policy(spec: EngineSpec | Endpoint) -> tuple[Policy, Engine | None]:
     if isinstance(spec, Endpoint):
         return RemotePolicy(spec), None
+    from transformers import AutoConfig
+
     from rollouts.transcript import ChatFormat
 
     chat = ChatFormat.load(spec.model)
-    engine = start_engine(spec, chat)
-    return TokenPolicy(engine, chat, spec.max_prompt_tokens), engine
+    positions = AutoConfig.from_pretrained(spec.model).get_text_config().max_position_embeddings
+    context = min(positions, spec.max_prompt_tokens + spec.max_tokens)
+    engine = start_engine(replace(spec, max_tokens=context - spec.max_prompt_tokens), chat)
+    return TokenPolicy(engine, chat, spec.max_prompt_tokens, context), engine
 
 
 class ServedModel:
@@ -38,13 +43,13 @@ class ServedModel:
         # An endpoint's client keeps a deadline for each try; this one also ends a reply that trickles for ever.
         self._timeout = (spec.timeout + 10) * (spec.retries + 1) if isinstance(spec, Endpoint) else timeout
         self._slots = asyncio.Semaphore(concurrency)
-        self._policy: Policy | None = None
+        self.policy: Policy | None = None
         self._engine: Engine | None = None
 
     async def start(self) -> None:
-        if self._policy is None:
+        if self.policy is None:
             try:
-                self._policy, self._engine = start_policy(self._spec)
+                self.policy, self._engine = start_policy(self._spec)
             except UserError:
                 raise
             except Exception as error:
@@ -54,10 +59,10 @@ class ServedModel:
         # The engine batches whatever is in flight. The deadline leaves out the wait for a slot.
         async with self._slots:
             await self.start()
-            assert self._policy
+            assert self.policy
             engine = self._engine
             try:
-                conversation = self._policy.converse(Opening(tuple(messages)), sampling)
+                conversation = self.policy.converse(Opening(tuple(messages)), sampling)
                 return await asyncio.wait_for(conversation.reply(), self._timeout)
             except (PromptTooLong, RunError, UserError, Unavailable):
                 raise
@@ -77,4 +82,4 @@ class ServedModel:
     async def close(self) -> None:
         if self._engine:
             self._engine.close()
-        self._policy = self._engine = None
+        self.policy = self._engine = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +17,12 @@ from rollouts.messages import Picture
 
 # One (tokens, width) tensor for the embeddings, then one for each of Qwen3-VL's deepstack layers.
 Features = tuple[torch.Tensor, ...]
+
+
+@dataclass
+class _Encoded(BaseModelOutputWithPooling):
+    pooler_output: Any = None
+    deepstack_features: Any = None
 
 
 class Vision:
@@ -100,8 +107,9 @@ class Encoder:
                 self._kept.popitem(last=False)
         embeddings, *deepstack = zip(*(known[picture] for picture in pictures), strict=True)
         stacked = self._backbone.config.model_type in ("idefics3", "smolvlm")
-        output = BaseModelOutputWithPooling(pooler_output=torch.stack(embeddings) if stacked else embeddings)
-        output.deepstack_features = deepstack
+        output = _Encoded(
+            pooler_output=torch.stack(embeddings) if stacked else embeddings, deepstack_features=deepstack
+        )
         return {"mm_encoder_outputs": {"image": output}}
 
     def _encode(self, pictures: Sequence[Picture]) -> list[Features]:

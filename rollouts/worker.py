@@ -7,12 +7,15 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from rollouts.engines import EngineSpec, start_engine
-from rollouts.environment import EnvironmentFactory
+from rollouts.engines import EngineSpec
+from rollouts.engines.openai import Endpoint
+from rollouts.environment import EnvironmentFactory, Opening
 from rollouts.episode import run_episode
 from rollouts.errors import RunError
-from rollouts.policy import Sampling, TokenPolicy
+from rollouts.messages import Message
+from rollouts.policy import Reply, Sampling
 from rollouts.sandbox import Sandbox
+from rollouts.served import Model, start_policy
 from rollouts.trajectory import Group, Problem, Score, Trajectory
 
 if TYPE_CHECKING:
@@ -23,9 +26,9 @@ Scorer = Callable[[Sequence[Trajectory]], Awaitable[Sequence[Score]]]
 
 @dataclass(frozen=True)
 class WorkerSpec:
-    engine: EngineSpec
+    engine: EngineSpec | Endpoint
     environment: EnvironmentFactory
-    scorer: Callable[[Sandbox], Awaitable[Scorer]]
+    scorer: Callable[[Sandbox, Model], Awaitable[Scorer]]
     sandbox: Callable[[], Sandbox]
 
 
@@ -36,15 +39,14 @@ class RolloutWorker:
 
     async def start(self) -> tuple[str, ...]:
         """Returns the sandbox's protections."""
-        from rollouts.transcript import ChatFormat
-
-        spec = self._spec
-        self._sandbox = spec.sandbox()
-        chat = ChatFormat.load(spec.engine.model)
-        self._engine = start_engine(spec.engine, chat)
-        self._policy = TokenPolicy(self._engine, chat, spec.engine.max_prompt_tokens)
-        self._score = await spec.scorer(self._sandbox)
+        self._sandbox = self._spec.sandbox()
+        self._policy, self._engine = start_policy(self._spec.engine)
+        self._score = await self._spec.scorer(self._sandbox, self)
         return self._sandbox.protections
+
+    async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply:
+        """For a role, such as the converter, that has the same model as the policy."""
+        return await self._policy.converse(Opening(tuple(messages)), sampling).reply()
 
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group:
         """A group stays on one worker, so that its episodes share the engine's caches."""
@@ -63,6 +65,7 @@ class RolloutWorker:
         return Group(problem, tuple(replace(t, score=score) for t, score in zip(trajectories, scores, strict=True)))
 
     async def load(self, weights: Weights) -> None:
+        assert self._engine, "a remote model cannot be trained"
         held = await self._engine.load(weights)
         if self._checksums and weights.checksum != self._checksums[0] and held == self._checksums[1]:
             raise RunError(
@@ -72,8 +75,10 @@ class RolloutWorker:
         self._checksums = weights.checksum, held
 
     async def ping(self) -> None:
-        await self._engine.ping()
+        if self._engine:
+            await self._engine.ping()
 
     async def close(self) -> None:
-        self._engine.close()
+        if self._engine:
+            self._engine.close()
         self._sandbox.close()

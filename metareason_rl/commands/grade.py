@@ -62,11 +62,12 @@ def _judge(settings: Sequence[str]) -> Iterator[Callable[[], Judge] | None]:
     for key in (word.partition("=")[0] for word in settings):
         if key.partition(".")[0] != "judge":
             raise UserError(f"{key}: grade takes one file and the judge's keys, such as judge.model=NAME")
+    from metareason_rl.cluster import local_gpus
     from metareason_rl.configure import load_config
     from metareason_rl.serving import Roles, instructions
 
     role = load_config("tiny", settings).judge
-    with Roles({"judge": role}).here() as models:
+    with Roles({"judge": role}, local_gpus).here() as models:
         yield (lambda: Judge(models["judge"], instructions(role, Judge.PROMPT))) if role else None
 
 

@@ -2,13 +2,13 @@
 
 import json
 import os
-import sys
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from metareason_rl.console import say
 from metareason_rl.data.importers import read_rows
 from metareason_rl.data.importers.fields import PICTURE_EXTRAS, check_columns, to_problem
 from metareason_rl.home import home
@@ -42,14 +42,14 @@ def stream_problems(source: str, columns: Mapping[str, str] | None, pictures: Pa
             count, first = notes.get(note, (0, problem.id))
             notes[note] = count + 1, first
         if len(ids) % 10_000 == 0:
-            print(f"{source}: {len(ids):,} read", file=sys.stderr)
+            say(f"{source}: {len(ids):,} read")
         yield problem
     if not ids:
         raise UserError(f"{source}: holds no problems")
     counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
-    print(f"{source}: {len(ids)} problem{'s' * (len(ids) > 1)} ({counts})", file=sys.stderr)
+    say(f"{source}: {len(ids)} problem{'s' * (len(ids) > 1)} ({counts})")
     for note, (count, first) in sorted(notes.items()):
-        print(f"  {count:>5}  {note} (first: {first})", file=sys.stderr)
+        say(f"  {count:>5}  {note} (first: {first})")
 
 
 def write_problems(problems: Iterable[Problem], path: Path) -> int:

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from metareason_rl.console import say
+from metareason_rl.console import printable, say
 from metareason_rl.data.traces import TraceFiles
 from metareason_rl.files import read_json_lines
 from metareason_rl.geometry.figure import Figure
@@ -62,7 +62,7 @@ class Identity(NamedTuple):
 def plain(text: object, longest: int = 60) -> str:
     """One short line that cannot steer a terminal: control characters are written as escapes."""
     whole = str(text)
-    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in whole[:longest])
+    shown = printable(whole[:longest]).replace("\n", "\\n").replace("\t", "\\t")
     return shown + "…" * (len(whole) > longest)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -76,7 +77,7 @@ async def replay(problem: Problem, environment: Environment, turns: Sequence[str
     script = _Script(turns)
     trajectory = await run_episode(problem, environment, script, Sampling(max_turns=len(turns) + 1))
     messages = list(trajectory.prompt)
-    for turn in trajectory.turns:
+    for turn in trajectory.turns[: len(turns)]:
         messages += [Message("assistant", (turn.text,)), *turn.observation]
     kind = "interleaved" if len(trajectory.turns) > 1 else "text"
     return Trace(problem.id, kind, tuple(messages), script.tools), trajectory
@@ -93,8 +94,14 @@ def write_traces(traces: Iterable[Trace], path: Path) -> None:
         file.writelines(json.dumps(trace.to_json(pictures)) + "\n" for trace in traces)
 
 
+def holds_traces(path: Path) -> bool:
+    if not (path.is_file() and path.suffix == ".jsonl"):
+        return False
+    return any("messages" in row for _, row in itertools.islice(read_json_lines(path), 1))
+
+
 class TraceFiles(Sequence[Trace]):
-    """The traces for one role in several files. Rows are checked at once; pictures are read when a trace is asked for."""
+    """One role's traces in several files. Rows are checked at once; pictures are read when a trace is asked for."""
 
     def __init__(self, paths: Iterable[str], role: str = "reasoner") -> None:
         self.rows: list[tuple[PictureFolder, dict[str, Any]]] = []
@@ -149,6 +156,6 @@ async def in_batches(work: Iterable[Any], size: int = 256) -> list[Any]:
     """Awaits coroutines a few hundred at a time, and returns their results in order."""
     results: list[Any] = []
     coroutines = iter(work)
-    while batch := [coroutine for _, coroutine in zip(range(size), coroutines, strict=False)]:
+    while batch := list(itertools.islice(coroutines, size)):
         results += await asyncio.gather(*batch)
     return results

@@ -36,7 +36,7 @@ class GeometryEnvironment:
     async def open(self) -> Opening:
         problem, options = self.problem, self.options
         pictures = []
-        if problem.image and options.show_original:
+        if problem.image and (options.show_original or not self.figure):
             longest = options.max_picture_size
             pictures.append(
                 await opening.shared(

@@ -24,7 +24,7 @@ class GeometryOptions(BaseModel):
         description="The path of a text file that replaces the packaged system prompts. `''` means none.",
     )
     show_original: bool = Field(
-        default=True, description="Show a problem's own picture before the render of its figure."
+        default=True, description="Show a problem's own picture even if its figure is rendered."
     )
     max_calls_per_turn: int = Field(default=4, ge=1, le=64, description="Further calls in one turn are refused.")
     max_calls: int = Field(default=8, ge=1, description="An episode that makes more calls than this is stopped.")

@@ -16,12 +16,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from peft import get_peft_model
+from transformers import AutoModelForImageTextToText
 
+from metareason_rl.config import ModelConfig
 from metareason_rl.learner import ranks
 from metareason_rl.learner.base import Learner
+from metareason_rl.learner.network import lora_config
 from metareason_rl.learner.publishing import write_tensors
 from metareason_rl.run_directory import RunDirectory
 from rollouts.errors import UserError
+from rollouts.transcript import ChatFormat
 from rollouts.weights import read_tensors
 
 VERSION = 1
@@ -39,7 +44,10 @@ def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any
     if ranks.rank() != 0:
         return
     files = {path.name: _crc(path) for path in partial.iterdir()}
-    manifest = {"version": VERSION, "step": step, "files": files, "state": state}
+    model = learner.model_config.model_dump(mode="json", include={"name", "dtype", "lora"})
+    if Path(model["name"]).is_relative_to(run.path):  # so that the run can be moved
+        model["name"] = os.path.relpath(model["name"], folder)
+    manifest = {"version": VERSION, "step": step, "model": model, "files": files, "state": state}
     (partial / _MANIFEST).write_text(json.dumps(manifest, indent=1))
     for path in partial.iterdir():
         with path.open("rb") as file:
@@ -76,6 +84,29 @@ def restore(learner: Learner, run: RunDirectory) -> tuple[int, dict[str, Any]]:
     return manifest["step"], manifest["state"]
 
 
+def export_checkpoint(checkpoint: Path, folder: Path) -> None:
+    """Writes the checkpoint's policy as a model that transformers and vLLM load."""
+    manifest = json.loads((checkpoint / _MANIFEST).read_text())
+    if manifest["version"] > VERSION or not _sound(checkpoint, manifest):
+        raise UserError(f"{checkpoint} is damaged, or from a newer release of metareason-rl")
+    settings = ModelConfig.model_validate(manifest["model"])
+    name = os.path.normpath(checkpoint / settings.name) if settings.name.startswith("..") else settings.name
+    processor = ChatFormat.load(name).processor
+    model = AutoModelForImageTextToText.from_pretrained(name, dtype=settings.dtype)
+    if lora := lora_config(model, settings):
+        model = get_peft_model(model, lora)
+    parameters = dict(model.named_parameters())
+    for key, tensor in read_tensors(checkpoint):
+        if key.startswith("weight/"):
+            parameters[key.removeprefix("weight/")].data.copy_(tensor)
+    (model.merge_and_unload() if lora else model).save_pretrained(folder)
+    processor.save_pretrained(folder)
+
+
+def _sound(folder: Path, manifest: Mapping[str, Any]) -> bool:
+    return all((folder / name).is_file() and _crc(folder / name) == crc for name, crc in manifest["files"].items())
+
+
 def _tensors(learner: Learner) -> Iterator[tuple[str, torch.Tensor]]:
     for name, parameter in learner.trainable.items():
         yield f"weight/{name}", parameter
@@ -101,7 +132,7 @@ def _newest(run: RunDirectory) -> tuple[Path, dict[str, Any]] | UserError | None
             manifest = json.loads((folder / _MANIFEST).read_text())
             if manifest["version"] > VERSION:
                 return UserError(f"{folder} was written by a newer release of metareason-rl; upgrade to resume it")
-            if all(_crc(folder / name) == crc for name, crc in manifest["files"].items()):
+            if _sound(folder, manifest):
                 return folder, manifest
             cause = "a file does not match its checksum"
         except (OSError, ValueError, KeyError, TypeError) as error:

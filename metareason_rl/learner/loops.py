@@ -26,7 +26,7 @@ from metareason_rl.run_directory import RunDirectory
 from rollouts.errors import RunError, UserError, describe
 from rollouts.pool import Batch
 from rollouts.schedule import Cursor, shuffled_index
-from rollouts.trajectory import Group, Problem
+from rollouts.trajectory import Problem
 
 MAX_UNSCORED_STEPS = 3
 
@@ -162,9 +162,10 @@ class GRPOLoop(_Loop):
             write_trajectories(kept, self.run.trajectories / f"step-{self.step:06d}.jsonl")
 
     def _evaluate(self) -> dict[str, Any]:
-        groups: list[Group] = []
-        sampling, workers = self.config.sampling(self.config.eval.temperature), self.config.rollout.workers
-        failed = asyncio.run(evaluation.sample_groups(self._pool, self._held_out, 1, sampling, workers, groups.append))
+        settings, workers = self.config.eval, self.config.rollout.workers
+        sampling = self.config.sampling(settings.temperature)
+        work = evaluation.sample_groups(self._pool, self._held_out, settings.samples, sampling, workers)
+        groups, failed = asyncio.run(work)
         for problem, reason in failed.items():
             self.run.note(f"warning: problem {problem} was left out of the evaluation: {reason}")
         return evaluation.measure(groups, len(failed))

@@ -126,7 +126,8 @@ class TransformersEngine:
             )
             self._grammars = xgrammar.GrammarCompiler(vocabulary)
         if row.grammar is None:
-            compiled = self._grammars.compile_json_schema(json.dumps(row.request.schema), any_whitespace=False)
+            schema = json.dumps(row.request.schema)  # spaced as vLLM spaces it, so that one SFT serves both
+            compiled = self._grammars.compile_json_schema(schema, any_whitespace=False, separators=(",", ":"))
             row.grammar = xgrammar.GrammarMatcher(compiled)
         else:
             row.grammar.accept_token(row.ids[-1])

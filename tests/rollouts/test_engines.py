@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib.util
-import json
 import math
 from dataclasses import replace
 
@@ -160,7 +159,7 @@ async def test_a_reply_follows_its_schema(engine, chat):
     opening = Opening((Message("user", ("Is it?",)),))
     reply = await TokenPolicy(engine, chat, 512).converse(opening, Sampling(0, 64, schema=schema)).reply()
     assert reply.cut is None
-    assert json.loads(reply.text) in ({"verdict": "right"}, {"verdict": "wrong"})
+    assert reply.text in ('{"verdict":"right"}', '{"verdict":"wrong"}')
 
 
 async def test_greedy_decoding_takes_the_likeliest_token(engine, chat, tiny_model, tmp_path):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from metareason_rl import cluster, serving, tasks
-from metareason_rl.config import Config, RoleConfig
+from metareason_rl.config import Config
 from metareason_rl.data import journal
 from metareason_rl.data.traces import picture_folder
 from metareason_rl.data.tracing.builder import Builder
@@ -42,7 +42,7 @@ def set_aside_path(output: Path) -> Path:
 def build_traces(problems: Sequence[Problem], config: Config, output: Path) -> Summary:
     """Writes `output`, unless there is no trace for it, and the set-aside file."""
     cluster.quieten()
-    roles = serving.Roles({"teacher": _local(config.teacher), "judge": _local(config.judge)})
+    roles = serving.Roles({"teacher": config.teacher, "judge": config.judge}, cluster.local_gpus)
     path = output.with_suffix(".journal")
     with tasks.load_task(config).sandbox(config.rollout.sandbox_workers) as sandbox, roles.here() as models:
         results = asyncio.run(_run(problems, config, sandbox, models, output, path))
@@ -50,13 +50,6 @@ def build_traces(problems: Sequence[Problem], config: Config, output: Path) -> S
     if not config.teacher:
         path.unlink()  # it holds nothing costly, and would refuse a later run that has a teacher
     return summary
-
-
-def _local(role: RoleConfig | None) -> RoleConfig | None:
-    """With `gpus` unset, `Roles` would start a cluster to count them."""
-    if role and not role.url and role.gpus is None:
-        return role.model_copy(update={"gpus": float(bool(cluster._gpu_memory()))})
-    return role
 
 
 async def _run(

@@ -163,3 +163,20 @@ def test_checkpoints_are_pruned_to_the_newest_and_the_best_and_a_damaged_one_is_
     manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 99'))
     with pytest.raises(UserError, match="newer release"):
         checkpoints.restore(learner, run)
+
+
+@pytest.mark.parametrize("settings", [[], ["model.lora={rank: 4}"]])
+def test_a_checkpoint_exports_the_same_model_as_the_end_of_a_run(tiny_model, groups, tmp_path, settings):
+    from metareason_rl.learner import checkpoints
+    from metareason_rl.learner.publishing import export
+
+    learner = learner_for(tiny_model, "train.learning_rate=0.01", *settings)
+    learner.step(groups, 1)
+    checkpoints.save(learner, RunDirectory(tmp_path), 1, {})
+    export(learner, tmp_path)
+    checkpoints.export_checkpoint(tmp_path / "checkpoints" / "step-000001", tmp_path / "exported")
+    start, final, exported = (
+        load_plain(f)[0].state_dict() for f in (tiny_model, tmp_path / "final", tmp_path / "exported")
+    )
+    assert all(weight.equal(final[name]) for name, weight in exported.items())
+    assert not all(weight.equal(start[name]) for name, weight in exported.items())

@@ -1,0 +1,121 @@
+"""Supervised fine-tuning, in one stage or several."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from metareason_rl import cluster, launch, tasks
+from metareason_rl.config import Config, ModelConfig, Stage
+from metareason_rl.console import say
+from metareason_rl.data.problems import load_problems
+from metareason_rl.data.traces import TraceFiles, holds_traces, in_batches, write_traces
+from metareason_rl.data.tracing import traces_of
+from metareason_rl.run_directory import RunDirectory, parent_key
+from metareason_rl.warmup import base_model
+from rollouts.errors import UserError
+from rollouts.trajectory import Problem
+
+Source = str | list[Problem]  # a file of traces, or problems that hold their own
+
+
+def fine_tune(config: Config) -> dict[str, Any]:
+    """Runs or resumes SFT, and returns the summary. Stages before the last are runs of their own inside this one."""
+    cluster.quieten()
+    config, run = RunDirectory.of(config, "sft")
+    stages = [_staged(config, stage) for stage in config.sft.stages or (Stage(),)]
+    sources = [_sources(stage) for stage in stages]
+    prints = [_fingerprint(stage, found) for stage, found in zip(stages, sources, strict=True)]
+    cluster.check_gpus({"sft": (config.sft.workers, config.sft.gpus)})
+
+    with run.locked():
+        run.adopt("sft", config, "+".join(prints))
+        say(f"run       {run.path}")
+        model = base_model(config)
+        from rollouts.transcript import ChatFormat
+
+        ChatFormat.load(model).check_tool_pictures()
+        for number, (stage, found, data) in enumerate(zip(stages, sources, prints, strict=True), 1):
+            here = run if number == len(stages) else RunDirectory(run.path / f"stage-{number}")
+            if here is run:
+                _run_stage(stage.changed("model", name=model), here, found)
+            elif not here.final.exists():
+                here.path.mkdir(exist_ok=True)
+                here.adopt("sft", stage, data)
+                try:
+                    _run_stage(stage.changed("model", name=model), here, found)
+                except BaseException:
+                    run.write("summary", here.read("summary"))
+                    raise
+            model = str(here.final)
+    return run.read("summary")
+
+
+def _staged(config: Config, stage: Stage) -> Config:
+    own = {key: value for key, value in stage if value and key != "freeze"}
+    freeze = config.model.freeze if stage.freeze is None else stage.freeze
+    try:
+        model = ModelConfig.model_validate(config.model.model_dump() | {"freeze": freeze})
+    except ValidationError as error:
+        raise UserError(f"sft.stages: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+    return config.changed("sft", stages=(), **own).model_copy(update={"model": model})
+
+
+def _sources(config: Config) -> list[Source]:
+    names = config.sft.data or ((config.data.train,) if config.data.train else ())
+    if not names:
+        count = min(config.data.generated, config.sft.max_steps * config.sft.batch_size)
+        return [tasks.generate(config, count, "train", config.seed)]
+    sources: list[Source] = []
+    for name in names:
+        if holds_traces(Path(name)):
+            sources.append(name)
+            continue
+        sources.append(problems := load_problems(name, config.data.columns))
+        if lacking := [problem.id for problem in problems if "turns" not in problem.extra]:
+            raise UserError(
+                f"{name}: {len(lacking)} problems, such as {lacking[0]}, are neither traces nor generated. "
+                "Make traces of them with `metareason data traces`."
+            )
+    return sources
+
+
+def _fingerprint(config: Config, sources: Sequence[Source]) -> str:
+    """Reading the traces also finds a bad one before anything heavy starts."""
+    digest = hashlib.blake2b(config.sft.role.encode(), digest_size=8)
+    for source in sources:
+        if isinstance(source, str):
+            for _, row in TraceFiles([source], config.sft.role).rows:
+                digest.update(json.dumps(row["messages"]).encode())
+        else:
+            digest.update(tasks.fingerprint(source).encode())
+    return digest.hexdigest()
+
+
+def _run_stage(config: Config, run: RunDirectory, sources: Sequence[Source]) -> None:
+    settings, model = config.sft, config.model
+    run.update("run", parent=parent_key(model.name))
+    learns = f"LoRA of rank {model.lora.rank}" if model.lora else f"frozen: {', '.join(model.freeze) or 'nothing'}"
+    say(f"model     {model.name} as the {settings.role}; {learns}")
+    say(f"plan      {settings.max_steps} steps of {settings.batch_size} traces; {settings.workers} × learner")
+    with launch.watched(config, run, "sft", settings.max_steps):
+        files = [
+            source if isinstance(source, str) else _write(config, source, run.path / "traces" / f"{index}.jsonl")
+            for index, source in enumerate(sources)
+        ]
+        threads = cluster.cpu_threads(settings.workers)
+        launch.fit("sft", config.changed("sft", data=tuple(files)), settings, run, threads)
+
+
+def _write(config: Config, problems: Sequence[Problem], path: Path) -> str:
+    say(f"data      replaying {len(problems)} generated problems")
+    with tasks.load_task(config).sandbox() as sandbox:
+        found = asyncio.run(in_batches(traces_of(problem, config, sandbox) for problem in problems))
+    write_traces((trace for traces in found for trace in traces), path)
+    return str(path)

@@ -1,0 +1,64 @@
+"""One Ray head for all the tests that run real jobs."""
+
+import importlib.util
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.jobs.processes import Cluster, free_port, running, wait_for
+
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="session")
+def cluster(home):
+    temporary = tempfile.mkdtemp(prefix="ray", dir="/tmp")  # Ray's sockets need a short path
+    port, dashboard = free_port(), free_port()
+    variables = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "RAY_AUTH_TOKEN": secrets.token_hex(16),
+        "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
+    }
+    command = ["ray", "start", "--head", "--block", "--disable-usage-stats", f"--temp-dir={temporary}"]
+    command += [f"--port={port}", f"--dashboard-port={dashboard}", f"--dashboard-agent-listen-port={free_port()}"]
+    log = home / "head.log"
+    with log.open("w") as file, running(command, env=variables, cwd=home, stdout=file, stderr=subprocess.STDOUT):
+        wait_for(lambda: "Ray runtime started" in log.read_text(), log)
+        yield Cluster(f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}", variables)
+    shutil.rmtree(temporary, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def smolvlm():
+    from huggingface_hub import try_to_load_from_cache
+
+    if not isinstance(try_to_load_from_cache(SMOLVLM, "model.safetensors"), str):
+        pytest.skip(f"{SMOLVLM} has not been downloaded")
+    return SMOLVLM
+
+
+@pytest.fixture(scope="session")
+def first_run(cluster, home, tmp_path_factory):
+    """The manual's example of a custom reward, submitted as it says, through vLLM. Returns its folder and its log."""
+    if not importlib.util.find_spec("vllm"):
+        pytest.skip("vLLM is not installed")
+    folder = tmp_path_factory.mktemp("project")
+    blocks = re.findall(
+        r"```\w+\n(# (my_rewards\.py|brief\.yaml)\n.*?)```", (ROOT / "docs/rewards.md").read_text(), re.DOTALL
+    )
+    for text, name in blocks:
+        (folder / name).write_text(text)
+    settings = ["sft.max_steps=200", "sft.batch_size=8", "train.max_steps=4", "train.save_every=2", "eval.problems=16"]
+    result = cluster.submit(
+        ["-m", "metareason_rl.train", "--config", "brief.yaml", "output_dir=first", *settings], working_dir=folder
+    )
+    assert result.returncode == 0, result.stdout
+    return home / "first", result.stdout

@@ -1,0 +1,188 @@
+"""The main job, as users run it."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+import urllib.request
+
+import psutil
+import pytest
+
+from metareason_rl.records import read_trajectories
+from rewards.judge import Judge
+from rollouts.engines.openai import Endpoint
+from rollouts.messages import Message
+from rollouts.policy import PromptTooLong, Sampling
+from rollouts.served import ServedModel
+from tests.jobs.processes import free_port, rows, running, summary, wait_for
+from tests.support import load_plain, scribble
+
+pytestmark = pytest.mark.slow
+
+
+def mlflow_run(home, run):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(f"sqlite:///{home}/mlflow.db")
+    experiment = client.get_experiment_by_name("metareason").experiment_id
+    key = json.loads((run / "run.json").read_text())["key"]
+    [found] = client.search_runs([experiment], f"tags.run_key = '{key}'")
+    return client, found
+
+
+def test_the_run_directory_keeps_its_contract(first_run):
+    run, log = first_run
+    steps = rows(run)
+    assert [row["step"] for row in steps] == [1, 2, 3, 4]
+    assert len({problem for row in steps for problem in row["problem_ids"]}) == 16
+    assert all(row["policy/logprob_gap"] < 1e-3 and row["rollout/staleness_max"] == 0 for row in steps)
+    assert sum(row["rollout/observation_images"] for row in steps) > 0
+    assert all(0 <= row["tools/success_rate"] <= 1 for row in steps)
+    ending = summary(run)
+    assert ending["status"] == "finished"
+    assert ending["eval/accuracy"] == steps[-1]["eval/accuracy"]
+    assert 0 < ending["eval/accuracy_before"] < 1
+    assert sorted(path.name for path in (run / "checkpoints").iterdir()) == ["step-000002", "step-000004"]
+    assert len(read_trajectories(run / "trajectories" / "step-000001.jsonl")) == 8
+    assert not (run / "weights").exists()
+    assert "vllm engine" in log
+    assert "mlflow ui --backend-store-uri" in log
+    assert "Traceback" not in log
+
+
+def test_the_manuals_custom_reward_is_paid_and_logged(first_run):
+    import yaml
+
+    run, _ = first_run
+    weights = {
+        term["name"].rpartition(":")[2]: term["weight"]
+        for term in yaml.safe_load((run / "config.yaml").read_text())["rewards"]
+    }
+    assert "brevity" in weights
+    assert any("reward/brevity" in row for row in rows(run))
+    for trajectory in read_trajectories(run / "trajectories" / "step-000002.jsonl"):
+        paid = sum(weights[name] * value for name, value in trajectory.score.terms.items())
+        assert trajectory.score.total == pytest.approx(paid)
+
+
+def test_mlflow_has_the_same_numbers_and_the_traces(first_run, home):
+    run, _ = first_run
+    client, found = mlflow_run(home, run)
+    assert found.info.status == "FINISHED"
+    assert found.data.params["train.max_steps"] == "4"
+    assert client.get_run(found.data.tags["model_from_run"]).data.tags["kind"] == "warm-up"
+    history = client.get_metric_history(found.info.run_id, "reward/mean")
+    assert sorted((m.step, m.value) for m in history) == [(row["step"], row["reward/mean"]) for row in rows(run)]
+    assert sorted(m.step for m in client.get_metric_history(found.info.run_id, "eval/accuracy")) == [0, 4]
+    assert len(client.search_traces(locations=[found.info.experiment_id], run_id=found.info.run_id)) == 8
+
+
+def test_the_final_model_loads_in_plain_transformers(first_run):
+    run, _ = first_run
+    model, processor = load_plain(run / "final")
+    question = [
+        {"type": "image", "image": scribble(0).open()},
+        {"type": "text", "text": "Does segment AB cross the circle?"},
+    ]
+    inputs = processor.apply_chat_template(
+        [{"role": "user", "content": question}],
+        add_generation_prompt=True,
+        tokenize=True,
+        return_dict=True,
+        return_tensors="pt",
+    )
+    reply = processor.decode(
+        model.generate(**inputs, max_new_tokens=20, do_sample=False)[0, inputs["input_ids"].shape[1] :]
+    )
+    assert reply.startswith(("<answer>", "<tool_call>"))
+    assert not model.lm_head.weight.equal(load_plain(run / "start")[0].lm_head.weight)
+
+
+async def test_vllms_own_server_serves_the_final_model_to_the_remote_client(first_run, tmp_path, monkeypatch):
+    run, _ = first_run
+    port, log = free_port(), tmp_path / "server.log"
+    command = [
+        sys.executable,
+        "-m",
+        "vllm.entrypoints.openai.api_server",
+        "--model",
+        run / "final",
+        "--served-model-name=final",
+    ]
+    command += ["--host=127.0.0.1", f"--port={port}", "--dtype=float32", "--enforce-eager", "--max-model-len=4096"]
+    command += ["--kv-cache-memory-bytes=134217728", "--distributed-executor-backend=uni", "--skip-mm-profiling"]
+    command += [
+        "--api-key=open-sesame",
+        '--structured-outputs-config={"backend": "xgrammar", "disable_any_whitespace": true}',
+    ]
+    variables = os.environ | {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
+    monkeypatch.setenv("OPENAI_API_KEY", "open-sesame")
+
+    def ready():
+        assert server.poll() is None, log.read_text()[-3000:]
+        try:
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health").status == 200
+        except OSError:
+            return False
+
+    with log.open("w") as file, running(command, env=variables, stdout=file, stderr=file) as server:
+        wait_for(ready, log)
+        model = ServedModel(Endpoint(f"http://127.0.0.1:{port}/v1", "final"))
+        question = Message("user", (scribble(0), "Does segment AB cross the circle?"))
+        assert (await model.ask([question], Sampling(0, 20))).text.startswith(("<answer>", "<tool_call>"))
+        assert await Judge(model).rule({"reference": "3", "answer": "three"}, scribble(1)) in (True, False)
+        with pytest.raises(PromptTooLong):
+            await model.ask([Message("user", ("7" * 5000,))], Sampling(0, 20))
+
+
+def test_a_real_judge_on_vllm_rules_on_a_training_run(cluster, first_run, smolvlm, home):
+    settings = [f"model.name={first_run[0] / 'final'}", f"judge.model={smolvlm}", "rewards.0.judge=always"]
+    settings += ["rollout.engine=transformers", "train.max_steps=1", "train.batch_size=2", "eval.problems=1"]
+    result = cluster.submit(["-m", "metareason_rl.train", "output_dir=judged", *settings])
+    assert result.returncode == 0, result.stdout
+    [row] = rows(home / "judged")
+    assert row["reward/unscored"] == 0
+    assert row["grading/judged"] > 0.5
+    assert 0 <= row["grading/judge_agreement"] <= 1
+
+
+def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home, tmp_path):
+    """No cluster, two sharded ranks, two workers and staleness 2, until a signal stops it."""
+    run = home / "resumed"
+    shutil.copytree(first_run[0], run)
+    (tmp_path / "my_rewards.py").write_text("def brevity(trajectory, **options):\n    return 0.0\n")
+    (run / "run.json").write_text(json.dumps(json.loads((run / "run.json").read_text()) | {"key": "resumed"}))
+
+    settings = ["train.max_steps=1000", "train.workers=2", "rollout.workers=2", "rollout.max_staleness=2"]
+    command = [
+        sys.executable,
+        "-m",
+        "metareason_rl.train",
+        "output_dir=resumed",
+        "rollout.engine=transformers",
+        *settings,
+    ]
+    log = tmp_path / "log"
+    with log.open("w") as file, running(command, stdout=file, stderr=file, cwd=tmp_path) as job:
+        wait_for(lambda: job.poll() is not None or (run / "metrics.jsonl").read_text().count("\n") >= 10, log)
+        assert job.poll() is None, log.read_text()
+        family = psutil.Process(job.pid).children(recursive=True)
+        job.send_signal(signal.SIGTERM)
+        assert job.wait(120) == 130, log.read_text()
+    wait_for(lambda: not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE], seconds=30)
+
+    steps = rows(run)
+    assert [row["step"] for row in steps] == list(range(1, len(steps) + 1))
+    assert steps[:4] == rows(first_run[0])
+    trained = [problem for row in steps for problem in row["problem_ids"]]
+    assert len(set(trained)) == len(trained)
+    assert 0 < max(row["rollout/staleness_max"] for row in steps) <= 2
+    assert (run / "checkpoints" / f"step-{len(steps):06d}").is_dir()
+    assert summary(run)["status"] == "stopped"
+    client, found = mlflow_run(home, run)
+    assert found.info.status == "KILLED"
+    assert sorted(m.step for m in client.get_metric_history(found.info.run_id, "reward/mean")) == [
+        r["step"] for r in steps
+    ]

@@ -1,0 +1,132 @@
+"""Two sharded ranks on the CPU, through the code that GPUs run."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from metareason_rl.configure import load_config
+from metareason_rl.run_directory import RunDirectory
+from tests.jobs.processes import free_port
+from tests.metareason_rl.learner.batches import hand_written_gradient, mixed_groups, relative_error
+
+pytestmark = pytest.mark.slow
+CASES = {
+    "text-only rank": [],
+    "filler": ["train.micro_batch_tokens=1", "train.gradient_checkpointing=true"],
+    "lora": ["model.lora={rank: 4}"],
+    "bfloat16": ["model.dtype=bfloat16", "model.lora={rank: 4}"],
+}
+
+
+def learner_for(model, case):
+    from metareason_rl.learner.grpo import GRPOLearner
+
+    common = ["train.max_logprob_gap=100", "train.scale_advantages=false", "train.max_grad_norm=1e9"]
+    return GRPOLearner(load_config("tiny", [f"model.name={model}", *common, *CASES[case]]))
+
+
+def gradient(learner, groups):
+    from metareason_rl.learner import ranks
+
+    learner.backward(groups, 0)
+    norm = ranks.finish_gradients(list(learner.trainable.values()), 1e9)
+    return dict(ranks.gathered((name, weight.grad) for name, weight in learner.trainable.items())), norm
+
+
+def rank_main(folder):
+    import torch.distributed as dist
+
+    from metareason_rl.learner import checkpoints
+    from metareason_rl.learner.packing import Row
+
+    dist.init_process_group("gloo")
+    model, batches = pickle.loads((folder / "input").read_bytes())
+    results = {}
+    for case, groups in batches.items():
+        learner = learner_for(model, case)
+        rows = [Row.of(t.tokens, learner.chat.vision) for group in groups for t in group.scored]
+        packs = [(len(pack.pictures), bool(pack.mask.any())) for pack in learner.packs(rows)]
+        results[case] = (*gradient(learner, groups), packs)
+        if case == "text-only rank":
+            learner.optimiser.zero_grad()
+            learner.step(groups, 1)
+            checkpoints.save(learner, RunDirectory(folder), 1, {})
+    (folder / f"output-{dist.get_rank()}").write_bytes(pickle.dumps(results))
+    dist.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+async def sharded(tiny_model, chat, tmp_path_factory):
+    from dataclasses import replace
+
+    folder = tmp_path_factory.mktemp("ranks")
+    groups = await mixed_groups(chat, tiny_model)
+    pair = replace(groups[0], trajectories=(groups[1].trajectories[0], groups[2].trajectories[1]))
+    odd = replace(groups[0], trajectories=groups[0].trajectories[1:4])
+    batches = dict.fromkeys(CASES, groups) | {"text-only rank": [pair], "filler": [odd]}
+    (folder / "input").write_bytes(pickle.dumps((tiny_model, batches)))
+    return folder, batches, run_ranks(folder)
+
+
+def run_ranks(folder):
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    command = [sys.executable, "-m", "tests.metareason_rl.learner.test_ranks", folder]
+    processes = [
+        subprocess.Popen(
+            command, env=os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank}, cwd=Path(__file__).parents[3]
+        )
+        for rank in "01"
+    ]
+    try:
+        assert [process.wait(300) for process in processes] == [0, 0]
+    finally:
+        for process in processes:
+            process.kill()
+    return [pickle.loads((folder / f"output-{rank}").read_bytes()) for rank in (0, 1)]
+
+
+@pytest.mark.parametrize("case", ["text-only rank", "filler"])
+def test_two_ranks_give_the_hand_written_gradient(sharded, tiny_model, case):
+    _, batches, results = sharded
+    expected = hand_written_gradient(tiny_model, batches[case])
+    for result in results:
+        ours, norm, _ = result[case]
+        assert relative_error(ours, expected) < 1e-5
+        assert norm == pytest.approx(sum(float(grad.square().sum()) for grad in expected.values()) ** 0.5, rel=1e-4)
+    packs = [result[case][2] for result in results]
+    assert sorted(packs) == (
+        [[(0, True)], [(1, True)]] if case == "text-only rank" else [[(3, True), (0, False)], [(3, True)] * 2]
+    )
+
+
+@pytest.mark.parametrize(("case", "tolerance"), [("lora", 1e-5), ("bfloat16", 0.1)])
+def test_two_ranks_give_one_process_gradient_with_adapters(sharded, tiny_model, case, tolerance):
+    _, batches, results = sharded
+    assert relative_error(results[0][case][0], gradient(learner_for(tiny_model, case), batches[case])[0]) < tolerance
+
+
+def test_a_checkpoint_of_two_ranks_resumes_on_one(sharded, tiny_model):
+    from metareason_rl.learner import checkpoints
+
+    folder, batches, _ = sharded
+    resumed, alone = learner_for(tiny_model, "text-only rank"), learner_for(tiny_model, "text-only rank")
+    assert checkpoints.restore(resumed, RunDirectory(folder))[0] == 1
+    alone.step(batches["text-only rank"], 1)
+    assert (
+        relative_error(
+            {name: weight.detach() for name, weight in resumed.trainable.items()}, alone.network.state_dict()
+        )
+        < 1e-5
+    )
+    moments = [
+        {name: one.optimiser.state[p]["exp_avg"] for name, p in one.trainable.items()} for one in (resumed, alone)
+    ]
+    assert relative_error(*moments) < 1e-5
+
+
+if __name__ == "__main__":
+    rank_main(Path(sys.argv[1]))
