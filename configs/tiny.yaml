@@ -9,6 +9,6 @@ geometry:
 rewards:
   - {name: metareason, alpha: 0.15, beta: 0.05}
 rollout: {gpus: 0, group_size: 8, max_prompt_tokens: 2048, max_tokens: 128, max_turns: 3, sandbox_workers: 1}
-train: {gpus: 0, max_steps: 40, batch_size: 4, learning_rate: 1.0e-4, scale_advantages: true, save_every: 10}
-sft: {gpus: 0, max_steps: 400, batch_size: 16, learning_rate: 1.0e-3, warmup_steps: 30, decay: 0.3, save_every: 200}
-eval: {every: 20, problems: 300}
+train: {gpus: 0, max_steps: 60, batch_size: 4, learning_rate: 1.0e-4, scale_advantages: true, save_every: 10}
+sft: {gpus: 0, max_steps: 400, batch_size: 16, learning_rate: 1.0e-3, warmup_steps: 30, decay: 0.3, save_every: 300}
+eval: {every: 30, problems: 300}

@@ -120,6 +120,8 @@ class RunDirectory:
         saved = about.get("config", {})
         if self.has_progress():
             advice = "Give another output_dir for a new run."
+            if self.final.exists() and not any(self.checkpoints.glob("*step-*")):
+                raise UserError(f"output_dir: {self.path} has a final model and no checkpoint to resume from. {advice}")
             if about["kind"] != kind:
                 raise UserError(f"output_dir: {self.path} holds a run of {about['kind']}, not {kind}. {advice}")
             for key, before in flatten(saved):

@@ -127,6 +127,16 @@ class GRPOLoop(_Loop):
         self.on_first(lambda: asyncio.run(self._pool.begin(weights, cursor)))
         if self.step == 0:
             self.on_first(lambda: self.run.update("run", before=self._evaluate()))
+        elif self.step == self.config.train.max_steps:
+            self.on_first(self._evaluate_last_step)
+
+    def _evaluate_last_step(self) -> None:
+        """For a run that was cut short in its last evaluation, or that now ends at a step which had none."""
+        last = self.run.rows()[-1]
+        if "eval/accuracy" not in last:
+            last |= self._evaluate()
+            self.run.rewind(self.step - 1)
+            self.run.record(last)
 
     def take_step(self, step: int) -> None:
         with self.timed("learner_idle"):

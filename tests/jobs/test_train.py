@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import urllib.request
 
@@ -186,3 +187,24 @@ def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home,
     assert sorted(m.step for m in client.get_metric_history(found.info.run_id, "reward/mean")) == [
         r["step"] for r in steps
     ]
+
+
+def test_costly_answers_end_in_an_actor_and_leave_the_next_unharmed(cluster):
+    script = """if True:
+        import asyncio, ray
+        from rewards.answers import PRELOAD, check
+        from rollouts.actors import Remote
+        from rollouts.sandbox import Sandbox
+
+        class Grader:
+            async def grade(self, answers):
+                with Sandbox(1, preload=PRELOAD) as sandbox:
+                    return [(await check([answer], "2", None, sandbox)).score for answer in answers]
+
+        ray.init()
+        answers = ["9^{9^{9^9}}", "(" * 1000 + "3" + ")" * 1000, "1+" * 500_000 + "1", "10000000!", "sqrt(4)"]
+        print(asyncio.run(Remote(Grader).grade(answers)))
+    """
+    variables = cluster.variables | {"RAY_ADDRESS": cluster.address}
+    result = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True)
+    assert result.stdout.splitlines()[-1:] == ["[0.0, 0.0, 0.0, 0.0, 1.0]"], result.stderr

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from metareason_rl.config import Config
 from metareason_rl.data.traces import Trace, replay
@@ -64,7 +65,8 @@ class Builder:
 
     @property
     def converter_prompt(self) -> str:
-        return opening.system_prompt(converter.PROMPT)
+        role = self.config.converter
+        return opening.system_prompt(Path(role.prompt) if role and role.prompt else converter.PROMPT)
 
     async def build(self, teach: Teach | None = None) -> None:
         """Leaves at least one trace for the reasoner, or the reason why there is none."""

@@ -69,11 +69,16 @@ async def _run(
             raise UserError(f"{error.filename or output}: cannot be written: {error.strerror}") from error
         return {"traces": traces, "set_aside": list(map(asdict, builder.set_aside))}
 
-    prompts = [config.geometry.prompt_file(drawing) for drawing in (True, False)] + [converter.PROMPT, INJECT]
+    prompts = [config.geometry.prompt_file(drawing) for drawing in (True, False)] + [INJECT]
     recipe = {
         "problems": journal.digest(problems),
         "geometry": config.geometry.model_dump(mode="json", exclude={"system_prompt"}),
-        "prompts": [*map(system_prompt, prompts), rewrite, rules],
+        "prompts": [
+            *map(system_prompt, prompts),
+            serving.instructions(config.converter, converter.PROMPT),
+            rewrite,
+            rules,
+        ],
         "teacher.model": config.teacher and config.teacher.model,
         "judge.model": config.judge and config.judge.model,
         "rollout.max_turns": config.rollout.max_turns,
