@@ -8,7 +8,14 @@ geometry:
   render: {size: 96, square: true, line_width: 1, auxiliary_width: 3, antialias: false}
 rewards:
   - {name: metareason, alpha: 0.15, beta: 0.05}
-rollout: {gpus: 0, group_size: 8, max_prompt_tokens: 2048, max_tokens: 128, max_turns: 3, sandbox_workers: 1}
+rollout:
+  gpus: 0
+  threads: 1 # a model this small spends more on a second thread than it gains
+  sandbox_workers: 1
+  group_size: 8
+  max_prompt_tokens: 2048
+  max_tokens: 128
+  max_turns: 3
 train: {gpus: 0, max_steps: 60, batch_size: 4, learning_rate: 1.0e-4, scale_advantages: true, save_every: 10}
 sft: {gpus: 0, max_steps: 400, batch_size: 16, learning_rate: 1.0e-3, warmup_steps: 30, decay: 0.3, save_every: 300}
 eval: {every: 30, problems: 300}

@@ -82,6 +82,7 @@ class RolloutConfig(Section):
     temperature: float = Field(1.0, ge=0.01, description="For training. There is no top-k or top-p: they bias GRPO.")
     max_tokens: int = Field(4096, ge=1, description="An episode's tokens after the prompt, observations included.")
     max_turns: int = Field(6, ge=1, description="The policy's turns in an episode.")
+    threads: int | None = Field(None, ge=1, description="Each engine's CPU threads. Unset, a share of the cores.")
     sandbox_workers: int = Field(4, ge=1, description="Processes for tools, rendering and SymPy, in each worker.")
     patience: float = Field(300, gt=0, description="Seconds after which a silent engine is replaced.")
 
