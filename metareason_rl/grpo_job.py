@@ -67,7 +67,7 @@ def train(config: Config) -> dict[str, Any]:
                 serving.worker_spec(config, task, engine, models.get("judge")),
                 rollout.workers,
                 rollout.patience,
-                threads,
+                rollout.threads or threads,
             )
             starter = ThreadPoolExecutor(1)
             try:

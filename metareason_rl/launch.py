@@ -73,7 +73,7 @@ def watched(config: Config, run: RunDirectory, kind: str, max_steps: int) -> Ite
 def _figures(run: RunDirectory) -> dict[str, Any]:
     rows = run.rows()
     before = {f"{key}_before": value for key, value in run.read("run").get("before", {}).items()}
-    evaluated = next((row for row in reversed(rows) if "eval/accuracy" in row), {})
+    evaluated: dict[str, Any] = next((row for row in reversed(rows) if "eval/accuracy" in row), {})
     last = {key: value for key, value in (rows[-1] if rows else {"step": 0}).items() if key != "problem_ids"}
     return last | before | {key: value for key, value in evaluated.items() if key.startswith("eval/")}
 

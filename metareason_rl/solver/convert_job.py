@@ -51,7 +51,7 @@ def convert_problems(problems: Sequence[Problem], config: Config, output: Path) 
 
 def solver_recipe(config: Config, pipeline: Pipeline) -> dict[str, Any]:
     """What the pipeline's results depend on."""
-    recipe = {"geometry": config.geometry.model_dump(mode="json"), "prompts": pipeline.instructions}
+    recipe: dict[str, Any] = {"geometry": config.geometry.model_dump(mode="json"), "prompts": pipeline.instructions}
     for key in serving.SOLVER_ROLES:
         recipe[f"{key}.model"] = role.model if (role := getattr(config, key)) else config.model.name
     return recipe

@@ -6,7 +6,7 @@ import asyncio
 import json
 import random
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -63,7 +63,8 @@ def evaluate(
 
             started = time.monotonic()
             worker = serving.worker_spec(config, task, spec, models.get("judge"))
-            fleet = new_fleet(worker, workers, config.rollout.patience, cluster.cpu_threads(max(1, workers)))
+            threads = config.rollout.threads or cluster.cpu_threads(max(1, workers))
+            fleet = new_fleet(worker, workers, config.rollout.patience, threads)
             pipeline = Pipeline(config, {role: models.get(role, fleet) for role in serving.SOLVER_ROLES}, sandbox)
             results = asyncio.run(_results(config, run, problems, fleet, pipeline, module))
             figures = _write_module(run, results, module) if module else _write(config, run, problems, results)
@@ -149,7 +150,7 @@ def _write(config: Config, run: RunDirectory, problems: Sequence[Problem], resul
     return figures
 
 
-def _row(group: Group) -> Mapping[str, Any]:
+def _row(group: Group) -> dict[str, Any]:
     problem, marks = group.problem, [t.score.metrics["accuracy"] for t in group.trajectories]
     return {
         "id": problem.id,

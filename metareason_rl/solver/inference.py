@@ -26,7 +26,9 @@ def inference_config(source: str | None, words: Sequence[str], gpus: Callable[[]
         trained = read_config(run / "config.yaml")
         base = {key: value for key, value in trained.items() if key not in _OF_THE_RUN}
         base["data"] = {key: trained["data"][key] for key in ("generator", "eval")}
-        base["rollout"] = {key: value for key, value in trained["rollout"].items() if key.startswith("max_")}
+        base["rollout"] = {
+            key: value for key, value in trained["rollout"].items() if key.startswith(("max_", "threads"))
+        }
     load_config(None, words, base=base)  # finds a mistake before the wait for the cluster
     on_gpu = "model.url" not in given and bool(given.get("rollout.gpus", 1) and gpus())
     base["model"] = {"dtype": "bfloat16" if on_gpu else "float32"}

@@ -43,7 +43,7 @@ def _segment(names: str) -> dict[str, Any]:
 
 
 def _crossing(at: Points, names: str) -> tuple[bool | None, Question]:
-    a, b = names[:2]
+    a, b = names[0], names[1]
     question = f"Does segment {a}{b} cross the circle?", "draw_segment", {"start": a, "end": b}
     return _verdict(_clearance(at[a], at[b])), question
 

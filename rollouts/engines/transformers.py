@@ -60,7 +60,7 @@ class TransformersEngine:
 
         def finish(row: _Row) -> None:
             result = Completion(row.request.ids, tuple(row.ids), tuple(row.logprobs), self._version)
-            loop.call_soon_threadsafe(lambda: row.done.done() or row.done.set_result(result))
+            loop.call_soon_threadsafe(lambda: None if row.done.done() else row.done.set_result(result))
 
         while self._waiting:
             await asyncio.sleep(0.005)  # lets the rest of a group join the batch
