@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from metareason_rl import Task
 from metareason_rl.config import Config
 from metareason_rl.geometry.environment import PRELOAD, GeometryEnvironment
+from metareason_rl.tasks import Task
 from rollouts.environment import Opening, Step
 from rollouts.messages import Picture
 

@@ -7,7 +7,6 @@ from typing import Any
 _PUBLIC = {
     "solve": "metareason_rl.solver.solve",
     "Solution": "metareason_rl.solver.solve",
-    "Task": "metareason_rl.tasks",
     "UserError": "rollouts.errors",
     "RunError": "rollouts.errors",
 }

@@ -188,7 +188,7 @@ class Config(Section):
         None, description="The run directory, under `METAREASON_HOME` if relative. Giving it again resumes the run."
     )
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the data, its order, the engines and the adapters.")
-    environment: str = Field("geometry", description="`geometry`, or your own as `file.py:function`.")
+    environment: str = Field("geometry", description="`geometry`; or `file.py:function`, a seam that may still change.")
     warmup: Literal["generated", "drills"] | None = Field(
         None,
         description="SFT before GRPO, cached: on `generated` solutions, or on `drills` that teach only the format. "

@@ -200,7 +200,8 @@ def _with_absolute_paths(tree: Any, beside: Path, key: str = "") -> Any:
         raise UserError(f"{key[1:]} holds a secret, which the saved config leaves out; give it again")
     if isinstance(tree, str) and tree not in ("", "tiny", "geometry") and re.fullmatch(_PATH_KEYS, key[1:]):
         name, colon, function = tree.rpartition(":") if key.startswith((".rewards", ".environment")) else (tree, "", "")
-        for path in (Path(os.path.expanduser(name)), beside / name):
+        models = [home() / name] * key.endswith((".model", "model.name"))  # where a relative output_dir put them
+        for path in (Path(os.path.expanduser(name)), beside / name, *models):
             if name and os.path.exists(path) and (not colon or name.endswith(".py")):
                 # A linked file keeps its own name and folder: in the Hugging Face cache, the target has no suffix.
                 return f"{path.resolve() if path.is_dir() else path.parent.resolve() / path.name}{colon}{function}"

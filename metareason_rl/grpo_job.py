@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import shlex
 import shutil
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,8 @@ from metareason_rl.tracking import where_to_look
 from rewards.compose import check_terms
 from rollouts.errors import UserError
 from rollouts.pool import PoolSpec
+from rollouts.trajectory import Problem
+from rollouts.worker import WorkerSpec
 
 
 def train(config: Config) -> dict[str, Any]:
@@ -27,64 +30,65 @@ def train(config: Config) -> dict[str, Any]:
     if config.model.url:
         raise UserError("model.url: a model at an endpoint can be evaluated, but not trained")
     task = tasks.load_task(config)
-    problems = tasks.training_problems(config)
-    held_out = tasks.evaluation_problems(config, config.eval.problems)
     check_terms(config.rewards, config.judge is not None)
-    roles = serving.Roles({"judge": config.judge}, cluster.gpus)
     needs = {"train": (settings.workers, settings.gpus), "rollout": (rollout.workers, rollout.gpus)}
+    cluster.check_gpus(needs)  # first, so that a machine with no GPU is not told to install vLLM
+    roles = serving.Roles({"judge": config.judge}, cluster.gpus)
     cluster.check_gpus(needs | roles.needs)
     engine = serving.policy_engine(config)
+    problems = tasks.training_problems(config)
+    held_out = tasks.evaluation_problems(config, config.eval.problems)
 
     with run.locked():
         run.adopt("grpo", config, tasks.fingerprint(problems))
         _plan(config, run, engine.kind, len(problems), len(held_out))
+        start = _starting_model(config, run, problems)
         from rollouts.transcript import ChatFormat
 
-        start = _starting_model(config, run, problems)
         ChatFormat.load(start).check_tool_pictures()
 
         with launch.watched(config, run, "grpo", settings.max_steps), roles.on_cluster() as models:
-            # In turns the two share all cores; overlapping, they split them.
-            threads = cluster.cpu_threads(
-                rollout.workers + settings.workers if rollout.max_staleness else max(rollout.workers, settings.workers)
-            )
-            from rollouts.actors import start_pool
-
-            spec = PoolSpec(
-                problems=problems,
-                batch_size=settings.batch_size,
-                group_size=rollout.group_size,
-                sampling=config.sampling(rollout.temperature),
-                max_steps=settings.max_steps,
-                max_staleness=rollout.max_staleness,
-                max_resampled=rollout.max_resampled,
-                seed=config.seed,
-            )
             # A resumed run must not draw the random numbers of its first steps again.
             engine = replace(engine, model=start, seed=engine.seed + 100 * len(run.rows()))
-            pool = start_pool(
-                spec,
-                serving.worker_spec(config, task, engine, models.get("judge")),
-                rollout.workers,
-                rollout.patience,
-                rollout.threads or threads,
-            )
-            starter = ThreadPoolExecutor(1)
-            try:
-                # The engines start while the learner does. If they fail, the learner is told why when it asks.
-                started = starter.submit(lambda: say(f"sandbox   on: {', '.join(asyncio.run(pool.start()))}"))
-                if 0 < rollout.gpus < 1:
-                    started.result()  # vLLM measures free memory as it starts, and a learner beside it would upset that
-                launch.fit("grpo", config.changed("model", name=start), settings, run, threads, pool, held_out)
-            finally:
-                asyncio.run(pool.close())
-                starter.shutdown()
+            worker = serving.worker_spec(config, task, engine, models.get("judge"))
+            _learn(config.changed("model", name=start), run, worker, problems, held_out)
     summary = run.read("summary")
     _closing_words(config, run, summary)
     return summary
 
 
-def _starting_model(config: Config, run: RunDirectory, problems: Any) -> str:
+def _learn(
+    config: Config, run: RunDirectory, worker: WorkerSpec, problems: Sequence[Problem], held_out: Sequence[Problem]
+) -> None:
+    from rollouts.actors import start_pool
+
+    rollout, settings = config.rollout, config.train
+    spec = PoolSpec(
+        problems=problems,
+        batch_size=settings.batch_size,
+        group_size=rollout.group_size,
+        sampling=config.sampling(rollout.temperature),
+        max_steps=settings.max_steps,
+        max_staleness=rollout.max_staleness,
+        max_resampled=rollout.max_resampled,
+        seed=config.seed,
+    )
+    # Taking turns, the engines and the learner each use all the cores; overlapping, they split them.
+    counts = rollout.workers, settings.workers
+    threads = cluster.cpu_threads(sum(counts) if rollout.max_staleness else max(counts))
+    pool = start_pool(spec, worker, rollout.workers, rollout.patience, rollout.threads or threads)
+    with ThreadPoolExecutor(1) as starter:
+        try:
+            # The engines start while the learner does. If they fail, the learner is told why when it asks.
+            started = starter.submit(lambda: say(f"sandbox   protections: {', '.join(asyncio.run(pool.start()))}"))
+            if 0 < rollout.gpus < 1:
+                started.result()  # vLLM measures free memory as it starts, and a learner beside it would upset that
+            launch.fit("grpo", config, settings, run, threads, pool, held_out)
+        finally:
+            asyncio.run(pool.close())
+
+
+def _starting_model(config: Config, run: RunDirectory, problems: Sequence[Problem]) -> str:
     """A model from the cache is copied into the run, which must resume on the same weights if the cache is cleared."""
     start = run.path / "start"
     if not (start.exists() and run.has_progress()):

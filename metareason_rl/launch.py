@@ -8,6 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from metareason_rl import cluster
@@ -48,7 +49,7 @@ def watched(config: Config, run: RunDirectory, kind: str, max_steps: int) -> Ite
     ending: dict[str, Any] = {"status": "finished"}
     started = time.monotonic()
     try:
-        with _every(0.5, show), _every(5, tracker.sync):
+        with _every(0.5, show), _every(5, tracker.sync), _on_signal(signal.default_int_handler):
             yield
     except KeyboardInterrupt:
         ending = {"status": "stopped"}
@@ -118,7 +119,7 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
 
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
-    with _stop_on_signal(run):
+    with _on_signal(partial(_request_stop, run)):
         thread.join()
     if crashes:
         causes = list(getattr(crashes[0], "worker_failures", {}).values()) or crashes
@@ -130,22 +131,20 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
         raise (UserError if summary.get("mistake") else RunError)(summary.get("error", "the learner ended early"))
 
 
-@contextlib.contextmanager
-def _stop_on_signal(run: RunDirectory) -> Iterator[None]:
+def _request_stop(run: RunDirectory, *_: object) -> None:
     """The first Ctrl-C or SIGTERM lets the learner finish its step and save. The second does not wait."""
+    if run.stop_request.exists():
+        raise KeyboardInterrupt
+    run.stop_request.touch()
+    say("stopping after this step, with a checkpoint. Press Ctrl-C again to stop at once.")
 
-    def stop(*_: object) -> None:
-        if run.stop_request.exists():
-            raise KeyboardInterrupt
-        run.stop_request.touch()
-        say("stopping after this step, with a checkpoint. Press Ctrl-C again to stop at once.")
 
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+@contextlib.contextmanager
+def _on_signal(handler: Callable[..., object]) -> Iterator[None]:
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        for number, earlier in before.items():
+            signal.signal(number, earlier)

@@ -35,7 +35,7 @@ def policy_engine(config: Config) -> EngineSpec:
         max_tokens=rollout.max_tokens,
         dtype=config.model.dtype,
         gpus=rollout.gpus,
-        seed=config.seed * 1000,
+        seed=config.seed * 1000 % 2**31,
         lora_rank=config.model.lora.rank if config.model.lora else None,
         vllm=rollout.vllm,
     )

@@ -63,7 +63,7 @@ def load_task(config: Config) -> Task:
         raise UserError(f"environment: there is no {config.environment!r}; give geometry, or file.py:function")
     task = load_function(config.environment)(config)
     if not isinstance(task, Task):
-        raise UserError(f"environment: {config.environment} must return a metareason_rl.Task")
+        raise UserError(f"environment: {config.environment} must return a metareason_rl.tasks.Task")
     return replace(task, environment=_Loaded(config))
 
 

@@ -8,6 +8,7 @@ import importlib.metadata
 import itertools
 import json
 import random
+import re
 import shutil
 import string
 from collections.abc import Callable, Sequence
@@ -43,6 +44,8 @@ def base_model(config: Config) -> str:
     """`model.name` as transformers can load it."""
     if (manifest := Path(config.model.name, "checkpoint.json")).is_file():
         return _built(_cache("checkpoint", str(manifest), manifest.read_text()), partial(_export, manifest.parent))
+    if re.search(r"^[/.~]|/.*/|/final$", config.model.name) and not Path(config.model.name).is_dir():
+        raise UserError(f"model.name: there is no folder {config.model.name}")
     if config.model.name != "tiny":
         return config.model.name
     return _built(_cache("tiny", config.environment, config.data.generator), partial(_build_tiny, config))

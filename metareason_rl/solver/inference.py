@@ -10,6 +10,7 @@ from typing import Any
 from metareason_rl import cluster, serving, warmup
 from metareason_rl.config import Config
 from metareason_rl.configure import load_config, read_config, setting
+from metareason_rl.console import say
 from rollouts.engines import EngineSpec
 from rollouts.engines.openai import Endpoint
 
@@ -21,16 +22,16 @@ def inference_config(source: str | None, words: Sequence[str], gpus: Callable[[]
     given = dict(map(setting, words))
     if source or "model.name" not in given:
         return load_config(source, words, lambda: cluster.choose_preset(gpus())[0])
-    base: dict[str, Any] = {"model": {}, "rollout": {}}
-    if run := _run_of(Path(str(given["model.name"])).expanduser()):
+    base: dict[str, Any] = {"rollout": {}}
+    named = load_config(None, words, base=base).model  # finds a mistake before the wait for the cluster
+    if run := _run_of(Path(named.name)):
         trained = read_config(run / "config.yaml")
         base = {key: value for key, value in trained.items() if key not in _OF_THE_RUN}
         base["data"] = {key: trained["data"][key] for key in ("generator", "eval")}
         base["rollout"] = {
             key: value for key, value in trained["rollout"].items() if key.startswith(("max_", "threads"))
         }
-    load_config(None, words, base=base)  # finds a mistake before the wait for the cluster
-    on_gpu = "model.url" not in given and bool(given.get("rollout.gpus", 1) and gpus())
+    on_gpu = not named.url and bool(given.get("rollout.gpus", 1) and gpus())
     base["model"] = {"dtype": "bfloat16" if on_gpu else "float32"}
     base["rollout"]["gpus"] = int(on_gpu)
     return load_config(None, words, base=base)
@@ -48,6 +49,8 @@ def reasoner_spec(config: Config) -> EngineSpec | Endpoint:
     if model.url:
         return Endpoint(model.url, model.name, model.key_variable, config.rollout.patience)
     spec = serving.policy_engine(config)
+    if model.name == "tiny":
+        say("The model is `tiny`, which knows only its own toy task. For real problems, set model.name.")
     return replace(
         spec,
         # `tiny` exists only once it is warmed up. Every other model is taken as it is named.
