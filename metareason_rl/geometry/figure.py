@@ -126,29 +126,6 @@ class Figure:
         labels = [{"text": label.text, "at": list(label.at)} for label in self.labels]
         return {**obj, "labels": labels} if labels else obj
 
-    @staticmethod
-    def json_schema() -> dict[str, Any]:
-        """The format as JSON Schema. It cannot say that every point that is named exists."""
-
-        def array(items: object, least: int, most: int) -> dict[str, Any]:
-            return {"type": "array", "items": items, "minItems": least, "maxItems": most}
-
-        def record(required: dict[str, Any], **optional: Any) -> dict[str, Any]:
-            properties = required | optional
-            return {"type": "object", "properties": properties, "required": [*required], "additionalProperties": False}
-
-        name, style = {"type": "string", "minLength": 1, "maxLength": MAX_NAME}, {"enum": list(STYLES)}
-        radius = {"type": "number", "exclusiveMinimum": 0}
-        linear = record({"type": {"enum": list(LINEARS)}, "points": array(name, 2, 2)}, style=style)
-        circle = record({"type": {"enum": ["circle"]}, "center": name, "radius": radius}, style=style)
-        label = record({"text": {"type": "string", "maxLength": MAX_TEXT}, "at": array(name, 2, 3)})
-        points = {"type": "object", "additionalProperties": array({"type": "number"}, 2, 2)}
-        shapes = array({"anyOf": [linear, circle]}, 0, MAX_SHAPES)
-        return record({"points": points, "shapes": shapes}, labels=array(label, 0, MAX_LABELS))
-
-
-json_schema = Figure.json_schema
-
 
 def quote(value: object) -> str:
     """`value` for a message: short, on one line, safe to encode, and unable to spell a tag or a special token."""

@@ -2,7 +2,6 @@ import contextlib
 import json
 import pickle
 
-import jsonschema
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,12 +23,6 @@ def test_json_and_pickle_round_trips_lose_nothing():
     figure = Figure.from_json(CONTRACT)
     assert json.loads(json.dumps(figure.to_json())) == CONTRACT
     assert pickle.loads(pickle.dumps(figure)) == figure
-
-
-def test_the_schema_takes_the_contract_and_refuses_other_shapes():
-    jsonschema.validate(CONTRACT, Figure.json_schema())
-    with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(CONTRACT | {"shapes": [{"type": "ray", "points": ["A", "P2"]}]}, Figure.json_schema())
 
 
 def test_a_figure_cannot_be_changed(triangle):
