@@ -57,14 +57,17 @@ def evaluate(
         run.update("run", parent=parent_key(config.model.name))
         say(f"plan      {module or config.model.name} on {len(problems)} problems × {config.eval.samples}")
         say(f"run       {run.path}")
-        spec = reasoner_spec(config)
+        # A module that has a model of its own needs no reasoner, and `tiny` would be warmed up for nothing.
+        spec = reasoner_spec(config) if workers else None
         with launch.watched(config, run, "eval", 1), roles.on_cluster() as models, task.sandbox() as sandbox:
             from rollouts.actors import new_fleet
 
             started = time.monotonic()
-            worker = serving.worker_spec(config, task, spec, models.get("judge"))
-            threads = config.rollout.threads or cluster.cpu_threads(max(1, workers))
-            fleet = new_fleet(worker, workers, config.rollout.patience, threads)
+            fleet = Fleet(NotImplemented, 0)
+            if spec:
+                worker = serving.worker_spec(config, task, spec, models.get("judge"))
+                threads = config.rollout.threads or cluster.cpu_threads(workers)
+                fleet = new_fleet(worker, workers, config.rollout.patience, threads)
             pipeline = Pipeline(config, {role: models.get(role, fleet) for role in serving.SOLVER_ROLES}, sandbox)
             results = asyncio.run(_results(config, run, problems, fleet, pipeline, module))
             figures = _write_module(run, results, module) if module else _write(config, run, problems, results)

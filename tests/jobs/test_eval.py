@@ -102,6 +102,7 @@ def test_a_remote_model_is_evaluated_through_the_pipeline_resumed_and_compared(c
     ],
 )
 def test_a_module_is_measured_against_known_figures(command, data, home, module, expected):
+    warm_ups = set(home.glob("cache/warm-up*"))
     with MockEndpoint(playing()) as endpoint:
         command(
             "eval",
@@ -113,6 +114,7 @@ def test_a_module_is_measured_against_known_figures(command, data, home, module,
             f"output_dir={module}",
         )
     assert set(map(role_of, endpoint.requests)) == {module}
+    assert set(home.glob("cache/warm-up*")) == warm_ups
     assert {key: summary(home / module)[f"eval/{key}"] for key in expected} == expected
 
 
