@@ -20,7 +20,7 @@ from matplotlib.ticker import PercentFormatter
 from metareason_rl.home import home
 from metareason_rl.run_directory import RunDirectory
 
-CONTROLS = Path(__file__).with_name("controls.py").resolve()
+CONTROLS = Path(__file__).resolve().parent / "parts" / "controls.py"
 CONDITIONS = {
     "grpo": [],
     "staleness-2": ["rollout.max_staleness=2"],

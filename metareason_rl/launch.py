@@ -90,7 +90,7 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
     def rank() -> None:
         import torch
 
-        from metareason_rl.learner.loops import run_rank
+        from metareason_rl.learner.entry import run_rank
 
         torch.set_num_threads(threads)
         run_rank(kind, config, run, *arguments)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -44,6 +44,7 @@ def of_batch(batch: Batch, version: int) -> dict[str, Any]:
     scored = [t for group in groups for t in group.scored]
     trained = [t for group in batch.groups for t in group.scored]
     ages = [version - v for t in trained for v in set(t.tokens.versions) if v >= 0]
+    caches = sum((Counter(group.caches) for group in groups), Counter[str]())
     return {
         **means((t.score.terms for t in scored), "reward/"),  # first, so that a term named `mean` replaces nothing
         "problem_ids": [group.problem.id for group in batch.groups if group.scored],
@@ -54,6 +55,12 @@ def of_batch(batch: Batch, version: int) -> dict[str, Any]:
         **means((t.metrics for t in sampled), "environment/"),
         **behaviour(sampled),
         "rollout/observation_images": sum(len(m.pictures) for t in trained for u in t.turns for m in u.observation),
+        "rollout/tokens": sum(t.tokens.sampled for t in sampled),
+        **{
+            f"cache/{name}_hit_rate": caches[f"{name}_hits"] / caches[f"{name}_queries"]
+            for name in ("prefix", "picture")
+            if caches[f"{name}_queries"]
+        },
         "rollout/staleness_max": max(ages, default=0),
         "rollout/resampled_groups": len(batch.resampled),
         "rollout/set_aside": len(batch.set_aside),

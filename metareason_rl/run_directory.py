@@ -85,7 +85,7 @@ class RunDirectory:
 
     @property
     def stop_request(self) -> Path:
-        """While this file exists, the learner saves and stops at the end of its step."""
+        """While this file exists, the learner saves and stops as soon as it can."""
         return self.path / "stop"
 
     @contextlib.contextmanager
@@ -173,11 +173,12 @@ class RunDirectory:
     def rows(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in Tail(self.metrics).lines()]
 
-    def rewind(self, step: int) -> None:
-        """Forgets the steps after `step`, which are about to be taken again."""
-        write_atomically(self.metrics, "".join(json.dumps(row) + "\n" for row in self.rows() if row["step"] <= step))
+    def rewind(self, step: int, *instead: Mapping[str, Any]) -> None:
+        """Forgets the steps after `step`, which are about to be taken again, or replaces their rows by `instead`."""
+        rows = [*(row for row in self.rows() if row["step"] <= step), *instead]
+        write_atomically(self.metrics, "".join(json.dumps(row) + "\n" for row in rows))
         for path in self.trajectories.glob("step-*.jsonl"):
-            if int(path.stem.removeprefix("step-")) > step:
+            if int(path.stem.removeprefix("step-")) > step + len(instead):
                 path.unlink()
 
 

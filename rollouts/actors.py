@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 import ray
 from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rollouts.engines import EngineSpec
 from rollouts.engines.openai import Endpoint
@@ -38,7 +39,11 @@ class Remote:
         """`threads` is for its work on the CPU."""
         # Actors reserve no CPUs: GPUs decide where they go, and a two-core laptop must hold the whole job.
         shell = ray.remote(num_cpus=0, num_gpus=gpus, max_concurrency=100_000, max_restarts=restarts)(_Shell)
-        self._actor = shell.options(runtime_env={"env_vars": {"OMP_NUM_THREADS": str(threads)}}).remote(build, args)
+        # Without GPUs, workers are spread over the nodes. The rest stays with the driver, whose loss ends a job anyway.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        where = "DEFAULT" if gpus else "SPREAD" if build is RolloutWorker else here
+        variables = {"env_vars": {"OMP_NUM_THREADS": str(threads)}}
+        self._actor = shell.options(runtime_env=variables, scheduling_strategy=where).remote(build, args)
 
     def __getattr__(self, method: str) -> Callable[..., Awaitable[Any]]:
         if method.startswith("_"):

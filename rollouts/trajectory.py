@@ -125,6 +125,8 @@ class Group:
 
     problem: Problem
     trajectories: tuple[Trajectory, ...]
+    caches: Mapping[str, int] = field(default_factory=dict)
+    """The engine's `cache_counts` since the group that ended before this one."""
 
     @property
     def scored(self) -> tuple[Trajectory, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -84,6 +84,7 @@ class Encoder:
         self._backbone = model.base_model
         self._vision = vision
         self._kept: OrderedDict[Picture, Features] = OrderedDict()
+        self.counts: Counter[str] = Counter()
 
     def forget(self) -> None:
         """Call when the tower's weights change."""
@@ -95,6 +96,7 @@ class Encoder:
             return {}
         known = {picture: self._kept[picture] for picture in pictures if picture in self._kept}
         missing = [picture for picture in dict.fromkeys(pictures) if picture not in known]
+        self.counts.update(picture_queries=len(pictures), picture_hits=len(pictures) - len(missing))
         with torch.set_grad_enabled(trainable):
             for start in range(0, len(missing), self.BATCH):
                 batch = missing[start : start + self.BATCH]

@@ -62,7 +62,8 @@ class RolloutWorker:
                 raise result
             trajectories.append(result)
         scores = await self._score(trajectories)
-        return Group(problem, tuple(replace(t, score=score) for t, score in zip(trajectories, scores, strict=True)))
+        scored = tuple(replace(t, score=score) for t, score in zip(trajectories, scores, strict=True))
+        return Group(problem, scored, self._engine.cache_counts() if self._engine else {})
 
     async def load(self, weights: Weights) -> None:
         assert self._engine, "a remote model cannot be trained"

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Mapping
+from functools import partial
 
 from metareason_rl.geometry import drawing, opening, toolbox
 from metareason_rl.geometry.calls import OPEN, Request, parse_calls
@@ -99,10 +100,10 @@ class GeometryEnvironment:
         style = self.options.render
         self._view = View.of(self.figure, style, self._view)
         calls = [{"name": request.name, "arguments": request.arguments} for request in requests]
+        key = json.dumps([self.figure.to_json(), calls]), self.tools, style, self._view
+        draw = partial(self.sandbox.run, drawing.apply_and_draw, self.figure, calls, self.tools, style, self._view)
         try:
-            outcomes, figure, png = await self.sandbox.run(
-                drawing.apply_and_draw, self.figure, calls, self.tools, style, self._view
-            )
+            outcomes, figure, png = await opening.shared(key, draw)
         except SandboxError:
             return [(False, "The drawing failed, and the figure is unchanged.")] * len(requests), None
         if figure is None:

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from functools import lru_cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 from PIL import Image, ImageOps
 
@@ -15,11 +16,13 @@ from rollouts.messages import Picture
 from rollouts.trajectory import Problem
 
 CACHED_PICTURES = 128
-_pictures: OrderedDict[Hashable, asyncio.Future[Picture]] = OrderedDict()
+_pictures: OrderedDict[Hashable, asyncio.Future[Any]] = OrderedDict()
+
+T = TypeVar("T")
 
 
-async def shared(key: Hashable, make: Callable[[], Awaitable[Picture]]) -> Picture:
-    """Makes a picture once for all the samples of a group, which ask for it at the same time. No failure is kept."""
+async def shared(key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
+    """Makes a picture once for all the samples of a group, which may ask at the same time. No failure is kept."""
     future = _pictures.get(key)
     if future is None or not _usable(future):
         future = _pictures[key] = asyncio.ensure_future(make())
@@ -30,7 +33,7 @@ async def shared(key: Hashable, make: Callable[[], Awaitable[Picture]]) -> Pictu
     return future.result() if future.done() else await asyncio.shield(future)
 
 
-def _usable(future: asyncio.Future[Picture]) -> bool:
+def _usable(future: asyncio.Future[Any]) -> bool:
     if future.done():
         return not future.cancelled() and future.exception() is None
     return future.get_loop() is asyncio.get_running_loop()

@@ -11,6 +11,7 @@ from torch.distributed.tensor import DTensor
 
 from metareason_rl.config import ModelConfig, Optimisation
 from metareason_rl.learner import ranks
+from metareason_rl.learner.flops import Flops
 from metareason_rl.learner.network import Forward, load_model, lora_config
 from metareason_rl.learner.packing import Pack, Row, pack, split
 from rollouts.errors import RunError
@@ -46,6 +47,7 @@ class Learner:
         if "language" in freeze:  # a pack with no picture must still have a backward pass, in step with other ranks
             self.network.enable_input_require_grads()
         self.forward = Forward(self.network, self.chat.vision, model.dtype)
+        self._count, self._flops = Flops(self.network), 0.0
         ranks.shard(self.model, self.network, self.device, model.dtype)
         self.weights = dict(self.model.named_parameters())
         self.trainable = {name: weight for name, weight in self.weights.items() if weight.requires_grad}
@@ -56,15 +58,18 @@ class Learner:
         )
         self._skipped_in_a_row = 0
 
-    def packs(self, rows: Sequence[Row]) -> Iterator[Pack]:
+    def packs(self, rows: Sequence[Row], backward: bool = True) -> Iterator[Pack]:
         """This rank's micro-batches."""
         for part in split(rows, self.settings.micro_batch_tokens, ranks.count())[ranks.rank()]:
-            yield pack(part, self.forward.encoder, self.device)
+            packed = pack(part, self.forward.encoder, self.device)
+            self._flops += self._count.of(packed, backward)
+            yield packed
 
     def apply_gradients(self, step: int) -> dict[str, float]:
         norm = ranks.finish_gradients(list(self.trainable.values()), self.settings.max_grad_norm)
         rate = learning_rate(self.settings, step)
         metrics = {"train/learning_rate": rate, "train/skipped": float(not math.isfinite(norm))}
+        metrics["train/flops"], self._flops = float(ranks.total(torch.tensor(self._flops, device=self.device))), 0.0
         if math.isfinite(norm):
             for group in self.optimiser.param_groups:
                 group["lr"] = rate

@@ -21,6 +21,7 @@ from transformers import AutoModelForImageTextToText
 
 from metareason_rl.config import ModelConfig
 from metareason_rl.learner import ranks
+from metareason_rl.learner.background import Submit, at_once
 from metareason_rl.learner.base import Learner
 from metareason_rl.learner.network import lora_config
 from metareason_rl.learner.publishing import write_tensors
@@ -33,16 +34,23 @@ VERSION = 1
 _MANIFEST = "checkpoint.json"
 
 
-def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any]) -> None:
+def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any], submit: Submit = at_once) -> None:
     """`state` is whatever else the loop needs to go on, as JSON. Its `accuracy`, if any, marks the best checkpoint."""
-    folder = run.checkpoints / f"step-{step:06d}"
     partial = run.checkpoints / "partial"
-    if ranks.rank() == 0:
+
+    def clear() -> None:
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-    write_tensors(ranks.gathered(_tensors(learner)), partial, "state")
-    if ranks.rank() != 0:
-        return
+
+    if ranks.rank() == 0:
+        submit(clear, 0)
+    write_tensors(ranks.gathered(_tensors(learner)), partial, "state", submit)
+    if ranks.rank() == 0:
+        submit(lambda: _seal(partial, learner, run, step, state), 0)
+
+
+def _seal(partial: Path, learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any]) -> None:
+    folder = run.checkpoints / f"step-{step:06d}"
     files = {path.name: _crc(path) for path in partial.iterdir()}
     model = learner.model_config.model_dump(mode="json", include={"name", "dtype", "lora"})
     if Path(model["name"]).is_relative_to(run.path):  # so that the run can be moved

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -50,22 +51,31 @@ class GRPOLearner(Learner):
         return metrics | self.apply_gradients(step)
 
     def backward(self, groups: Sequence[Group], version: int) -> dict[str, float]:
-        rows = []
+        settled: list[Row] = []
+        contested: list[Row] = []
         for group in groups:
             values = advantages([t.score.total or 0.0 for t in group.scored], self.config.train.scale_advantages)
             for trajectory, advantage in zip(group.scored, values, strict=True):
                 if trajectory.tokens.sampled:
-                    rows.append(Row.of(trajectory.tokens, self.chat.vision, advantage))
-        if not rows:
+                    (contested if any(values) else settled).append(
+                        Row.of(trajectory.tokens, self.chat.vision, advantage)
+                    )
+        if not (rows := settled + contested):
             return {}
         batch_tokens = sum(row.tokens.sampled for row in rows)
         newest = max(max(row.tokens.versions) for row in rows)
 
         sums = torch.zeros(7, device=self.device)
-        for pack in self.packs(rows):
+        # A group with equal rewards has no gradient, and is only measured. That comes first, because a sharded model
+        # lets go of its gathered weights only in a backward pass, and would keep old ones over the optimiser's step.
+        if not self.config.train.kl and settled:
+            for pack in self.packs(settled, backward=False):
+                with torch.no_grad():
+                    scored = self._score(pack)
+                sums += _sums(pack, sums.new_zeros(()), scored.log_probs, scored.entropy, None, newest)
+        for pack in self.packs(rows if self.config.train.kl else contested):
             reference = self._reference_logprobs(pack) if self.config.train.kl else None
-            with self.forward.autocast(self.device):
-                scored = self.model(**self.forward.inputs(pack), fused_lm_head=True)
+            scored = self._score(pack)
             loss = self.trainer.loss(pack, scored, reference, batch_tokens)
             loss.backward()
             sums += _sums(pack, loss, scored.log_probs, scored.entropy, reference, newest)
@@ -80,6 +90,10 @@ class GRPOLearner(Learner):
             "policy/entropy": entropy / batch_tokens,
             "policy/truncated_weights": truncated / batch_tokens,
         } | ({"policy/kl": kl / batch_tokens} if self.config.train.kl else {})
+
+    def _score(self, pack: Pack) -> Any:
+        with self.forward.autocast(self.device):
+            return self.model(**self.forward.inputs(pack), fused_lm_head=True)
 
     @torch.no_grad()
     def _reference_logprobs(self, pack: Pack) -> torch.Tensor:

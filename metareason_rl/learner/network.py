@@ -64,12 +64,14 @@ class Forward:
 
     def inputs(self, pack: Pack) -> dict[str, Any]:
         self._sources = pack.sources
+        if self._sees:
+            self.encoder.forget()
         return {
             "input_ids": pack.ids,
             "position_ids": pack.positions,
             "layout": pack.layout,
             "shift_labels": pack.targets.masked_fill(pack.mask == 0, -100),
-            **self.encoder.inputs(pack.pictures, trainable=self._sees),
+            **self.encoder.inputs(pack.pictures, trainable=self._sees and torch.is_grad_enabled()),
         }
 
     def _keep_sources(self, module: Any, args: Any, output: Any) -> Any:

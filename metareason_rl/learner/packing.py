@@ -76,7 +76,8 @@ def split(rows: Sequence[Row], budget: int, ranks: int) -> list[list[list[Row]]]
         low, high = (low, middle) if len(fill(middle)) <= count else (middle + 1, high)
     packs = fill(low)
     packs += [[] for _ in range(count - len(packs))]
-    return [packs[rank::ranks] for rank in range(ranks)]
+    each = count // ranks  # neighbours stay on one rank, which then encodes their pictures once
+    return [packs[rank * each : (rank + 1) * each] for rank in range(ranks)]
 
 
 @dataclass(frozen=True)

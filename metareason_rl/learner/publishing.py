@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import uuid
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -13,29 +14,31 @@ from safetensors.torch import save_file
 from transformers import AutoModelForImageTextToText
 
 from metareason_rl.learner import ranks
+from metareason_rl.learner.background import Submit, at_once
 from metareason_rl.learner.base import Learner
 from rollouts.weights import Weights, checksum, read_tensors
 
 _FILE_BYTES = 2 << 30
 
 
-def write_tensors(tensors: Iterable[tuple[str, torch.Tensor]], folder: Path, stem: str) -> None:
-    """Writes files of bounded size, so that rank 0 never holds a large model whole. The other ranks only gather."""
+def write_tensors(tensors: Iterable[tuple[str, torch.Tensor]], folder: Path, stem: str, submit: Submit) -> None:
+    """Writes files of bounded size, so that rank 0 need not hold a large model whole. The other ranks only gather."""
     held: dict[str, torch.Tensor] = {}
     size = files = 0
     for name, tensor in tensors:
         if ranks.rank() == 0:
             if size > _FILE_BYTES:
-                save_file(held, folder / f"{stem}-{files}.safetensors")
+                submit(partial(save_file, held, folder / f"{stem}-{files}.safetensors"), size)
                 held, size, files = {}, 0, files + 1
-            held[name] = tensor.cpu().contiguous()
+            held[name] = tensor.to("cpu", copy=True).contiguous()  # the next step changes the original
             size += tensor.nbytes
     if held:
-        save_file(held, folder / (f"{stem}-{files}.safetensors" if files else f"{stem}.safetensors"))
+        name = f"{stem}-{files}.safetensors" if files else f"{stem}.safetensors"
+        submit(partial(save_file, held, folder / name), size)
 
 
-def publish(learner: Learner, version: int, parent: Path) -> Weights:
-    """Every rank calls this; only rank 0's result is of use."""
+def publish(learner: Learner, version: int, parent: Path, submit: Submit = at_once) -> Weights:
+    """Every rank calls this; only rank 0's result is of use, once its submitted jobs have run."""
     folder = parent / f"{version}-{uuid.uuid4().hex[:8]}"  # a restarted learner writes a version again
     adapter = learner.model_config.lora is not None
     if ranks.rank() == 0:
@@ -52,7 +55,7 @@ def publish(learner: Learner, version: int, parent: Path) -> Weights:
             total += checksum([tensor])
             yield name.replace(".default.", "."), tensor
 
-    write_tensors(tensors(), folder, "adapter_model" if adapter else "model")
+    write_tensors(tensors(), folder, "adapter_model" if adapter else "model", submit)
     return Weights(version, str(folder), total, adapter)
 
 
@@ -71,8 +74,8 @@ def export(learner: Learner, run: Path) -> None:
         for name, tensor in read_tensors(weights.path):
             parameters[name].data.copy_(tensor)
         shutil.rmtree(weights.path)
-    partial = run / "final.partial"
-    model.save_pretrained(partial)
-    learner.chat.processor.save_pretrained(partial)
+    draft = run / "final.partial"
+    model.save_pretrained(draft)
+    learner.chat.processor.save_pretrained(draft)
     shutil.rmtree(run / "final", ignore_errors=True)
-    partial.rename(run / "final")
+    draft.rename(run / "final")

@@ -64,6 +64,10 @@ class Engine(Protocol):
         """Raises if the engine is dead, and does not return if it hangs."""
         ...
 
+    def cache_counts(self) -> Mapping[str, int]:
+        """Since the last call: `prefix_hits` of `prefix_queries` tokens, and `picture_hits` of `picture_queries`."""
+        ...
+
     def close(self) -> None: ...
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -161,6 +162,10 @@ class TransformersEngine:
 
     async def ping(self) -> None:
         pass
+
+    def cache_counts(self) -> Mapping[str, int]:
+        counts, self._encoder.counts = self._encoder.counts, Counter()
+        return dict(counts)
 
     def close(self) -> None:
         self._interrupt = True

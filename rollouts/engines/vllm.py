@@ -5,6 +5,9 @@ from __future__ import annotations
 import asyncio
 import itertools
 import os
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from rollouts.engines import Completion, EngineSpec, Request
@@ -59,6 +62,8 @@ class VllmEngine:
 
         self._llm = AsyncLLM.from_engine_args(AsyncEngineArgs(**engine_arguments(spec, chat.vision.options)))
         self._vision = chat.vision
+        self._decoder = ThreadPoolExecutor(1)  # with more, a group's episodes would each decode their shared picture
+        self._counts: Counter[str] = Counter()
         self._version = 0
         self._adapter: Any = None
         self._numbers = itertools.count(1)
@@ -69,7 +74,7 @@ class VllmEngine:
     async def generate(self, request: Request) -> Completion:
         prompt: dict[str, Any] = {"prompt_token_ids": list(request.compact)}
         if request.pictures:
-            images = await asyncio.to_thread(lambda: [self._vision.image(picture) for picture in request.pictures])
+            images = await asyncio.wrap_future(self._decoder.submit(list, map(self._vision.image, request.pictures)))
             prompt["multi_modal_data"] = {"image": images}
             prompt["multi_modal_uuids"] = {"image": [picture.digest for picture in request.pictures]}
         while not self._accepting.is_set():
@@ -84,6 +89,8 @@ class VllmEngine:
         [output] = result.outputs
         if output.finish_reason not in ("stop", "length", "abort"):
             raise RuntimeError(f"vLLM ended a request with {output.finish_reason!r}")
+        if output.token_ids:  # or it was interrupted before its prompt was read
+            self._counts.update(prefix_queries=len(request.ids), prefix_hits=result.num_cached_tokens)
         logprobs = [choices[token].logprob for token, choices in zip(output.token_ids, output.logprobs, strict=True)]
         return Completion(tuple(result.prompt_token_ids), tuple(output.token_ids), tuple(logprobs), version)
 
@@ -115,6 +122,12 @@ class VllmEngine:
     async def ping(self) -> None:
         # `check_health` passes while the engine hangs; a call that its model process must answer does not.
         await self._llm.collective_rpc("answer_ping")
+
+    def cache_counts(self) -> Mapping[str, int]:
+        counts, self._counts = self._counts, Counter()
+        if pictures := self._llm.renderer.stat_mm_cache():
+            counts.update(picture_queries=pictures.queries, picture_hits=pictures.hits)
+        return dict(counts)
 
     def close(self) -> None:
         self._llm.shutdown()

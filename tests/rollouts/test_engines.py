@@ -106,6 +106,22 @@ async def test_the_engine_reads_the_learners_ids_on_every_turn(engine, chat):
     assert max(turns) == 3
 
 
+async def test_a_group_and_its_later_turns_hit_the_caches(engine, chat):
+    class Wordy(Gallery):
+        async def open(self):
+            [message] = (await super().open()).messages
+            return Opening((replace(message, content=(*message.content, "1234567890" * 40)),))
+
+    engine.cache_counts()
+    policy = TokenPolicy(Brief(engine, chat), chat, 512)
+    await asyncio.gather(*(run_episode(PROBLEM, Wordy("new"), policy, Sampling(max_tokens=200)) for _ in range(4)))
+    counts = engine.cache_counts()
+    assert counts["picture_queries"] - counts["picture_hits"] == 3 < counts["picture_hits"]
+    if type(engine).__name__ == "VllmEngine":
+        assert 0.6 < counts["prefix_hits"] / counts["prefix_queries"] < 1
+    assert not any(engine.cache_counts().values())
+
+
 async def test_a_change_to_the_vision_tower_alone_reaches_pictures_seen_before(engine, chat, tiny_model, tmp_path):
     learner = learner_for(tiny_model, "model.freeze=[language]")
     await send(learner, engine, 0, tmp_path)

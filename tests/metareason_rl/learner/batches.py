@@ -11,7 +11,7 @@ from tests.support import PROBLEM, Gallery, ScriptedEngine, load_plain, plain_lo
 
 
 async def mixed_groups(chat, folder):
-    """Three pictures, one and none; twins; shared first turns; an unscored trajectory; a sampler that is well off."""
+    """Three pictures, one and none; twins; shared first turns; one unscored; equal rewards; a poor sampler."""
     rng = random.Random(0)
     model, processor = load_plain(folder)
     groups = []
@@ -28,7 +28,8 @@ async def mixed_groups(chat, folder):
                 replace(trajectory, tokens=replace(trajectory.tokens, logprobs=logprobs), score=Score(reward))
             )
         groups.append(Group(PROBLEM, tuple(trajectories)))
-    return groups
+    settled = tuple(replace(t, score=Score(1.2)) for t in groups[1].trajectories)
+    return [*groups, Group(PROBLEM, settled)]
 
 
 def hand_written_gradient(folder, groups, temperature=1.0, scale=False, kl=0.0, reference=None):
@@ -43,7 +44,7 @@ def hand_written_gradient(folder, groups, temperature=1.0, scale=False, kl=0.0, 
         for trajectory in scored:
             tokens = trajectory.tokens
             advantage = (trajectory.score.total - statistics.mean(rewards)) / (
-                statistics.pstdev(rewards) if scale else 1
+                (statistics.pstdev(rewards) or 1) if scale else 1
             )
             logprobs = plain_logprobs(model, processor, tokens, temperature)
             sampler = torch.tensor(tokens.logprobs)[torch.tensor(tokens.loss_mask)]

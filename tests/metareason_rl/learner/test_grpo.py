@@ -93,6 +93,46 @@ def test_bfloat16_gives_nearly_the_same_gradient_on_fp32_weights(tiny_model, gro
     assert 1e-4 < relative_error(gradient(learner), hand_written_gradient(tiny_model, groups)) < 0.1
 
 
+def test_groups_with_equal_rewards_are_measured_without_a_backward_pass(tiny_model, groups):
+    learner, alone = learner_for(tiny_model), learner_for(tiny_model)
+    twin = replace(groups[3], trajectories=groups[3].trajectories[:4])
+    settled, contested = learner.step([twin], 1), alone.step(groups[1:2], 1)
+    assert settled["train/grad_norm"] == 0 < contested["train/grad_norm"]
+    assert settled["train/flops"] < 0.4 * contested["train/flops"]
+    assert settled["policy/entropy"] == pytest.approx(contested["policy/entropy"], rel=1e-5)
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_flops_agree_with_torchs_own_counter(tiny_model, chat, lora):
+    import torch
+    from peft import get_peft_model
+    from torch.utils.flop_counter import FlopCounterMode
+
+    from metareason_rl.learner.network import lora_config
+    from metareason_rl.learner.packing import Row
+    from rollouts.trajectory import Tokens
+
+    learner = learner_for(tiny_model, *["model.lora={rank: 8}"] * lora)
+    tokens = Tokens(tuple(range(20, 320)), (False, *[True] * 299), (0.0,) * 300, (0,) * 300)
+    list(learner.packs([Row.of(tokens, chat.vision)]))
+    model = load_plain(tiny_model)[0]
+    model.set_attn_implementation("eager")
+    model.enable_input_require_grads()
+    model = get_peft_model(model, lora_config(model, learner.model_config)) if lora else model
+    with FlopCounterMode(display=False) as counter:
+        model(input_ids=torch.tensor([tokens.ids])).logits.sum().backward()
+    counted = counter.get_flop_counts()["Global"]
+    causal = counted[torch.ops.aten.mm] + counted[torch.ops.aten.bmm] / 2
+    assert learner.apply_gradients(1)["train/flops"] == pytest.approx(causal, rel=0.01)
+
+
+def test_a_gpus_peak_is_found_by_its_whole_name():
+    from metareason_rl.learner.flops import peak
+
+    names = ["H100 80GB HBM3", "H100 PCIe", "A100-SXM4-80GB", "A10", "A10G", "L4", "L40"]
+    assert [peak(f"NVIDIA {name}") for name in names] == [989e12, 756e12, 312e12, 125e12, None, 121e12, None]
+
+
 def test_equal_rewards_give_exactly_no_advantage():
     from metareason_rl.learner.grpo import advantages
 

@@ -37,6 +37,13 @@ def gradient(learner, groups):
     return dict(ranks.gathered((name, weight.grad) for name, weight in learner.trainable.items())), norm
 
 
+def after_a_settled_step(learner, groups):
+    """Momentum moves the weights in a step that has no gradient, and every rank must then use the moved ones."""
+    learner.step(groups, 1)
+    learner.step(groups[3:], 2)
+    return gradient(learner, groups)[0]
+
+
 def rank_main(folder):
     import torch.distributed as dist
 
@@ -55,6 +62,10 @@ def rank_main(folder):
             learner.optimiser.zero_grad()
             learner.step(groups, 1)
             checkpoints.save(learner, RunDirectory(folder), 1, {})
+        if case == "filler":
+            results["after a settled step"] = after_a_settled_step(
+                learner_for(model, "text-only rank"), batches["lora"]
+            )
     (folder / f"output-{dist.get_rank()}").write_bytes(pickle.dumps(results))
     dist.destroy_process_group()
 
@@ -107,6 +118,12 @@ def test_two_ranks_give_the_hand_written_gradient(sharded, tiny_model, case):
 def test_two_ranks_give_one_process_gradient_with_adapters(sharded, tiny_model, case, tolerance):
     _, batches, results = sharded
     assert relative_error(results[0][case][0], gradient(learner_for(tiny_model, case), batches[case])[0]) < tolerance
+
+
+def test_two_ranks_keep_no_old_weights_after_a_step_without_a_gradient(sharded, tiny_model):
+    _, batches, results = sharded
+    expected = after_a_settled_step(learner_for(tiny_model, "text-only rank"), batches["lora"])
+    assert relative_error(results[0]["after a settled step"], expected) < 1e-3
 
 
 def test_a_checkpoint_of_two_ranks_resumes_on_one(sharded, tiny_model):

@@ -1,0 +1,147 @@
+"""The baseline of `throughput.py` and `learner.py`: TRL's own `GRPOTrainer`, with our toolbox as its tools.
+
+Where there is a choice, it has the cheaper part. It draws in its own process, with no sandbox and no PNG, gets its
+first pictures ready-made, compares answers as strings, and saves, evaluates and logs nothing.
+"""
+
+import json
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+from parts import workload
+from transformers import AutoModelForImageTextToText, AutoProcessor, PrinterCallback
+from trl import GRPOConfig, GRPOTrainer
+from trl.chat_template_utils import qwen3_template
+
+from metareason_rl.geometry import toolbox
+from metareason_rl.geometry.figure import Figure
+from metareason_rl.geometry.opening import system_prompt
+from metareason_rl.geometry.render import render
+from metareason_rl.geometry.view import View
+from rollouts.trajectory import Problem
+
+GEOMETRY = workload.config("tiny").geometry
+
+
+class Board:
+    """TRL makes tools of the public methods, and needs their docstrings in this form."""
+
+    def reset(self, figure: str, **_: Any) -> None:
+        self._figure = Figure.from_json(json.loads(figure))
+        self._view = View.of(self._figure, GEOMETRY.render)
+
+    def _apply(self, name: str, **arguments: Any) -> Any:
+        self._figure, ok, message = toolbox.apply(self._figure, {"name": name, "arguments": arguments})
+        if not ok:
+            return message
+        picture = render(self._figure, GEOMETRY.render, self._view)
+        return [{"type": "text", "text": message}, {"type": "image", "image": picture}]
+
+    def draw_segment(self, start: str, end: str) -> Any:
+        """Joins two points.
+
+        Args:
+            start: A point.
+            end: Another.
+        """
+        return self._apply("draw_segment", start=start, end=end)
+
+    def draw_intersection_point(self, first: dict, second: dict, name: str) -> Any:
+        """Marks where two linears meet.
+
+        Args:
+            first: A linear.
+            second: Another.
+            name: The new point.
+        """
+        return self._apply("draw_intersection_point", first=first, second=second, name=name)
+
+    def draw_perpendicular_to_linear(self, point: str, linear: dict, name: str) -> Any:
+        """Drops a perpendicular.
+
+        Args:
+            point: Where it starts.
+            linear: Where it ends.
+            name: Its foot.
+        """
+        return self._apply("draw_perpendicular_to_linear", point=point, linear=linear, name=name)
+
+
+def reward(completions: Sequence[Any], answer: Sequence[str], **_: Any) -> list[float]:
+    return [
+        (f"\\boxed{{{right}}}" in str(messages[-1].get("content"))) * (1.15 + 0.05 * (len(messages) > 1))
+        for messages, right in zip(completions, answer, strict=True)
+    ]
+
+
+class CountingTrainer(GRPOTrainer):
+    counts = dict.fromkeys(("tokens", "sampled", "pictures"), 0)
+
+    def _send_telemetry(self) -> None:
+        pass
+
+    def _generate_and_score_completions(self, inputs: Any) -> Any:
+        batch = super()._generate_and_score_completions(inputs)
+        new = {
+            "tokens": batch["prompt_mask"].sum() + batch["completion_mask"].sum(),
+            "sampled": (batch["completion_mask"] * batch["tool_mask"]).sum(),
+            "pictures": sum(batch["num_images"]) - len(inputs),
+        }
+        self.counts = {key: self.counts[key] + int(value) for key, value in new.items()}
+        return batch
+
+
+def trainer(model: Path, problems: Sequence[Problem], rows: int, **more: Any) -> CountingTrainer:
+    """`rows` is the size of a micro-batch, and `more` are further arguments of `GRPOConfig`."""
+    network = AutoModelForImageTextToText.from_pretrained(model, dtype="float32")
+    network.model.visual.requires_grad_(False)
+    processor = AutoProcessor.from_pretrained(model, padding_side="left")
+    processor.tokenizer.response_template = qwen3_template
+    system = {"role": "system", "content": system_prompt(GEOMETRY.prompt_file(drawing=True))}
+    data = [
+        {
+            "prompt": [system, {"role": "user", "content": problem.question}],
+            "image": render(Figure.from_json(problem.extra["figure"]), GEOMETRY.render),
+            "figure": json.dumps(problem.extra["figure"]),
+            "answer": problem.answer,
+        }
+        for problem in problems
+    ]
+    arguments = {
+        "use_cpu": True,
+        "bf16": False,
+        "gradient_checkpointing": False,
+        "per_device_train_batch_size": rows,
+        "gradient_accumulation_steps": workload.BATCH * workload.GROUP // rows,
+        "num_generations": workload.GROUP,
+        "max_steps": len(problems) // workload.BATCH,
+        "max_completion_length": workload.MAX_TOKENS,
+        "max_tool_calling_iterations": workload.MAX_TURNS - 1,
+        # One sampled placeholder would end its run.
+        "generation_kwargs": {"suppress_tokens": [processor.image_token_id, processor.video_token_id]},
+        "scale_rewards": "none",
+        "save_strategy": "no",
+        "report_to": [],
+        "disable_tqdm": True,
+    }
+    built = CountingTrainer(
+        network,
+        reward,
+        GRPOConfig(tempfile.gettempdir(), **arguments | more),
+        Dataset.from_list(data),
+        processing_class=processor,
+        environment_factory=Board,
+    )
+    built.remove_callback(PrinterCallback)
+    return built
+
+
+def train(model: Path, problems: Sequence[Problem], **options: Any) -> dict[str, float]:
+    built = trainer(model, problems, **options)
+    start = time.monotonic()
+    built.train()
+    return built.counts | {"seconds": time.monotonic() - start}

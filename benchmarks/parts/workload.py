@@ -1,0 +1,105 @@
+"""The work that `throughput.py` and `learner.py` give to both sides.
+
+It has the shape of a real run: the default system prompt and tools, and figures of 512 pixels, which are 256 tokens
+each. The policy is the `tiny` network. It is warmed up to write one to three turns of filler, of random length, each
+ending in a call or an answer. It knows no geometry, and needs none to cost what it costs.
+"""
+
+import asyncio
+import itertools
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+from metareason_rl import tasks
+from metareason_rl.config import Config
+from metareason_rl.configure import load_config
+from metareason_rl.data.traces import Trace, in_batches, replay
+from metareason_rl.geometry.calls import format_call
+from metareason_rl.home import home
+from metareason_rl.tiny import task
+from rollouts.trajectory import Problem
+
+FILLER = {"short": 16, "long": 360}
+"""The mean number of tokens before each call or answer."""
+GROUP, BATCH, MAX_TURNS, MAX_TOKENS = 8, 4, 3, 2560
+TOOLS = ["draw_intersection_point", "draw_perpendicular_to_linear", "draw_segment"]  # in the order that TRL lists them
+_PHASES = ("GHIJKLM", "NOPQRST", "UVWXYZ0", "1234567")
+_WARMUP_STEPS = 120
+
+
+def folder() -> Path:
+    return home() / "benchmarks" / "workload"
+
+
+def settings(model: object) -> list[str]:
+    return [
+        f"model.name={model}",
+        "model.freeze=[vision, connector]",
+        f"geometry={{tools: {TOOLS}, system_prompt: null}}",
+        "geometry.render={size: 512, line_width: 1.8, auxiliary_width: 2.2, antialias: true}",
+        f"rollout={{group_size: {GROUP}, max_turns: {MAX_TURNS}, max_tokens: {MAX_TOKENS}}}",
+        f"train={{batch_size: {BATCH}, learning_rate: 1.0e-6, scale_advantages: false}}",
+    ]
+
+
+def config(model: object, *more: str) -> Config:
+    return load_config("tiny", [*settings(model), *more])
+
+
+def problems(count: int, seed: int) -> list[Problem]:
+    """Those whose points are A to F, so that the policy can make a valid call without reading the question."""
+    fitting = (p for p in task.generate(10**9, seed) if set(p.extra["figure"]["points"]) == set("ABCDEFO"))
+    return list(itertools.islice(fitting, count))
+
+
+def script(rng: random.Random, filler: float) -> list[str]:
+    """Filler has four phases of geometric length, so its own length is near a gamma distribution of shape 4."""
+
+    def text() -> str:
+        lengths = [1 + int(rng.expovariate(len(_PHASES) / filler)) for _ in _PHASES]
+        return "".join("".join(rng.choices(symbols, k=k)) for symbols, k in zip(_PHASES, lengths, strict=True))
+
+    pairs = rng.sample(list(itertools.product("ABC", "DEF")), rng.choice([0, 1, 1, 2]))
+    endings = [format_call("draw_segment", {"start": start, "end": end}) for start, end in pairs]
+    return [text() + ending for ending in [*endings, f"<answer>\\boxed{{{rng.choice(['yes', 'no'])}}}</answer>"]]
+
+
+def traces(scripts: Sequence[tuple[Problem, Sequence[str]]]) -> list[Trace]:
+    geometry = tasks.load_task(config("tiny"))
+    with geometry.sandbox() as sandbox:
+        work = (replay(problem, geometry.environment(problem, sandbox), turns) for problem, turns in scripts)
+        return [trace for trace, _ in asyncio.run(in_batches(work))]
+
+
+def untrained() -> Path:
+    from transformers import AutoProcessor
+
+    from metareason_rl.tiny.model import build
+
+    model, draft = folder() / "untrained", folder() / "draft"
+    if not model.exists():
+        rng = random.Random(0)
+        samples = traces([(problem, script(rng, 4)) for problem in problems(24, 0)])
+        build(draft, [message.text for trace in samples for message in trace.messages[1:]] + [" ".join(TOOLS)] * 24)
+        processor = AutoProcessor.from_pretrained(draft)
+        processor.image_processor.size["longest_edge"] = 512 * 512
+        processor.save_pretrained(draft)
+        draft.rename(model)
+    return model
+
+
+def warmed_up(length: str) -> Path:
+    from metareason_rl.learner.publishing import export
+    from metareason_rl.learner.sft import SFTLearner
+
+    run = folder() / length
+    if not (run / "final").exists():
+        rng, few = random.Random(length), problems(4, 0)  # so few that the features of their pictures stay cached
+        samples = traces([(rng.choice(few), script(rng, FILLER[length])) for _ in range(4 * _WARMUP_STEPS)])
+        recipe = f"sft={{max_steps: {_WARMUP_STEPS}, learning_rate: 0.01, warmup_steps: 10, decay: 0.5}}"
+        learner = SFTLearner(config(untrained(), recipe))
+        for step in range(_WARMUP_STEPS):
+            learner.step([trace.tokens(learner.chat) for trace in samples[4 * step : 4 * step + 4]], step + 1)
+        export(learner, run)
+    return run / "final"

@@ -1,0 +1,57 @@
+"""The arithmetic that the language model does on a pack, and the share of a GPU's peak that it amounts to."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import torch
+
+from metareason_rl.learner.packing import Pack
+
+# NVIDIA's dense bf16 figures, in TFLOP/s. The first pattern that matches the device's name counts.
+_PEAKS = {
+    "H[12]00 NVL": 835,
+    "H[18]00 PCIe": 756,
+    "H[128]00": 989,
+    "B200": 2250,
+    "A[18]00": 312,
+    "L40S": 362,
+    "L4": 121,
+    "A10": 125,
+    "RTX 4090": 165,
+    "RTX 3090": 71,
+}
+
+
+class Flops:
+    """Counts matrix products only. The vision tower, shared tokens and recomputed activations are left out."""
+
+    def __init__(self, model: Any) -> None:
+        def sizes(part: Any) -> tuple[int, int]:
+            weights = [module.weight for module in part.modules() if isinstance(module, torch.nn.Linear)]
+            return sum(w.numel() for w in weights), sum(w.numel() for w in weights if w.requires_grad)
+
+        self._decoder, self._head = sizes(model.get_decoder()), sizes(model.get_output_embeddings())
+        text = model.config.get_text_config()
+        width = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
+        self._attention = text.num_hidden_layers * text.num_attention_heads * width
+
+    def of(self, pack: Pack, backward: bool) -> float:
+        pairs = sum(
+            new * (length - new / 2) for new, length in zip(pack.layout.added, pack.layout.lengths, strict=True)
+        )
+        total = 4 * self._attention * pairs * (3 if backward else 1)
+        for (weights, trained), tokens in ((self._decoder, pack.ids.numel()), (self._head, pack.targets.numel())):
+            total += 2 * tokens * (weights + backward * (weights + trained))
+        return total
+
+
+def peak(name: str) -> float | None:
+    return next((1e12 * value for pattern, value in _PEAKS.items() if re.search(rf"\b{pattern}\b", name)), None)
+
+
+def rates(per_second: float, device: torch.device) -> dict[str, float]:
+    """For one rank. There is an MFU only on a GPU whose peak is known."""
+    most = peak(torch.cuda.get_device_name(device)) if device.type == "cuda" else None
+    return {"train/tflops_per_second": per_second / 1e12} | ({"train/mfu": per_second / most} if most else {})

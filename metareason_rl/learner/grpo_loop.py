@@ -1,0 +1,117 @@
+"""The learner's side of GRPO: take a batch, train, publish. The rest happens in the background."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from metareason_rl import evaluation, measures
+from metareason_rl.config import Config
+from metareason_rl.learner.grpo import GRPOLearner
+from metareason_rl.learner.loop import Loop
+from metareason_rl.learner.publishing import publish
+from metareason_rl.records import write_trajectories
+from metareason_rl.run_directory import RunDirectory
+from rollouts.errors import RunError
+from rollouts.pool import Batch
+from rollouts.schedule import Cursor
+from rollouts.trajectory import Problem
+from rollouts.weights import Weights
+
+MAX_UNSCORED_STEPS = 3
+
+
+class GRPOLoop(Loop):
+    learner: GRPOLearner
+
+    def __init__(self, config: Config, run: RunDirectory, pool: Any, held_out: Sequence[Problem]) -> None:
+        super().__init__(config, run)
+        self.learner = GRPOLearner(config)
+        self._pool, self._held_out = pool, held_out
+        self._unscored_steps = 0
+
+    def begin(self) -> None:
+        weights = publish(self.learner, self.step, self.run.weights)
+        cursor = Cursor(**self.state.get("cursor", {}))
+        self.on_first(lambda: _result(self._pool.begin(weights, cursor), self.check))
+        if self.step == 0:
+            self.on_first(lambda: self.run.update("run", before=self._evaluate()))
+        elif self.step == self.config.train.max_steps:
+            self.on_first(self._evaluate_last_step)
+
+    def take_step(self, step: int) -> None:
+        with self.timed("learner_idle"):
+            batch = self.on_first(lambda: _result(self._pool.batch(), self.check))
+        with self.timed("learn"):
+            row = measures.of_batch(batch, step - 1) | self.learner.step(batch.groups, step)
+        self.step, self.state = step, {"cursor": asdict(batch.cursor)}
+        with self.timed("publish"):
+            weights = publish(self.learner, step, self.run.weights, self.background.submit)
+        if self.first:
+            self.background.submit(partial(self._finish_step, weights, batch, self.with_times(row), self.state))
+        self._check_judge(batch, row)
+
+    def saves(self, step: int) -> bool:
+        return super().saves(step) or self._evaluates(step)  # or the best policy might have no checkpoint
+
+    def _evaluates(self, step: int) -> bool:
+        return step % self.config.eval.every == 0 or step == self.config.train.max_steps
+
+    def _finish_step(self, weights: Weights, batch: Batch, row: dict[str, Any], state: dict[str, Any]) -> None:
+        step = row["step"]
+        try:
+            asyncio.run(self._pool.publish(weights))
+            for problem, reason in batch.set_aside.items():
+                self.run.note(f"warning: problem {problem} was set aside: {reason}")
+            if kept := [t for group in batch.groups[: self.config.tracking.groups] for t in group.trajectories]:
+                write_trajectories(kept, self.run.trajectories / f"step-{step:06d}.jsonl")
+            if self._evaluates(step):
+                start = time.monotonic()
+                row |= self._evaluate() | {"time/evaluate": time.monotonic() - start}
+                state["accuracy"] = row["eval/accuracy"] or 0
+        finally:
+            self.run.record(row)  # the step was trained and will be in the checkpoint, even if its evaluation failed
+
+    def _check_judge(self, batch: Batch, row: dict[str, Any]) -> None:
+        causes = [t.score.outage for group in batch.groups for t in group.trajectories if t.score.outage]
+        if causes and self.first:
+            self.run.note(f"warning: {len(causes)} trajectories of step {self.step} are unscored: {causes[0]}")
+        outage = causes and not row.get("grading/judged")
+        self._unscored_steps = self._unscored_steps + 1 if outage else 0
+        if self._unscored_steps >= min(MAX_UNSCORED_STEPS, self.config.train.max_steps):
+            raise RunError(
+                f"the judge gave no verdict for {self._unscored_steps} steps ({causes[0]}). Mend it, then resume."
+            )
+
+    def _evaluate_last_step(self) -> None:
+        """For a run that was cut short in its last evaluation, or that now ends at a step which had none."""
+        last = self.run.rows()[-1]
+        if "eval/accuracy" not in last:
+            last |= self._evaluate()
+            self.run.rewind(self.step - 1, last)
+
+    def _evaluate(self) -> dict[str, Any]:
+        settings, workers = self.config.eval, self.config.rollout.workers
+        sampling = self.config.sampling(settings.temperature)
+        work = evaluation.sample_groups(self._pool, self._held_out, settings.samples, sampling, workers)
+        groups, failed = _result(work, self.check_stop)
+        for problem, reason in failed.items():
+            self.run.note(f"warning: problem {problem} was left out of the evaluation: {reason}")
+        return evaluation.measure(groups, len(failed))
+
+
+def _result(work: Awaitable[Any], check: Callable[[], None]) -> Any:
+    """Waits for `work`, unless `check` raises first."""
+
+    async def wait() -> Any:
+        task = asyncio.ensure_future(work)
+        while not task.done():
+            check()
+            await asyncio.wait([task], timeout=0.2)
+        return task.result()
+
+    return asyncio.run(wait())

@@ -1,0 +1,112 @@
+"""What the GRPO and SFT loops share: resuming, stepping until the end or a stop, timing, and saving."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from metareason_rl.config import Config
+from metareason_rl.learner import checkpoints, flops, ranks
+from metareason_rl.learner.background import ORDERLY, Background, Stopped
+from metareason_rl.learner.base import Learner
+from metareason_rl.learner.publishing import export
+from metareason_rl.run_directory import RunDirectory
+from rollouts.errors import UserError
+
+
+class Loop:
+    learner: Learner
+
+    def __init__(self, config: Config, run: RunDirectory) -> None:
+        self.config, self.run = config, run
+        self.first = ranks.rank() == 0
+        self.background = Background()
+        self.step = self._saved = 0
+        self.state: dict[str, Any] = {}
+        self._times: dict[str, float] = {}
+
+    def begin(self) -> None:
+        raise NotImplementedError
+
+    def take_step(self, step: int) -> None:
+        """Must set `self.step`, and a new `self.state` that goes with it, as soon as the weights have changed."""
+        raise NotImplementedError
+
+    def saves(self, step: int) -> bool:
+        return step % self.learner.settings.save_every == 0
+
+    def train(self) -> None:
+        last = self.learner.settings.max_steps
+        self.step, self.state = checkpoints.restore(self.learner, self.run)
+        self._saved = self.step
+        if self.step > last:
+            raise UserError(f"max_steps is {last}, but {self.run.path} is already at step {self.step}")
+        if self.first:
+            self.run.rewind(self.step)
+            if self.step:
+                self.run.note(f"resuming after step {self.step}")
+        try:
+            self.begin()
+            self._began = time.monotonic()
+            while self.step < last:
+                self.on_first(self.check)
+                self.take_step(self.step + 1)
+                if self.saves(self.step):
+                    self._save()
+            self._save()
+            self.on_first(self.background.finish)
+        except ORDERLY:
+            self._save()
+            raise
+        finally:
+            with contextlib.suppress(*ORDERLY):  # the run is already ending for an earlier reason
+                self.background.finish()
+        export(self.learner, self.run.path)
+
+    def check(self) -> None:
+        self.background.check()
+        self.check_stop()
+
+    def check_stop(self) -> None:
+        if self.run.stop_request.exists():
+            raise Stopped
+
+    def on_first(self, work: Callable[[], Any]) -> Any:
+        """Runs `work` on rank 0. Every rank gets its result or its error, so that they all go the same way."""
+        result = None
+        if self.first:
+            try:
+                result = work()
+            except ORDERLY as error:
+                result = error
+        result = ranks.from_first(result)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    @contextlib.contextmanager
+    def timed(self, name: str) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self._times[f"time/{name}"] = time.monotonic() - start
+
+    def with_times(self, row: dict[str, Any]) -> dict[str, Any]:
+        """The step's line of metrics. A step lasts from the one before, so the steps add up to the run."""
+        began, self._began = self._began, time.monotonic()
+        times, self._times = self._times | {"time/step": self._began - began}, {}
+        rates = {
+            f"{kind}/tokens_per_second": row[f"{kind}/tokens"] / times["time/step"]
+            for kind in ("train", "rollout")
+            if f"{kind}/tokens" in row
+        }
+        if "train/flops" in row:
+            rates |= flops.rates(row["train/flops"] / ranks.count() / times["time/learn"], self.learner.device)
+        return {"step": self.step, **row, **times, **rates}
+
+    def _save(self) -> None:
+        if self.step > self._saved:
+            with self.timed("checkpoint"):
+                checkpoints.save(self.learner, self.run, self.step, self.state, self.background.submit)
+            self._saved = self.step

@@ -1,0 +1,34 @@
+"""The learner's side of SFT."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from metareason_rl.config import Config
+from metareason_rl.data.traces import TraceFiles
+from metareason_rl.learner.loop import Loop
+from metareason_rl.learner.sft import SFTLearner
+from metareason_rl.run_directory import RunDirectory
+from rollouts.schedule import shuffled_index
+
+
+class SFTLoop(Loop):
+    learner: SFTLearner
+
+    def __init__(self, config: Config, run: RunDirectory) -> None:
+        super().__init__(config, run)
+        self.learner = SFTLearner(config)
+        self._traces = TraceFiles(config.sft.data, config.sft.role)
+
+    def begin(self) -> None:
+        self.state.setdefault("position", 0)
+
+    def take_step(self, step: int) -> None:
+        start, size = self.state["position"], self.config.sft.batch_size
+        traces = [self._traces[shuffled_index(start + i, len(self._traces), self.config.seed)] for i in range(size)]
+        with self.timed("learn"):
+            row = self.learner.step([trace.tokens(self.learner.chat) for trace in traces], step)
+        self.step, self.state = step, {"position": start + size}
+        if self.first:
+            row = self.with_times({"problem_ids": [trace.id for trace in traces], **row})
+            self.background.submit(partial(self.run.record, row))
