@@ -21,8 +21,8 @@ from throughput import apart
 
 from rollouts.trajectory import Group, Score, StopReason, Trajectory
 
-ROWS = (1, 4)
-REPEATS = 2
+ROWS = (2, 8)
+REPEATS = 1
 
 
 def batch() -> list[Group]:

@@ -22,7 +22,7 @@ from rollouts.weights import Weights
 
 GROUP, SLOTS, GROUPS_A_WORKER, STEPS = 8, 32, 16, 30
 MAX_TOKENS, TOKEN_SECONDS, LOAD_SECONDS = 4096, 2e-4, 0.01
-STALENESS = 2
+STALENESS = 3
 
 
 def lengths(problem: Problem) -> list[int]:

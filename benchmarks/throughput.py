@@ -20,11 +20,13 @@ from parts import workload
 
 from metareason_rl.configure import setting
 from metareason_rl.data.problems import write_problems
+from metareason_rl.measures import means
 from metareason_rl.run_directory import RunDirectory
 
-STEPS = {"short": 6, "long": 2}
-OURS = ["rollout.engine=vllm", "rollout.max_staleness=1", "train.micro_batch_tokens=2048"]
-TRL = {"rows": 2}
+STEPS = {"short": 8, "long": 1}
+# Over several steps, the engine and the learner overlap on a core each. A single step gives each both cores in turn.
+OURS = {"short": ["rollout.max_staleness=1"], "long": ["rollout.threads=null"]}
+TRL = {"rows": 16}
 
 
 def ours(model: Path, steps: int, more: list[str]) -> dict[str, float]:
@@ -32,14 +34,13 @@ def ours(model: Path, steps: int, more: list[str]) -> dict[str, float]:
         data, run = Path(scratch, "problems.jsonl"), RunDirectory(Path(scratch, "run"))
         write_problems(workload.problems(steps * workload.BATCH, 1), data)
         words = [f"data.train={data}", f"output_dir={run.path}", f"train.max_steps={steps}", "eval.problems=1"]
+        words += ["rollout.engine=vllm", "train.micro_batch_tokens=4096"]
         command = [sys.executable, "-m", "metareason_rl.train", "--config", "tiny", *workload.settings(model)]
-        subprocess.run([*command, *words, *OURS, *more], check=True, stdout=sys.stderr)
+        subprocess.run([*command, *words, *more], check=True, stdout=sys.stderr)
         rows = run.rows()
     keys = {"tokens": "train/tokens", "sampled": "rollout/tokens", "pictures": "rollout/observation_images"}
     keys |= {"seconds": "time/step", "learning_seconds": "time/learn"}
-    rates = {
-        name: sum(row[f"cache/{name}"] for row in rows) / steps for name in ("prefix_hit_rate", "picture_hit_rate")
-    }
+    rates = means({key: row[key] for key in row if key.startswith("cache/")} for row in rows)
     return {name: sum(row[key] for row in rows) for name, key in keys.items()} | rates
 
 
@@ -67,7 +68,7 @@ def main() -> None:
     for length in args.lengths:
         model, steps = apart(workload.warmed_up, length), args.steps or STEPS[length]
         results[length] = sides = {}
-        for side, more in ((ours, args.ours), (trl, args.trl)):
+        for side, more in ((ours, OURS[length] + args.ours), (trl, args.trl)):
             start = time.monotonic()
             found = apart(side, model, steps, more)
             found["start_up_seconds"] = time.monotonic() - start - found["seconds"]

@@ -70,8 +70,10 @@ class Vision:
             self._square_run = [int(token) for token in inputs["input_ids"][0]]
         return self._square_run
 
-    def pixels(self, pictures: Sequence[Picture]) -> Any:
-        return self._images([self.image(picture) for picture in pictures], return_tensors="pt", **self.options)
+    def pixels(self, pictures: Sequence[Picture], device: torch.device) -> Any:
+        """Pictures go to `device` as bytes, and are normalised there."""
+        images = [self.image(picture) for picture in pictures]
+        return self._images(images, return_tensors="pt", device=device, **self.options).to(device)
 
 
 class Encoder:
@@ -115,7 +117,7 @@ class Encoder:
         return {"mm_encoder_outputs": {"image": output}}
 
     def _encode(self, pictures: Sequence[Picture]) -> list[Features]:
-        pixels = self._vision.pixels(pictures).to(self._backbone.device)
+        pixels = self._vision.pixels(pictures, self._backbone.device)
         output = self._backbone.get_image_features(**pixels, return_dict=True)
         return list(zip(output.pooler_output, *(getattr(output, "deepstack_features", None) or ()), strict=True))
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from datasets import Dataset
 from parts import workload
+from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor, PrinterCallback
 from trl import GRPOConfig, GRPOTrainer
 from trl.chat_template_utils import qwen3_template
@@ -89,7 +90,7 @@ class CountingTrainer(GRPOTrainer):
         new = {
             "tokens": batch["prompt_mask"].sum() + batch["completion_mask"].sum(),
             "sampled": (batch["completion_mask"] * batch["tool_mask"]).sum(),
-            "pictures": sum(batch["num_images"]) - len(inputs),
+            "pictures": sum(batch["num_images"]) - 2 * len(inputs),
         }
         self.counts = {key: self.counts[key] + int(value) for key, value in new.items()}
         return batch
@@ -105,7 +106,7 @@ def trainer(model: Path, problems: Sequence[Problem], rows: int, **more: Any) ->
     data = [
         {
             "prompt": [system, {"role": "user", "content": problem.question}],
-            "image": render(Figure.from_json(problem.extra["figure"]), GEOMETRY.render),
+            "images": [Image.open(problem.image), render(Figure.from_json(problem.extra["figure"]), GEOMETRY.render)],
             "figure": json.dumps(problem.extra["figure"]),
             "answer": problem.answer,
         }

@@ -1,43 +1,64 @@
 """The work that `throughput.py` and `learner.py` give to both sides.
 
-It has the shape of a real run: the default system prompt and tools, and figures of 512 pixels, which are 256 tokens
-each. The policy is the `tiny` network. It is warmed up to write one to three turns of filler, of random length, each
+It has the shape of a real run. Under Qwen3-VL's own tokenizer and our defaults, a Geometry3K prompt averages 704 tokens
+of instructions and tool schemas, 136 of the original picture and 194 of the render, and these are made to match.
+
+The policy is the `tiny` network. It is warmed up to write one to three turns of filler, of random length, each
 ending in a call or an answer. It knows no geometry, and needs none to cost what it costs.
 """
 
 import asyncio
 import itertools
+import json
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from metareason_rl import tasks
 from metareason_rl.config import Config
 from metareason_rl.configure import load_config
 from metareason_rl.data.traces import Trace, in_batches, replay
+from metareason_rl.geometry import toolbox
 from metareason_rl.geometry.calls import format_call
+from metareason_rl.geometry.figure import Figure
+from metareason_rl.geometry.opening import system_prompt
+from metareason_rl.geometry.options import GeometryOptions
+from metareason_rl.geometry.render import render
+from metareason_rl.geometry.view import RenderStyle
 from metareason_rl.home import home
 from metareason_rl.tiny import task
 from rollouts.trajectory import Problem
 
-FILLER = {"short": 16, "long": 360}
+FILLER = {"short": 16, "long": 760}
 """The mean number of tokens before each call or answer."""
-GROUP, BATCH, MAX_TURNS, MAX_TOKENS = 8, 4, 3, 2560
+GROUP, BATCH, MAX_TURNS, MAX_TOKENS = 8, 4, 3, 4096
 TOOLS = ["draw_intersection_point", "draw_perpendicular_to_linear", "draw_segment"]  # in the order that TRL lists them
+RENDER_PIXELS, ORIGINAL_PIXELS, _INSTRUCTION_CHARACTERS = 448, 384, 1075
 _PHASES = ("GHIJKLM", "NOPQRST", "UVWXYZ0", "1234567")
-_WARMUP_STEPS = 120
+_WARMUP = {"short": (120, 0.01), "long": (60, 0.004)}  # steps and rate
 
 
 def folder() -> Path:
     return home() / "benchmarks" / "workload"
 
 
+def _instructions() -> Path:
+    """The `tiny` template lists no schemas, so they are in the text. Its tokenizer takes about a token a character."""
+    path = folder() / "instructions.txt"
+    if not path.exists():
+        text = system_prompt(GeometryOptions().prompt_file(drawing=True)) + json.dumps(toolbox.schemas())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text[:_INSTRUCTION_CHARACTERS])
+    return path
+
+
 def settings(model: object) -> list[str]:
     return [
         f"model.name={model}",
         "model.freeze=[vision, connector]",
-        f"geometry={{tools: {TOOLS}, system_prompt: null}}",
-        "geometry.render={size: 512, line_width: 1.8, auxiliary_width: 2.2, antialias: true}",
+        f"geometry={{tools: {TOOLS}, system_prompt: {_instructions()}, max_picture_size: 768}}",
+        f"geometry.render={{size: {RENDER_PIXELS}, line_width: 1.8, auxiliary_width: 2.2, antialias: true}}",
         f"rollout={{group_size: {GROUP}, max_turns: {MAX_TURNS}, max_tokens: {MAX_TOKENS}}}",
         f"train={{batch_size: {BATCH}, learning_rate: 1.0e-6, scale_advantages: false}}",
     ]
@@ -50,7 +71,12 @@ def config(model: object, *more: str) -> Config:
 def problems(count: int, seed: int) -> list[Problem]:
     """Those whose points are A to F, so that the policy can make a valid call without reading the question."""
     fitting = (p for p in task.generate(10**9, seed) if set(p.extra["figure"]["points"]) == set("ABCDEFO"))
-    return list(itertools.islice(fitting, count))
+    found = []
+    for problem in itertools.islice(fitting, count):
+        original = _instructions().with_name(f"{problem.id}.png")
+        render(Figure.from_json(problem.extra["figure"]), RenderStyle(size=ORIGINAL_PIXELS, square=True)).save(original)
+        found.append(replace(problem, image=str(original)))
+    return found
 
 
 def script(rng: random.Random, filler: float) -> list[str]:
@@ -93,13 +119,13 @@ def warmed_up(length: str) -> Path:
     from metareason_rl.learner.publishing import export
     from metareason_rl.learner.sft import SFTLearner
 
-    run = folder() / length
+    run, (steps, rate) = folder() / length, _WARMUP[length]
     if not (run / "final").exists():
         rng, few = random.Random(length), problems(4, 0)  # so few that the features of their pictures stay cached
-        samples = traces([(rng.choice(few), script(rng, FILLER[length])) for _ in range(4 * _WARMUP_STEPS)])
-        recipe = f"sft={{max_steps: {_WARMUP_STEPS}, learning_rate: 0.01, warmup_steps: 10, decay: 0.5}}"
-        learner = SFTLearner(config(untrained(), recipe))
-        for step in range(_WARMUP_STEPS):
+        samples = traces([(rng.choice(few), script(rng, FILLER[length])) for _ in range(4 * steps)])
+        recipe = f"sft={{max_steps: {steps}, learning_rate: {rate}, warmup_steps: 10, decay: 0.5}}"
+        learner = SFTLearner(config(untrained() if length == "short" else warmed_up("short"), recipe))
+        for step in range(steps):
             learner.step([trace.tokens(learner.chat) for trace in samples[4 * step : 4 * step + 4]], step + 1)
         export(learner, run)
     return run / "final"

@@ -43,6 +43,7 @@ def engine_arguments(spec: EngineSpec, picture_options: dict[str, Any]) -> dict[
         arguments["gpu_memory_utilization"] = 0.9 * min(1, spec.gpus)
     else:
         arguments |= {"enforce_eager": True, "kv_cache_memory_bytes": 1 << 30, "skip_mm_profiling": True}
+        arguments["block_size"] = 32  # only whole blocks of a prefix are shared, and the default here is 128
     if spec.lora_rank:
         arguments |= {"enable_lora": True, "max_lora_rank": next(r for r in _LORA_RANKS if r >= spec.lora_rank)}
     return arguments | dict(spec.vllm)
@@ -57,6 +58,8 @@ class VllmEngine:
         if not spec.gpus:
             os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
             os.environ.setdefault("VLLM_CPU_OMP_THREADS_BIND", "nobind")
+            # Even in eager mode, its sampler would be compiled: a long stall at the start and at each new shape.
+            os.environ.setdefault("TORCH_COMPILE_DISABLE", "1")
         from vllm import AsyncEngineArgs
         from vllm.v1.engine.async_llm import AsyncLLM
 

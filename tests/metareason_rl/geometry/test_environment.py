@@ -142,6 +142,12 @@ async def test_calls_apply_in_order_in_one_trip_with_one_picture(make, sandbox):
     assert (again.calls[0].ok, again.observation[0].pictures, again.info) == (False, (), {})
 
 
+async def test_episodes_that_make_the_same_call_share_one_drawing(make, sandbox):
+    steps = await asyncio.gather(*(make({"render": {"size": 203}}).step(call) for call in (JOIN, DROP, JOIN)))
+    assert sandbox.trips == 2
+    assert steps[0] == steps[2] != steps[1]
+
+
 async def test_limits_on_calls(make):
     environment = make({"max_calls_per_turn": 1, "max_calls": 3})
     first, second = (await environment.step(JOIN + DROP)).calls
@@ -153,7 +159,7 @@ async def test_limits_on_calls(make):
 
 
 async def test_a_sandbox_error_is_a_refusal(make, sandbox):
-    environment = make()
+    environment = make({"render": {"size": 202}})  # a size of its own, so that no earlier drawing serves
     sandbox.error = SandboxTimeout("too slow")
     step = await environment.step(JOIN)
     assert (step.calls[0].ok, step.stop, step.info) == (False, None, {})
