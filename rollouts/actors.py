@@ -38,7 +38,10 @@ class Remote:
     ) -> None:
         """`threads` is for its work on the CPU."""
         # Actors reserve no CPUs: GPUs decide where they go, and a two-core laptop must hold the whole job.
-        shell = ray.remote(num_cpus=0, num_gpus=gpus, max_concurrency=100_000, max_restarts=restarts)(_Shell)
+        named = type(build.__name__, (_Shell,), {})  # as Ray's dashboard and `ps` show it
+        shell = ray.remote(
+            num_cpus=0, num_gpus=gpus, max_concurrency=100_000, max_restarts=restarts, enable_task_events=False
+        )(named)
         # Without GPUs, workers are spread over the nodes. The rest stays with the driver, whose loss ends a job anyway.
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         where = "DEFAULT" if gpus else "SPREAD" if build is RolloutWorker else here
@@ -120,4 +123,8 @@ def new_fleet(spec: WorkerSpec, workers: int, patience: float, threads: int) -> 
 
 def start_pool(spec: PoolSpec, worker: WorkerSpec, workers: int, patience: float, threads: int) -> Any:
     """A `Pool` in an actor, where every rank of the learner can reach it."""
-    return Remote(lambda: Pool(spec, new_fleet(worker, workers, patience, threads)))
+
+    def pool() -> Pool:
+        return Pool(spec, new_fleet(worker, workers, patience, threads))
+
+    return Remote(pool)

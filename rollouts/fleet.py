@@ -59,11 +59,17 @@ class Fleet:
         self._idle_since = time.monotonic()
         self._idle = 0.0
         self._busy = 0
-        self.replaced = 0
+        self._start_seconds: float | None = None
+        self.losses: list[str] = []
+        """Why each worker that was replaced was given up."""
         self.protections: tuple[str, ...] = ()
 
     async def start(self) -> None:
+        clock = asyncio.get_running_loop().time
+        began = clock()
         await asyncio.gather(*(self._join() for _ in range(self._size)))
+        # A first start may download a model, and has no limit. A replacement that takes far longer never will.
+        self._start_seconds = self._patience + 3 * (clock() - began)
 
     async def close(self) -> None:
         await self._fail("the rollout workers were closed")
@@ -96,11 +102,13 @@ class Fleet:
             self._count(member, +episodes)
             try:
                 result = await request(member.worker)
-            except (RunError, UserError, PromptTooLong, Unavailable):
+            except (UserError, PromptTooLong, Unavailable):
                 raise
-            except Exception as error:  # noqa: BLE001 (tried again, then reported)
+            except Exception as error:  # tried again, then reported
                 cause = describe(error)
                 await self._check(member)
+                if isinstance(error, RunError) and member in self._ready:
+                    raise  # from a sound worker it is a diagnosis; from a dying one, a symptom
                 faults += member in self._ready
                 if faults == ATTEMPTS:
                     break
@@ -142,7 +150,7 @@ class Fleet:
         worker = self._new_worker(next(self._numbers))
         self._workers.append(worker)
         try:
-            self.protections = await worker.start()
+            self.protections = await asyncio.wait_for(worker.start(), self._start_seconds)
             async with self._loading:
                 if self._weights:
                     await asyncio.wait_for(worker.load(self._weights), self._patience)
@@ -153,7 +161,9 @@ class Fleet:
             if isinstance(error, UserError):
                 raise
             hint = "RAY_LOG_TO_DRIVER=1 shows the workers' own logs."
-            raise RunError(f"a rollout worker could not start: {describe(error)} {hint}") from error
+            late = "it hung, or the cluster has no room for it."
+            cause = late if isinstance(error, TimeoutError) else describe(error)
+            raise RunError(f"a rollout worker could not start: {cause} {hint}") from error
         self._spawn(asyncio.create_task(self._watch(member)))
         async with self._changed:
             self._changed.notify_all()
@@ -175,7 +185,7 @@ class Fleet:
     async def _lose(self, member: _Member, cause: str) -> None:
         if member in self._ready and not self._failure:
             self._ready.remove(member)
-            self.replaced += 1
+            self.losses.append(cause)
             self._losses_in_a_row += 1
             self._spawn(asyncio.create_task(self._replace(member.worker, cause)))
 

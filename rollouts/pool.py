@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import shutil
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,8 @@ from rollouts.weights import Weights
 
 MAX_FAILURES_IN_A_ROW = 32
 """In the order of the data, not of arrival: a prompt that is too long fails before any good one is done."""
+MAX_UNSCORED = 5
+"""Tries at a problem whose whole group an outage leaves unscored. A lasting outage stops the run in fewer steps."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class Batch:
     """Groups that were replaced because their rewards were all equal."""
     set_aside: dict[str, str] = field(default_factory=dict)
     """Problems that could not be sampled, by id, with the reason."""
+    losses: list[str] = field(default_factory=list)
+    """Why workers were replaced since the batch before."""
     cursor: Cursor = field(default_factory=Cursor)
     """What a run that has trained on this batch has consumed."""
     metrics: dict[str, float] = field(default_factory=dict)
@@ -57,6 +62,8 @@ class Pool:
         self._started: asyncio.Future[None] | None = None
         self._next = Batch()
         self._idle_seconds = 0.0
+        self._losses = 0
+        self._unscored: Counter[int] = Counter()
 
     async def start(self) -> tuple[str, ...]:
         """Starts the workers, once, and returns their sandboxes' protections."""
@@ -100,8 +107,9 @@ class Pool:
         idle, self._idle_seconds = self._idle_seconds, self._fleet.idle_seconds()
         batch.metrics = {
             "time/engines_idle": self._idle_seconds - idle,
-            "rollout/workers_replaced": self._fleet.replaced,
+            "rollout/workers_replaced": len(self._fleet.losses),
         }
+        batch.losses, self._losses = self._fleet.losses[self._losses :], len(self._fleet.losses)
         return batch
 
     async def sample(self, problem: Problem, samples: int, sampling: Sampling) -> Group:
@@ -150,6 +158,12 @@ class Pool:
         else:
             if schedule is not self._schedule:
                 return
+            if not group.scored:
+                self._unscored[ticket.position] += 1
+                ticket.again = self._unscored[ticket.position] < MAX_UNSCORED
+                if not ticket.again:
+                    outage = group.trajectories[0].score.outage
+                    self._next.set_aside[problem.id] = f"it went unscored {MAX_UNSCORED} times: {outage}"
             equal = len({trajectory.score.total for trajectory in group.scored}) == 1
             if equal and len(self._next.resampled) < spec.max_resampled:
                 self._next.resampled.append(group)

@@ -38,6 +38,8 @@ class Ticket:
     deadline: int
     """The last version of the weights that may train on the group."""
     group: Group | None = None
+    again: bool = False
+    """The group takes its place in a batch, but its problem is not consumed."""
 
 
 class Schedule:
@@ -77,6 +79,7 @@ class Schedule:
         late = any(self._step + 1 + place // self._batch_size > ticket.deadline for place, ticket in enumerate(rest))
         if late or len(chosen) < self._batch_size:
             return None
+        self._again += [position for position in chosen if self._tickets[position].again]
         self._tickets = {ticket.position: ticket for ticket in rest}
         self._step += 1
         return list(chosen.values())

@@ -21,16 +21,19 @@ class Model(Protocol):
         ...
 
 
+def context_length(model: str) -> int:
+    from transformers import AutoConfig
+
+    return AutoConfig.from_pretrained(model, trust_remote_code=False).get_text_config().max_position_embeddings
+
+
 def start_policy(spec: EngineSpec | Endpoint) -> tuple[Policy, Engine | None]:
     if isinstance(spec, Endpoint):
         return RemotePolicy(spec), None
-    from transformers import AutoConfig
-
     from rollouts.transcript import ChatFormat
 
     chat = ChatFormat.load(spec.model)
-    positions = AutoConfig.from_pretrained(spec.model).get_text_config().max_position_embeddings
-    context = min(positions, spec.max_prompt_tokens + spec.max_tokens)
+    context = min(context_length(spec.model), spec.max_prompt_tokens + spec.max_tokens)
     engine = start_engine(replace(spec, max_tokens=context - spec.max_prompt_tokens), chat)
     return TokenPolicy(engine, chat, spec.max_prompt_tokens, context), engine
 

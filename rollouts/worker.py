@@ -76,6 +76,8 @@ class RolloutWorker:
         self._checksums = weights.checksum, held
 
     async def ping(self) -> None:
+        if not self._sandbox.alive:
+            raise RuntimeError("the sandbox's fork server has died")
         if self._engine:
             await self._engine.ping()
 

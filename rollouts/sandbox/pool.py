@@ -52,6 +52,10 @@ class SandboxTimeout(SandboxError):
     """The function ran past its deadline."""
 
 
+class _Killed(SandboxError):
+    """Something outside ended the worker, such as the kernel when the machine is short of memory."""
+
+
 class Sandbox:
     """Runs module-level functions in worker processes. Starting does not block; the first calls wait for it.
 
@@ -72,7 +76,7 @@ class Sandbox:
         if workers < 1 or timeout <= 0 or memory_mb < 1:
             raise ValueError("a sandbox's workers, timeout and memory_mb must be positive")
         self._timeout = timeout
-        server = _Server(None if trusted else memory_mb, preload)
+        self._server = server = _Server(None if trusted else memory_mb, preload)
         self._workers = [_Worker(server, slot) for slot in range(workers)]
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         for worker in self._workers:
@@ -93,6 +97,10 @@ class Sandbox:
         if not any(worker.greeting for worker in self._workers):
             self.call(os.getpid)
         return next(worker.greeting.protections for worker in self._workers if worker.greeting)
+
+    @property
+    def alive(self) -> bool:
+        return self._server.alive
 
     def close(self) -> None:
         """Ends the workers. Calls that are running or queued raise RunError."""
@@ -117,6 +125,8 @@ class Sandbox:
     def _execute(self, function: Callable[..., T], args: tuple[Any, ...], timeout: float) -> T:
         worker = self._idle.get()
         try:
+            with contextlib.suppress(_Killed):  # or a fault of the machine would count against the policy
+                return worker.execute(function, args, timeout)
             return worker.execute(function, args, timeout)
         finally:
             self._idle.put(worker)
@@ -150,6 +160,10 @@ class _Server:
             socket.send_fds(self._control, [slot.to_bytes(4)], [theirs.fileno()])
         return Connection(ours.detach())
 
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
     def stop(self) -> None:
         self._process.terminate()
         self._process.wait()
@@ -180,7 +194,8 @@ class _Worker:
         except (EOFError, OSError):
             code = self._replace().predecessor
             if code != -signal.SIGPROF:
-                raise SandboxError(f"{name} ended its worker with exit code {code}") from None
+                kind = _Killed if code in (-signal.SIGKILL, -signal.SIGTERM) else SandboxError
+                raise kind(f"{name} ended its worker with exit code {code}") from None
             raise SandboxTimeout(f"{name} ran past its deadline of {timeout:g} s") from None
         if reply is None:
             self._replace()

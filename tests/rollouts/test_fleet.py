@@ -43,7 +43,7 @@ def test_a_lost_worker_is_replaced_with_current_weights_and_its_groups_are_issue
     assert [group.problem for group in groups] == problems(5)
     assert {group.trajectories[0].tokens.versions for group in groups} == {(-1, 2, 2)}
     assert [(worker.number, worker.closed) for worker in workers] == [(0, True), (1, False)]
-    assert workers.fleet.replaced == 1
+    assert len(workers.fleet.losses) == 1
 
 
 def test_a_lost_node_does_not_use_up_a_problems_tries():
@@ -56,7 +56,7 @@ def test_a_lost_node_does_not_use_up_a_problems_tries():
         return await roll(workers, 1)
 
     assert len(simulate(scenario())) == 1
-    assert workers.fleet.replaced == 4
+    assert len(workers.fleet.losses) == 4
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_an_error_on_a_healthy_worker_has_bounded_tries(error, raised, tries):
     with pytest.raises(raised, match="the cause"):
         simulate(scenario())
     assert sum(len(worker.given) for worker in workers) == tries
-    assert workers.fleet.replaced == 0
+    assert len(workers.fleet.losses) == 0
 
 
 @pytest.mark.parametrize("failing", [("start",), ("load",), ("rollout", "ping")])
@@ -98,6 +98,32 @@ def test_replacements_that_keep_failing_stop_the_run_with_the_cause(failing):
         simulate(scenario())
     assert len(workers) == 1 + ATTEMPTS
     assert all(worker.closed for worker in workers)
+
+
+def test_a_replacement_that_never_starts_stops_the_run():
+    workers = Workers(1)
+
+    async def scenario():
+        await workers.fleet.start()
+        workers.prepare = lambda worker: worker.hangs.add("start")
+        workers[0].dead.set()
+        await roll(workers, 1)
+
+    with pytest.raises(RunError, match="the cluster has no room"):
+        simulate(scenario())
+    assert all(worker.closed for worker in workers)
+
+
+def test_what_a_dying_worker_raises_does_not_stop_the_run():
+    workers = Workers(1)
+
+    async def scenario():
+        await workers.fleet.start()
+        workers[0].errors = {"rollout": RunError("the sandbox is closed"), "ping": RuntimeError("it has died")}
+        return await roll(workers, 1)
+
+    assert len(simulate(scenario())) == 1
+    assert workers.fleet.losses == ["RuntimeError: it has died"]
 
 
 def test_closing_ends_the_workers_and_whoever_waits_for_one():

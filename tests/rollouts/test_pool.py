@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rollouts.errors import RunError
 from rollouts.policy import PromptTooLong, Sampling
-from rollouts.pool import Pool, PoolSpec
+from rollouts.pool import MAX_UNSCORED, Pool, PoolSpec
 from rollouts.schedule import Cursor, shuffled_index
 from rollouts.weights import Weights
 from tests.rollouts.fake_workers import Workers, problems, simulate
@@ -106,6 +106,23 @@ def test_dynamic_sampling_replaces_only_equal_groups():
     batches = simulate(learn(pool_of(workers, 4, max_resampled=99), 0, 3))
     assert {int(name) % 2 for name in trained(batches)} == {1}
     assert {int(group.problem.id) % 2 for batch in batches for group in batch.resampled} == {0}
+
+
+@pytest.mark.parametrize("staleness", [0, 2])
+def test_a_problem_that_an_outage_left_unscored_comes_again_a_bounded_number_of_times(staleness):
+    workers = Workers()
+    once, always = (str(shuffled_index(position, len(DATA), 0)) for position in (0, 1))
+
+    def rewards(problem, samples):
+        lost = problem.id == always or (problem.id == once and once not in workers.finished)
+        return [None] * samples if lost else range(samples)
+
+    workers.rewards = rewards
+    batches = simulate(learn(pool_of(workers, 3, staleness, steps=20), 0, 20, staleness))
+    scored = [group.problem.id for batch in batches for group in batch.groups if group.scored]
+    assert [name for batch in batches for name in batch.set_aside] == [always]
+    assert sorted([*scored, always]) == consumed(batches[-1].cursor)
+    assert (workers.finished.count(once), workers.finished.count(always)) == (2, MAX_UNSCORED)
 
 
 def test_quick_failures_in_a_large_batch_are_set_aside_and_reported():

@@ -83,6 +83,17 @@ async def test_the_pool_keeps_its_size_after_more_hangs_than_workers(sandbox):
     assert set(pids) == {child.pid for child in server.children()}
 
 
+async def test_a_call_whose_worker_is_killed_from_outside_is_made_again():
+    with Sandbox(1, timeout=LONG) as sandbox:
+        first = await sandbox.run(os.getpid)
+        call = asyncio.ensure_future(sandbox.run(slow_pid, 0.3))
+        await asyncio.sleep(0.1)
+        os.kill(first, signal.SIGKILL)
+        assert await call != first
+        assert sandbox.alive
+    assert not sandbox.alive
+
+
 async def test_a_cancelled_call_harms_no_other(sandbox):
     tasks = [asyncio.create_task(sandbox.run(slow_pid, 0.1)) for _ in range(4)]
     await asyncio.sleep(0.02)
