@@ -1,17 +1,22 @@
 """The `metareason` command."""
 
 import argparse
+import errno
 import importlib
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from metareason_rl.console import on_signals
+
 # A command's code is in the module of its name under `commands`, with underscores for spaces.
 COMMANDS = {
     "train": "train a policy with GRPO",
     "sft": "fine-tune a model on traces",
+    "doctor": "check a config and a machine before a long run, with two real steps",
     "solve": "solve one problem, and write a page with every state of its figure",
     "eval": "measure a model on a data set",
     "compare": "compare two evaluations, problem by problem",
@@ -61,7 +66,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if rest:
         args.settings += rest
     try:
-        return args.run(args) or 0
+        with on_signals(signal.default_int_handler, signal.SIGTERM):
+            return args.run(args) or 0
     except (UserError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1
@@ -71,3 +77,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        print(
+            f"error: the disk is full ({error.filename or 'a write failed'}). Make room, then run again.",
+            file=sys.stderr,
+        )
+        return 1

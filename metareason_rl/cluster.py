@@ -6,15 +6,21 @@ import importlib.metadata
 import logging
 import os
 import shutil
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from metareason_rl.console import say
+import psutil
+
+from metareason_rl.console import on_signals, say
 from rollouts.errors import UserError
 
 # Largest first: the preset, its GPUs, and the GiB that each must have.
 _GPU_PRESETS = (("qwen3vl-8b", 8, 75), ("qwen3vl-2b-1gpu", 1, 22))
+CPU_FOR_A_RANK = 0.1
+"""Ray needs some resource to place a rank that has no GPU. A whole CPU each would not fit a laptop."""
+_PROCESS_BYTES = 700 << 20  # the least that a process with torch and a model takes
 _QUIET = {
     "TRANSFORMERS_VERBOSITY": "error",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -49,7 +55,9 @@ def connect() -> Any:
             options["runtime_env"] = {"env_vars": {k: v for k, v in variables.items() if f'"{k}"' not in job}}
         else:
             options |= {"address": "local", "include_dashboard": False}
-        ray.init(**options)
+        # Ray would replace our handler with one that exits without a word.
+        with on_signals(signal.getsignal(signal.SIGTERM), signal.SIGTERM):
+            ray.init(**options)
     return ray
 
 
@@ -64,6 +72,12 @@ def local_gpus() -> list[float]:
 
 def nodes() -> list[dict[str, Any]]:
     return [node for node in connect().nodes() if node["Alive"]]
+
+
+def other_nodes() -> list[dict[str, Any]]:
+    if not os.environ.get("RAY_ADDRESS"):
+        return []
+    return [node for node in nodes() if node["NodeID"] != connect().get_runtime_context().get_node_id()]
 
 
 def on_node(node: Mapping[str, Any], function: Any, *args: Any) -> Any:
@@ -116,8 +130,22 @@ def engine_kind(engine: str, gpus: float, key: str) -> Literal["vllm", "transfor
     return "vllm"
 
 
-def check_gpus(needs: Mapping[str, tuple[int, float]]) -> None:
+def check_resources(needs: Mapping[str, tuple[int, float]]) -> None:
     """`needs` gives, for each config section, its processes and the GPUs of each. Ray would wait for ever instead."""
+    _check_gpus(needs)
+    if os.environ.get("RAY_ADDRESS"):
+        cores = sum(node["Resources"].get("CPU", 0) for node in nodes())
+        memory = sum(node["Resources"].get(kind, 0) for node in nodes() for kind in ("memory", "object_store_memory"))
+    else:
+        cores, memory = os.cpu_count() or 1, psutil.virtual_memory().total
+    for key, (count, each) in needs.items():
+        if count * _PROCESS_BYTES > memory:
+            raise UserError(f"{key}.workers: {count} do not fit in the cluster's {memory / 2**30:.0f} GiB of memory")
+        if key in ("train", "sft") and not each and count * CPU_FOR_A_RANK > cores + 1e-6:
+            raise UserError(f"{key}.workers: {count} ranks do not fit on the cluster's {cores:g} CPUs")
+
+
+def _check_gpus(needs: Mapping[str, tuple[int, float]]) -> None:
     total = sum(count * each for count, each in needs.values())
     if not total:
         return
@@ -132,5 +160,5 @@ def check_gpus(needs: Mapping[str, tuple[int, float]]) -> None:
 
 def cpu_threads(processes: int) -> int:
     """Threads for each of `processes` that compute at once. Ray's default of one would idle most of a CPU machine."""
-    cores = min(node["Resources"].get("CPU", 1) for node in nodes())
+    cores = min((node["Resources"]["CPU"] for node in nodes() if "CPU" in node["Resources"]), default=1)
     return max(1, min(8, int(cores) // processes))

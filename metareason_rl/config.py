@@ -133,7 +133,7 @@ class Optimisation(Section):
     gpus: float = Field(1, ge=0, le=1, description="For each rank: 1, a share of a GPU, or 0 for the CPU.")
     micro_batch_tokens: int = Field(8192, ge=1, description="Tokens in one forward pass. Lower it to save memory.")
     gradient_checkpointing: bool = Field(False, description="Recompute activations, to save memory.")
-    save_every: int = Field(50, ge=1, description="Steps between checkpoints. The last step is always saved.")
+    save_every: int = Field(50, ge=1, description="Steps between checkpoints. Evaluated and last steps are saved too.")
     keep_checkpoints: int = Field(2, ge=1, description="The newest checkpoints kept, besides the best by evaluation.")
 
 

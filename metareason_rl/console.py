@@ -1,6 +1,11 @@
-"""Progress and logs, which go to standard error."""
+"""The terminal: progress and logs, which go to standard error, and its signals."""
 
+import contextlib
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
 
 
 def say(line: str) -> None:
@@ -10,6 +15,17 @@ def say(line: str) -> None:
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}h{minutes % 60:02d}m" if minutes >= 60 else f"{minutes}m{rest:02d}s"
+
+
+@contextlib.contextmanager
+def on_signals(handler: Any, *numbers: int) -> Iterator[None]:
+    main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, handler) for number in numbers if main}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
 
 
 def printable(text: str) -> str:

@@ -10,51 +10,36 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from metareason_rl import cluster, launch, serving, tasks, warmup
+from metareason_rl import cluster, launch, preflight, serving, tasks, warmup
 from metareason_rl.config import Config
 from metareason_rl.console import say
 from metareason_rl.run_directory import RunDirectory, parent_key
 from metareason_rl.tracking import where_to_look
-from rewards.compose import check_terms
-from rollouts.errors import UserError
 from rollouts.pool import PoolSpec
 from rollouts.trajectory import Problem
 from rollouts.worker import WorkerSpec
 
 
-def train(config: Config) -> dict[str, Any]:
-    """Runs or resumes GRPO, and returns the run's summary."""
+def train(config: Config) -> None:
+    """Runs or resumes GRPO."""
     cluster.quieten()
     config, run = RunDirectory.of(config, "grpo")
-    rollout, settings = config.rollout, config.train
-    if config.model.url:
-        raise UserError("model.url: a model at an endpoint can be evaluated, but not trained")
-    task = tasks.load_task(config)
-    check_terms(config.rewards, config.judge is not None)
-    needs = {"train": (settings.workers, settings.gpus), "rollout": (rollout.workers, rollout.gpus)}
-    cluster.check_gpus(needs)  # first, so that a machine with no GPU is not told to install vLLM
-    roles = serving.Roles({"judge": config.judge}, cluster.gpus)
-    cluster.check_gpus(needs | roles.needs)
-    engine = serving.policy_engine(config)
-    problems = tasks.training_problems(config)
-    held_out = tasks.evaluation_problems(config, config.eval.problems)
+    run.refuse_if_busy()
+    carry_out(config, run, preflight.check(config))
+    _closing_words(config, run, run.read("summary"))
 
+
+def carry_out(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
     with run.locked():
-        run.adopt("grpo", config, tasks.fingerprint(problems))
-        _plan(config, run, engine.kind, len(problems), len(held_out))
-        start = _starting_model(config, run, problems)
-        from rollouts.transcript import ChatFormat
-
-        ChatFormat.load(start).check_tool_pictures()
-
-        with launch.watched(config, run, "grpo", settings.max_steps), roles.on_cluster() as models:
+        run.adopt("grpo", config, tasks.fingerprint(plan.problems))
+        preflight.check_shared_paths(config, run, plan)
+        _announce(config, run, plan.engine.kind, len(plan.problems), len(plan.held_out))
+        start = _starting_model(config, run, plan.problems)
+        with launch.watched(config, run, "grpo", config.train.max_steps), plan.roles.on_cluster() as models:
             # A resumed run must not draw the random numbers of its first steps again.
-            engine = replace(engine, model=start, seed=engine.seed + 100 * len(run.rows()))
-            worker = serving.worker_spec(config, task, engine, models.get("judge"))
-            _learn(config.changed("model", name=start), run, worker, problems, held_out)
-    summary = run.read("summary")
-    _closing_words(config, run, summary)
-    return summary
+            engine = replace(plan.engine, model=start, seed=plan.engine.seed + 100 * len(run.rows()))
+            worker = serving.worker_spec(config, plan.task, engine, models.get("judge"))
+            _learn(config.changed("model", name=start), run, worker, plan.problems, plan.held_out)
 
 
 def _learn(
@@ -101,7 +86,7 @@ def _starting_model(config: Config, run: RunDirectory, problems: Sequence[Proble
     return str(start)
 
 
-def _plan(config: Config, run: RunDirectory, engine: str, problems: int, held_out: int) -> None:
+def _announce(config: Config, run: RunDirectory, engine: str, problems: int, held_out: int) -> None:
     rollout, settings = config.rollout, config.train
     trained = f"LoRA of rank {config.model.lora.rank}" if config.model.lora else "full weights"
     say(f"model     {config.model.name}, {trained}, {config.model.dtype}")

@@ -13,13 +13,14 @@ from typing import Any
 
 from metareason_rl import cluster
 from metareason_rl.config import Config, Optimisation
-from metareason_rl.console import say
+from metareason_rl.console import on_signals, say
 from metareason_rl.progress import Progress
-from metareason_rl.run_directory import RunDirectory
+from metareason_rl.run_directory import RunDirectory, ending
 from metareason_rl.tracking import Tracker
 from rollouts.errors import RunError, UserError, describe
 
 MAX_RESTARTS = 3
+_MINUTES_FOR_RESOURCES = 15  # Ray Train waits a minute at each try
 _A_WEEK = 7 * 24 * 3600
 
 
@@ -46,25 +47,19 @@ def watched(config: Config, run: RunDirectory, kind: str, max_steps: int) -> Ite
     """Follows the run while the block works, and leaves a true summary and MLflow status however the block ends."""
     progress, tracker = Progress(run, kind, max_steps), Tracker(config, run, kind, max_steps)
     show = progress.show if kind != "eval" else lambda: None  # an evaluation has no steps, and reports for itself
-    ending: dict[str, Any] = {"status": "finished"}
+    outcome: dict[str, Any] = {"status": "finished"}
     started = time.monotonic()
     try:
-        with _every(0.5, show), _every(5, tracker.sync), _on_signal(signal.default_int_handler):
+        with _every(0.5, show), _every(0.1, tracker.follow):
             yield
-    except KeyboardInterrupt:
-        ending = {"status": "stopped"}
-        raise
     except BaseException as error:
-        ending = {
-            "status": "failed",
-            "error": str(error) if isinstance(error, RunError | UserError) else describe(error),
-        }
+        outcome = ending(error)
         raise
     finally:
         run.free_space()
         show()
-        summary = ending | _figures(run) | {"seconds": round(time.monotonic() - started, 1)}
-        if ending["status"] == "finished" and run.final.exists():
+        summary = outcome | _figures(run) | {"seconds": round(time.monotonic() - started, 1)}
+        if outcome["status"] == "finished" and run.final.exists():
             summary["model"] = str(run.final)
         run.write("summary", summary)
         if not tracker.sync(summary):
@@ -95,35 +90,37 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
         torch.set_num_threads(threads)
         run_rank(kind, config, run, *arguments)
 
-    trainer = TorchTrainer(
-        rank,
-        # The other ranks wait in a collective while rank 0 waits for a batch or evaluates.
-        torch_config=TorchConfig(timeout_s=_A_WEEK),
-        scaling_config=train.ScalingConfig(
+    options = {
+        # The other ranks wait in a collective while rank 0 waits for a batch.
+        "torch_config": TorchConfig(timeout_s=_A_WEEK),
+        "scaling_config": train.ScalingConfig(
             num_workers=settings.workers,
             use_gpu=bool(settings.gpus),
-            # Ray needs some resource to place a rank; a whole CPU each would not fit a laptop.
-            resources_per_worker={"GPU": settings.gpus} if settings.gpus else {"CPU": 0.1},
+            resources_per_worker={"GPU": settings.gpus} if settings.gpus else {"CPU": cluster.CPU_FOR_A_RANK},
         ),
-        run_config=train.RunConfig(
-            storage_path=str(run.weights), failure_config=train.FailureConfig(max_failures=MAX_RESTARTS)
-        ),
-    )
+    }
+    failures = train.FailureConfig(max_failures=MAX_RESTARTS, controller_failure_limit=_MINUTES_FOR_RESOURCES)
     crashes: list[Exception] = []
 
     def work() -> None:
-        try:
-            trainer.fit()
-        except train.TrainingFailedError as error:
-            crashes.append(error)
+        """Restarts are counted anew once a checkpoint shows progress: in a run of days, failures add up."""
+        while not crashes:
+            before = set(run.checkpoints.glob("step-*"))
+            try:
+                place = train.RunConfig(storage_path=str(run.weights), failure_config=failures)
+                TorchTrainer(rank, run_config=place, **options).fit()
+                return
+            except Exception as error:  # noqa: BLE001 (the main thread reports it)
+                if not isinstance(error, train.WorkerGroupError) or set(run.checkpoints.glob("step-*")) <= before:
+                    crashes.append(error)
 
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
-    with _on_signal(partial(_request_stop, run)):
+    with on_signals(partial(_request_stop, run), signal.SIGINT, signal.SIGTERM):
         thread.join()
     if crashes:
         causes = list(getattr(crashes[0], "worker_failures", {}).values()) or crashes
-        raise RunError(f"the learner failed {MAX_RESTARTS + 1} times. The last cause: {describe(causes[0])}")
+        raise RunError(f"the learner keeps failing, or cannot be placed. The last cause: {describe(causes[0])}")
     summary = run.read("summary")
     if summary["status"] == "stopped":
         raise KeyboardInterrupt
@@ -132,19 +129,10 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
 
 
 def _request_stop(run: RunDirectory, *_: object) -> None:
-    """The first Ctrl-C or SIGTERM lets the learner finish its step and save. The second does not wait."""
+    """The first Ctrl-C or SIGTERM lets the learner save. The second does not wait."""
     if run.stop_request.exists():
         raise KeyboardInterrupt
     run.stop_request.touch()
-    say("stopping after this step, with a checkpoint. Press Ctrl-C again to stop at once.")
-
-
-@contextlib.contextmanager
-def _on_signal(handler: Callable[..., object]) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, earlier in before.items():
-            signal.signal(number, earlier)
+    if run.read("summary")["status"] == "running":
+        run.write("summary", {"status": "stopped"})  # now, since `ray job stop` kills this process in three seconds
+    say("stopping, with a checkpoint. Press Ctrl-C again to stop at once.")

@@ -53,7 +53,7 @@ class Progress:
                 self._seen.add(line)
                 self._step(json.loads(line))
         if time.monotonic() - self._said > _SILENCE_SECONDS:
-            doing = "working on the next step" if self._seconds else "loading models, then the first step"
+            doing = "working on a step or an evaluation" if self._seconds else "loading models, then the first step"
             self._say(f"{self._kind:<9} {doing} ({duration(time.monotonic() - self._started)} so far)")
 
     def _step(self, row: dict[str, Any]) -> None:

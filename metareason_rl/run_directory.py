@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import math
+import os
 import re
 import shutil
 import time
@@ -19,7 +20,7 @@ from filelock import FileLock, Timeout
 
 from metareason_rl.config import Config
 from metareason_rl.configure import flatten, run_path, without_secrets
-from rollouts.errors import UserError
+from rollouts.errors import RunError, UserError, describe
 
 VERSION = 1
 # Changing one of these would make the steps before and after a resume belong to different experiments.
@@ -28,8 +29,15 @@ _FIXED = re.compile(
 )
 
 
+def ending(error: BaseException) -> dict[str, Any]:
+    """The summary of a run that `error` ended."""
+    if isinstance(error, KeyboardInterrupt):
+        return {"status": "stopped"}
+    return {"status": "failed", "error": str(error) if isinstance(error, RunError | UserError) else describe(error)}
+
+
 def write_atomically(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     partial.write_text(text, encoding="utf-8")
     partial.replace(path)
 
@@ -88,8 +96,25 @@ class RunDirectory:
         """While this file exists, the learner saves and stops as soon as it can."""
         return self.path / "stop"
 
+    def refuse_if_busy(self) -> None:
+        if (self.path / "run.json").exists():
+            self._lock().release()
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
+        """However the block ends, the summary does not go on saying that the run is running."""
+        lock = self._lock()
+        try:
+            yield
+        except BaseException as error:
+            with contextlib.suppress(OSError, ValueError):
+                if self.read("summary").get("status") == "running":
+                    self.write("summary", ending(error))
+            raise
+        finally:
+            lock.release()
+
+    def _lock(self) -> FileLock:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / ".lock", timeout=0)
@@ -98,10 +123,7 @@ class RunDirectory:
             raise UserError(f"output_dir: another job is running in {self.path}") from None
         except OSError as error:
             raise UserError(f"output_dir: cannot write to {self.path}: {error.strerror}") from error
-        try:
-            yield
-        finally:
-            lock.release()
+        return lock
 
     def adopt(self, kind: str, config: Config, data: str) -> None:
         """Records what this run is or, if it has been started before, checks that it is still the same one.

@@ -32,7 +32,7 @@ def fine_tune(config: Config) -> dict[str, Any]:
     stages = [_staged(config, stage) for stage in config.sft.stages or (Stage(),)]
     sources = [_sources(stage) for stage in stages]
     prints = [_fingerprint(stage, found) for stage, found in zip(stages, sources, strict=True)]
-    cluster.check_gpus({"sft": (config.sft.workers, config.sft.gpus)})
+    cluster.check_resources({"sft": (config.sft.workers, config.sft.gpus)})
 
     with run.locked():
         run.adopt("sft", config, "+".join(prints))

@@ -79,9 +79,6 @@ def warmed_model(config: Config, problems: Sequence[Problem]) -> str:
     base = base_model(config)
     if not config.warmup:
         return base
-    from rollouts.transcript import ChatFormat
-
-    ChatFormat.load(base).check_tool_pictures()
     source = tasks.fingerprint(problems) if config.warmup == "drills" else config.data.generator
     learning = config.sft.model_dump(include={"max_steps", "batch_size", "learning_rate", "warmup_steps", "decay"})
     shown = config.model_dump(mode="json", include={"model", "environment", config.environment})

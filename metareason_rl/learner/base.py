@@ -12,13 +12,12 @@ from torch.distributed.tensor import DTensor
 from metareason_rl.config import ModelConfig, Optimisation
 from metareason_rl.learner import ranks
 from metareason_rl.learner.flops import Flops
-from metareason_rl.learner.network import Forward, load_model, lora_config
+from metareason_rl.learner.network import ALL_PARTS, Forward, load_model, lora_config
 from metareason_rl.learner.packing import Pack, Row, pack, split
 from rollouts.errors import RunError
 from rollouts.transcript import ChatFormat
 
 MAX_SKIPPED_IN_A_ROW = 3
-ALL_PARTS = ("vision", "connector", "language")
 
 
 def learning_rate(settings: Optimisation, step: int) -> float:
@@ -70,6 +69,8 @@ class Learner:
         rate = learning_rate(self.settings, step)
         metrics = {"train/learning_rate": rate, "train/skipped": float(not math.isfinite(norm))}
         metrics["train/flops"], self._flops = float(ranks.total(torch.tensor(self._flops, device=self.device))), 0.0
+        if self.device.type == "cuda":
+            metrics["train/peak_gpu_gib"] = torch.cuda.max_memory_allocated() / 2**30
         if math.isfinite(norm):
             for group in self.optimiser.param_groups:
                 group["lr"] = rate

@@ -11,8 +11,8 @@ import torch
 
 from metareason_rl.config import Config
 from metareason_rl.learner import ranks
-from metareason_rl.learner.base import ALL_PARTS, Learner
-from metareason_rl.learner.network import Forward, load_model
+from metareason_rl.learner.base import Learner
+from metareason_rl.learner.network import ALL_PARTS, Forward, load_model
 from metareason_rl.learner.packing import Pack, Row
 from metareason_rl.learner.trl_losses import IMPORTANCE_CAP, GRPOLoss, add_fused_lm_head
 from rollouts.errors import RunError

@@ -67,6 +67,8 @@ class GRPOLoop(Loop):
             asyncio.run(self._pool.publish(weights))
             for problem, reason in batch.set_aside.items():
                 self.run.note(f"warning: problem {problem} was set aside: {reason}")
+            for cause in batch.losses:
+                self.run.note(f"warning: a rollout worker was replaced, and its groups issued again: {cause}")
             if kept := [t for group in batch.groups[: self.config.tracking.groups] for t in group.trajectories]:
                 write_trajectories(kept, self.run.trajectories / f"step-{step:06d}.jsonl")
             if self._evaluates(step):

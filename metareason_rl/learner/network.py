@@ -14,11 +14,13 @@ from metareason_rl.config import ModelConfig
 from metareason_rl.learner.packing import ATTENTION, Pack
 from rollouts.vision import Encoder, Vision
 
+ALL_PARTS = ("vision", "connector", "language")
+
 
 def parts(model: Any) -> dict[str, list[torch.nn.Parameter]]:
     """The parameters of `vision`, `connector` and `language`."""
     language = {*model.get_decoder().parameters(), *model.get_output_embeddings().parameters()}
-    found: dict[str, list[torch.nn.Parameter]] = {"vision": [], "connector": [], "language": []}
+    found: dict[str, list[torch.nn.Parameter]] = {part: [] for part in ALL_PARTS}
     for name, parameter in model.named_parameters():
         joins = re.search("merger|connector|projector", name)
         found["language" if parameter in language else "connector" if joins else "vision"].append(parameter)
@@ -27,7 +29,7 @@ def parts(model: Any) -> dict[str, list[torch.nn.Parameter]]:
 
 def load_model(name: str, dtype: str, freeze: Collection[str]) -> Any:
     """Trainable weights are fp32, whatever `dtype`: in bf16 a step of 1e-6 moves only about 2% of them."""
-    frozen = {"vision", "connector", "language"} <= set(freeze)
+    frozen = set(ALL_PARTS) <= set(freeze)
     model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype if frozen else "float32")
     for part, parameters in parts(model).items():
         for parameter in parameters:

@@ -50,7 +50,7 @@ def evaluate(
     used = [module] if module else ["judge", *serving.SOLVER_ROLES * converts]
     roles = serving.Roles({key: getattr(config, key) for key in used}, cluster.gpus, config.model)
     workers = 0 if module in roles else config.rollout.workers
-    cluster.check_gpus({"rollout": (workers, 0 if config.model.url else config.rollout.gpus)} | roles.needs)
+    cluster.check_resources({"rollout": (workers, 0 if config.model.url else config.rollout.gpus)} | roles.needs)
 
     with run.locked():
         run.adopt("eval", config, tasks.fingerprint(problems))

@@ -150,7 +150,7 @@ def test_a_real_judge_on_vllm_rules_on_a_training_run(cluster, first_run, smolvl
 
 
 def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home, tmp_path):
-    """No cluster, two sharded ranks, two workers and staleness 2, until a signal stops it."""
+    """No cluster, two sharded ranks, two workers and staleness 2, until Ctrl-C stops it."""
     run = home / "resumed"
     shutil.copytree(first_run[0], run)
     (tmp_path / "my_rewards.py").write_text("def brevity(trajectory, **options):\n    return 0.0\n")
@@ -166,11 +166,11 @@ def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home,
         *settings,
     ]
     log = tmp_path / "log"
-    with log.open("w") as file, running(command, stdout=file, stderr=file, cwd=tmp_path) as job:
+    with log.open("w") as file, running(command, stdout=file, stderr=file, cwd=tmp_path, start_new_session=True) as job:
         wait_for(lambda: job.poll() is not None or (run / "metrics.jsonl").read_text().count("\n") >= 10, log)
         assert job.poll() is None, log.read_text()
         family = psutil.Process(job.pid).children(recursive=True)
-        job.send_signal(signal.SIGTERM)
+        os.killpg(job.pid, signal.SIGINT)  # as a terminal sends it: to the job and all that it started
         assert job.wait(120) == 130, log.read_text()
     wait_for(lambda: not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE], seconds=30)
 

@@ -1,6 +1,5 @@
 import pytest
 
-from metareason_rl.cli import main
 from metareason_rl.configure import load_config, preset_names
 from rewards.compose import check_terms
 from rollouts.engines import EngineSpec
@@ -30,22 +29,3 @@ def test_vllm_accepts_the_settings_of_the_gpu_presets(shared_data, preset, gpus,
     built = arguments.create_model_config()
     assert (arguments.gpu_memory_utilization, built.max_model_len) == (share, sum(limits))
     assert built.multimodal_config.get_limit_per_prompt("video") == 0
-
-
-@pytest.mark.parametrize(
-    ("words", "cause"),
-    [
-        (["train.max_step=3"], "did you mean train.max_steps?"),
-        (["data.train=absent.jsonl"], "absent.jsonl: no such file"),
-        (["rewards.0.name=acuracy"], "Did you mean accuracy?"),
-        (["environment=chess"], "there is no 'chess'"),
-        (["model.name=absent/final", "data.generated=4", "eval.problems=1"], "there is no folder absent/final"),
-        (["model.url=http://127.0.0.1:1/v1"], "can be evaluated, but not trained"),
-        (["--config", "qwen3vl-8b"], "the job needs 7 GPUs (train: 4 × 1 + rollout: 3 × 1) and the cluster has 0"),
-    ],
-)
-def test_a_mistake_ends_the_job_with_its_cause_before_anything_starts(words, cause, capsys, monkeypatch):
-    monkeypatch.setattr("metareason_rl.cluster.local_gpus", list)
-    monkeypatch.setattr("metareason_rl.cluster.connect", lambda: pytest.fail("Ray was started"))
-    assert main(["train", *words]) == 2
-    assert cause in capsys.readouterr().err.splitlines()[-1]

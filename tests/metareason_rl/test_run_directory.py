@@ -159,3 +159,16 @@ def test_rewinding_forgets_later_steps_and_half_a_line(tmp_path):
     assert run.rows() == [{"step": 1, "loss": None}, {"step": 2, "loss": 0.25}]
     assert tail.lines()[-1] == '{"step": 2, "loss": 0.25}'
     assert [path.name for path in run.trajectories.iterdir()] == ["step-000001.jsonl"]
+
+
+@pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt(), "stopped"), (UserError("no room"), "failed")])
+def test_a_run_that_ends_before_its_learner_starts_says_so(tmp_path, error, status):
+    def job():
+        with run.locked():
+            run.adopt("grpo", load_config("tiny"), "data")
+            raise error
+
+    run = RunDirectory(tmp_path)
+    with pytest.raises(type(error)):
+        job()
+    assert run.read("summary")["status"] == status

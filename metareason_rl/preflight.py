@@ -1,0 +1,116 @@
+"""Finds what would spoil a training run, before anything heavy starts. Each mistake is a `UserError`."""
+
+from __future__ import annotations
+
+import asyncio
+import heapq
+import os
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from metareason_rl import cluster, serving, tasks, warmup
+from metareason_rl.config import Config
+from metareason_rl.run_directory import RunDirectory
+from rewards.compose import check_terms
+from rollouts.engines import EngineSpec
+from rollouts.environment import Opening
+from rollouts.errors import UserError
+from rollouts.trajectory import Problem
+
+if TYPE_CHECKING:
+    from rollouts.transcript import ChatFormat
+
+OPENED = 32
+"""Of each data set, this many of the longest problems are shown to the tokenizer, and as many others."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: tasks.Task
+    roles: serving.Roles
+    engine: EngineSpec
+    model: str
+    """Before any warm-up."""
+    problems: Sequence[Problem]
+    held_out: Sequence[Problem]
+
+
+def check(config: Config) -> Plan:
+    """The quick checks come first. The last ones load the tokenizer, and no weights."""
+    rollout, settings = config.rollout, config.train
+    if config.model.url:
+        raise UserError("model.url: a model at an endpoint can be evaluated, but not trained")
+    task = tasks.load_task(config)
+    check_terms(config.rewards, config.judge is not None)
+    needs = {"train": (settings.workers, settings.gpus), "rollout": (rollout.workers, rollout.gpus)}
+    cluster.check_resources(needs)  # first, so that a machine with no GPU is not told to install vLLM
+    roles = serving.Roles({"judge": config.judge}, cluster.gpus)
+    cluster.check_resources(needs | roles.needs)
+    engine = serving.policy_engine(config)
+    problems = tasks.training_problems(config)
+    held_out = tasks.evaluation_problems(config, config.eval.problems)
+
+    model = warmup.base_model(config)
+    from rollouts.transcript import ChatFormat
+
+    chat = ChatFormat.load(model)
+    chat.check_tool_pictures()
+    _check_prompts(config, task, chat, model, {"data.train": problems, "data.eval": held_out})
+    return Plan(task, roles, engine, model, problems, held_out)
+
+
+def _check_prompts(
+    config: Config, task: tasks.Task, chat: ChatFormat, model: str, data: Mapping[str, Sequence[Problem]]
+) -> None:
+    from rollouts.served import context_length
+
+    context, most = context_length(model), config.rollout.max_prompt_tokens
+    if most >= context:
+        raise UserError(
+            f"rollout.max_prompt_tokens: {most} leaves no room to reply in the model's context of {context}"
+        )
+
+    async def openings(problems: Sequence[Problem]) -> list[Opening]:
+        return await asyncio.gather(*(task.environment(problem, sandbox).open() for problem in problems))
+
+    with task.sandbox() as sandbox:
+        for key, problems in data.items():
+            longest = heapq.nlargest(
+                OPENED, problems, lambda p: len(f"{p.question}{p.choices}".encode(errors="replace"))
+            )
+            chosen = [*longest, *random.Random(0).sample(problems, min(OPENED, len(problems)))]
+            lengths = [len(chat.opening(opening).ids) for opening in asyncio.run(openings(chosen))]
+            if (length := max(lengths)) > most:
+                raise UserError(
+                    f"{key}: the prompt of problem {chosen[lengths.index(length)].id} has {length} tokens, and "
+                    f"rollout.max_prompt_tokens is {most}. Raise that, or remove the problems that are too long."
+                )
+
+
+def check_shared_paths(config: Config, run: RunDirectory, plan: Plan) -> None:
+    """Call it once the run is adopted. A node must see this very run directory, not only one of the same name."""
+    pictures = {os.path.dirname(p.image): p.image for p in (*plan.problems, *plan.held_out) if p.image}
+    named = {
+        "model.name": [plan.model],
+        "judge.model": [config.judge.model] if config.judge else [],
+        "rewards": [term.name.rpartition(":")[0] for term in config.rewards],
+        "environment": [config.environment.rpartition(":")[0]],
+        "geometry.system_prompt": [config.geometry.system_prompt or ""],
+        "data": list(pictures.values())[:OPENED],
+    }
+    paths = {path: key for key, own in named.items() for path in own if os.path.isabs(path) and os.path.exists(path)}
+    about = run.path / "run.json"
+    text = about.read_text()
+
+    def unseen() -> list[str]:
+        same = about.is_file() and about.read_text() == text
+        return [str(about.parent)] * (not same) + [path for path in paths if not os.path.exists(path)]
+
+    for node in cluster.other_nodes():
+        for path in cluster.on_node(node, unseen):
+            raise UserError(
+                f"{paths.get(path, 'output_dir')}: the node {node['NodeManagerAddress']} cannot see {path}. "
+                "Put it on storage that every node mounts at the same path."
+            )

@@ -1,0 +1,31 @@
+import pytest
+
+from metareason_rl.configure import load_config
+from metareason_rl.run_directory import RunDirectory
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("settings", [[], ["model.freeze=[vision, connector]"], ["model.lora={rank: 16}"]])
+def test_the_estimate_agrees_with_a_real_learner_and_its_checkpoint(tiny_model, tmp_path, settings):
+    from metareason_rl.learner import checkpoints
+    from metareason_rl.learner.grpo import GRPOLearner
+    from metareason_rl.sizing import estimate
+
+    config = load_config("tiny", [f"model.name={tiny_model}", *settings])
+    sizes, learner = estimate(config, tiny_model), GRPOLearner(config)
+    learner.apply_gradients(1)
+    moments = [tensor for state in learner.optimiser.state.values() for tensor in state.values()]
+    gradients = learner.trainable.values()
+    held = sum(tensor.nbytes for tensor in (*learner.weights.values(), *gradients, *moments))
+    assert sizes.learner_state == pytest.approx(held, rel=1e-3)
+    checkpoints.save(learner, RunDirectory(tmp_path), 1, {})
+    assert sizes.checkpoint == pytest.approx(sum(f.stat().st_size for f in tmp_path.rglob("*.safetensors")), rel=0.03)
+
+
+def test_the_real_qwen3_vl_is_sized_without_its_weights(shared_data):
+    from metareason_rl.sizing import estimate
+
+    sizes = estimate(load_config("qwen3vl-8b"), str(shared_data / "qwen3-vl"))
+    assert sizes.parameters == pytest.approx(4.44e9, rel=0.01)
+    assert sizes.episode_cache == 8192 * 144 * 1024  # 36 layers of 8 heads of 128, keys and values, in bf16
