@@ -82,6 +82,12 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
 
     logging.getLogger("ray.train").setLevel(logging.ERROR)
 
+    class Trainer(TorchTrainer):
+        def _create_default_callbacks(self) -> list[Any]:
+            """Leaves out a detached actor that outlives a killed job. Ray frees a dead job's resources without it."""
+            callbacks = super()._create_default_callbacks()
+            return [one for one in callbacks if type(one).__name__ != "PlacementGroupCleanerCallback"]
+
     def rank() -> None:
         import torch
 
@@ -108,7 +114,7 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
             before = set(run.checkpoints.glob("step-*"))
             try:
                 place = train.RunConfig(storage_path=str(run.weights), failure_config=failures)
-                TorchTrainer(rank, run_config=place, **options).fit()
+                Trainer(rank, run_config=place, **options).fit()
                 return
             except Exception as error:  # noqa: BLE001 (the main thread reports it)
                 if not isinstance(error, train.WorkerGroupError) or set(run.checkpoints.glob("step-*")) <= before:

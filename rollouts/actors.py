@@ -39,9 +39,10 @@ class Remote:
         """`threads` is for its work on the CPU."""
         # Actors reserve no CPUs: GPUs decide where they go, and a two-core laptop must hold the whole job.
         named = type(build.__name__, (_Shell,), {})  # as Ray's dashboard and `ps` show it
-        shell = ray.remote(
-            num_cpus=0, num_gpus=gpus, max_concurrency=100_000, max_restarts=restarts, enable_task_events=False
-        )(named)
+        recovery = {"max_restarts": restarts, "max_task_retries": -1} if restarts else {}
+        shell = ray.remote(num_cpus=0, num_gpus=gpus, max_concurrency=100_000, enable_task_events=False, **recovery)(
+            named
+        )
         # Without GPUs, workers are spread over the nodes. The rest stays with the driver, whose loss ends a job anyway.
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         where = "DEFAULT" if gpus else "SPREAD" if build is RolloutWorker else here
@@ -67,7 +68,7 @@ class Remote:
 
 
 class RemoteModel(Remote):
-    """A `ServedModel` in an actor. While Ray is starting it again, it is unavailable."""
+    """A `ServedModel` in an actor. If it dies, Ray starts it again and repeats the questions that it had."""
 
     def __init__(
         self, spec: EngineSpec | Endpoint, timeout: float, concurrency: int, gpus: float, threads: int

@@ -43,10 +43,13 @@ class Cluster:
     dashboard: str
     variables: dict
 
-    def submit(self, words, working_dir=None):
-        options = ["--address", self.dashboard, *["--working-dir", "."] * bool(working_dir)]
+    def submit(self, words, working_dir=None, options=()):
+        options = [*options, *["--working-dir", "."] * bool(working_dir)]
+        return self.job("submit", *options, "--", "python", *words, working_dir=working_dir)
+
+    def job(self, command, *words, working_dir=None):
         return subprocess.run(
-            ["ray", "job", "submit", *options, "--", "python", *map(str, words)],
+            ["ray", "job", command, "--address", self.dashboard, *map(str, words)],
             env=self.variables,
             cwd=working_dir,
             text=True,

@@ -189,6 +189,21 @@ def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home,
     ]
 
 
+def test_ray_job_stop_leaves_a_checkpoint_and_a_true_status(cluster, first_run, home):
+    run, grace = home / "halted", json.dumps({"env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "600"}})
+    settings = [f"model.name={first_run[0] / 'final'}", "rollout.engine=transformers", "eval={every: 999, problems: 2}"]
+    words = ["-m", "metareason_rl.train", "output_dir=halted", "train={max_steps: 999, save_every: 999}", *settings]
+    assert (
+        cluster.submit(words, options=["--no-wait", "--submission-id=halted", "--runtime-env-json", grace]).returncode
+        == 0
+    )
+    wait_for(lambda: (run / "metrics.jsonl").exists() and (run / "metrics.jsonl").read_text().count("\n") >= 2)
+    assert cluster.job("stop", "halted").returncode == 0
+    assert (summary(run)["status"], summary(run)["step"]) == ("stopped", len(rows(run)))
+    assert [path.name for path in (run / "checkpoints").iterdir()] == [f"step-{len(rows(run)):06d}"]
+    assert mlflow_run(home, run)[1].info.status == "KILLED"
+
+
 def test_costly_answers_end_in_an_actor_and_leave_the_next_unharmed(cluster):
     script = """if True:
         import asyncio, ray
