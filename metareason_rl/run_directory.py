@@ -166,6 +166,9 @@ class RunDirectory:
     def free_space(self) -> None:
         """Removes what no later run needs."""
         for folder in (self.weights, self.checkpoints / "partial", self.path / "final.partial"):
+            # Renamed first, or a learner that is still writing might finish a folder that has lost files.
+            with contextlib.suppress(OSError):
+                folder = folder.rename(folder.with_name(f".{uuid.uuid4().hex}"))
             shutil.rmtree(folder, ignore_errors=True)
 
     def has_progress(self) -> bool:

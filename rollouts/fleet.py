@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from rollouts.errors import RunError, UserError, describe
+from rollouts.errors import BadProblem, RunError, UserError, describe
 from rollouts.messages import Message
 from rollouts.policy import PromptTooLong, Reply, Sampling, Unavailable
 from rollouts.trajectory import Group, Problem
@@ -80,7 +80,7 @@ class Fleet:
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group:
         try:
             return await self._send(lambda worker: worker.rollout(problem, samples, sampling), samples)
-        except PromptTooLong as error:
+        except (PromptTooLong, BadProblem) as error:
             raise ProblemFailed(str(error)) from error
 
     async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply:

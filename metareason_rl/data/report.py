@@ -22,7 +22,7 @@ from metareason_rl.geometry.figure import Figure
 from metareason_rl.geometry.opening import load_original
 from rewards import answers
 from rollouts.environment import EnvironmentFactory
-from rollouts.errors import RunError, UserError
+from rollouts.errors import BadProblem, UserError
 from rollouts.sandbox import Sandbox, SandboxError
 from rollouts.trajectory import Problem
 
@@ -89,7 +89,7 @@ def prompts(
         for problem in _progress(problems, "prompts"):
             try:
                 opening = await environment(problem, sandbox).open()
-            except RunError as error:
+            except BadProblem as error:
                 if not isinstance(error.__cause__, SandboxError):
                     raise
                 unrendered.append(problem.id)

@@ -12,7 +12,7 @@ from metareason_rl.geometry.options import GeometryOptions
 from metareason_rl.geometry.view import View
 from rewards.answers.extraction import extract
 from rollouts.environment import Opening, Step
-from rollouts.errors import RunError
+from rollouts.errors import BadProblem
 from rollouts.messages import Message, Picture
 from rollouts.sandbox import Sandbox, SandboxError
 from rollouts.trajectory import Call, Problem, StopReason
@@ -91,7 +91,7 @@ class GeometryEnvironment:
         try:
             return Picture(await self.sandbox.run(drawing.draw, figure, style, View.of(figure, style)))
         except SandboxError as error:
-            raise RunError(f"problem {self.problem.id}: its figure could not be rendered: {error}") from error
+            raise BadProblem(f"problem {self.problem.id}: its figure could not be rendered: {error}") from error
 
     async def _apply(self, requests: list[Request]) -> tuple[list[tuple[bool, str]], Picture | None]:
         """Applies the calls in order, in one trip to the sandbox. There is a picture if the figure changed."""

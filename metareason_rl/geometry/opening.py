@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from PIL import Image, ImageOps
 
 from metareason_rl.files import read_text
-from rollouts.errors import UserError
+from rollouts.errors import BadProblem
 from rollouts.messages import Picture
 from rollouts.trajectory import Problem
 
@@ -43,7 +43,7 @@ def load_original(problem: Problem, longest: int) -> Picture:
     """The problem's own picture, upright and no larger than `longest`."""
     path = Path(problem.image or "")
     if not path.is_file():
-        raise UserError(f"problem {problem.id}: the picture {path} is not a file")
+        raise BadProblem(f"problem {problem.id}: the picture {path} is not a file")
     try:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
@@ -55,7 +55,7 @@ def load_original(problem: Problem, longest: int) -> Picture:
         image.thumbnail((longest, longest), Image.Resampling.LANCZOS)
         return Picture.of(image)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UserError(f"problem {problem.id}: cannot read the picture {path}: {error}") from error
+        raise BadProblem(f"problem {problem.id}: cannot read the picture {path}: {error}") from error
 
 
 @lru_cache(maxsize=16)

@@ -133,6 +133,8 @@ def read_figure(text: str) -> Figure:
     for shape in figure.shapes:
         if isinstance(shape, Linear) and figure.points[shape.points[0]] == figure.points[shape.points[1]]:
             raise FigureError(f"the two points of {shape} are at the same place")
+    if len(figure.points) > 1 and len(set(figure.points.values())) == 1:
+        raise FigureError("all the points are at the same place")
     return figure
 
 

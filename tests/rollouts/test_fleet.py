@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from rollouts.errors import RunError, UserError
+from rollouts.errors import BadProblem, RunError, UserError
 from rollouts.fleet import ATTEMPTS, ProblemFailed
 from rollouts.policy import PromptTooLong, Sampling
 from rollouts.weights import Weights
@@ -64,6 +64,7 @@ def test_a_lost_node_does_not_use_up_a_problems_tries():
     [
         (ValueError("the cause"), ProblemFailed, ATTEMPTS),
         (PromptTooLong("the cause"), ProblemFailed, 1),
+        (BadProblem("the cause"), ProblemFailed, 1),
         (RunError("the cause"), RunError, 1),
         (UserError("the cause"), UserError, 1),
     ],

@@ -17,7 +17,7 @@ from metareason_rl.geometry.figure import Figure, FigureError
 from metareason_rl.solver import converter
 from rewards.grading import grade
 from rewards.judge import Judge
-from rollouts.errors import UserError
+from rollouts.errors import BadProblem, UserError
 from rollouts.messages import Picture
 from rollouts.policy import Unavailable
 from rollouts.sandbox import Sandbox
@@ -59,6 +59,8 @@ class Builder:
             yield
         except Rejected as error:
             self.reject(name, error)
+        except BadProblem as error:
+            self.reject(name, Rejected("the picture or figure cannot be shown", str(error)))
 
     def reject(self, stage: str, error: Rejected) -> None:
         self.set_aside.append(SetAside(self.problem.id, stage, error.reason, error.detail))

@@ -10,7 +10,7 @@ from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.environment import PRELOAD, GeometryEnvironment, GeometryOptions
 from metareason_rl.geometry.figure import Figure
 from metareason_rl.geometry.render import render
-from rollouts.errors import RunError, UserError
+from rollouts.errors import BadProblem, UserError
 from rollouts.sandbox import Sandbox, SandboxTimeout
 from rollouts.trajectory import Problem, StopReason
 
@@ -121,7 +121,7 @@ async def test_a_group_shares_one_render_even_if_a_sample_is_cancelled(make, san
 
 async def test_a_failed_opening_stops_the_run_and_is_not_cached(make, sandbox):
     sandbox.error = SandboxTimeout("too slow")
-    with pytest.raises(RunError, match="problem p1"):
+    with pytest.raises(BadProblem, match="problem p1"):
         await make({"render": {"size": 201}}).open()
     sandbox.error = None
     assert (await make({"render": {"size": 201}}).open()).messages[1].pictures[0].open().width == 201

@@ -6,7 +6,7 @@ import pytest
 
 from metareason_rl.data.generator import generate
 from metareason_rl.geometry.figure import Figure, FigureError
-from metareason_rl.solver.converter import SCHEMA, convert, pair, write_figure
+from metareason_rl.solver.converter import SCHEMA, convert, pair, read_figure, write_figure
 from rollouts.policy import PromptTooLong, Reply, Unavailable
 from rollouts.trajectory import StopReason
 from tests.support import scribble
@@ -127,3 +127,10 @@ def test_the_real_grammar_accepts_targets_letter_for_letter():
     assert accepts(grammar, written())
     assert not accepts(grammar, written([A, B | {"x": 0.12345}]))
     assert not accepts(grammar, written([A] * 33))
+
+
+def test_a_figure_whose_points_all_coincide_is_not_valid():
+    reply = {"points": [{"name": name, "x": 500, "y": 500} for name in "ABC"], "labels": []}
+    reply["shapes"] = [{"type": "circle", "center": "A", "radius": 500, "style": "solid"}]
+    with pytest.raises(FigureError, match="all the points"):
+        read_figure(json.dumps(reply))
