@@ -197,7 +197,7 @@ def main(target, seconds="600"):
         "-seed=1",
         "-max_len=8192",
         "-verbosity=0",
-        "-timeout=0",
+        "-timeout=86400",  # its own is on the wall clock
         "-report_slow_units=9999",
         f"-artifact_prefix={FOLDER}/",
     ]
