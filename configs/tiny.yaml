@@ -17,6 +17,6 @@ rollout:
   max_tokens: 128
   max_turns: 3
 train: {gpus: 0, max_steps: 90, batch_size: 4, learning_rate: 1.0e-4, warmup_steps: 5, decay: 0.4, scale_advantages: true, save_every: 10}
-# After a shorter warm-up, an unlucky update can break one tool's call for good.
+# The shorter the warm-up, the more easily an update of GRPO spoils one tool's call.
 sft: {gpus: 0, max_steps: 700, batch_size: 16, learning_rate: 1.0e-3, warmup_steps: 30, decay: 0.3, save_every: 350}
 eval: {every: 30, problems: 300}
