@@ -9,9 +9,9 @@ from typing import Any
 from metareason_rl import cluster, grpo_job, preflight
 from metareason_rl.config import Config
 from metareason_rl.run_directory import RunDirectory
+from rollouts.engines.vllm import GPU_SHARE
 
 _GIB = 1 << 30
-_VLLM_SHARE = 0.9
 
 
 def examine(config: Config) -> None:
@@ -51,7 +51,7 @@ def _estimates(config: Config, model: str, run: RunDirectory) -> list[str]:
         (learner, smallest * config.train.gpus, "the learner", "Add train.workers, or lower train.micro_batch_tokens."),
         (
             sizes.engine_weights + sizes.episode_cache,
-            smallest * rollout.gpus * _VLLM_SHARE,
+            smallest * rollout.gpus * GPU_SHARE,
             "an engine",
             "Raise rollout.gpus, or lower rollout.max_tokens.",
         ),

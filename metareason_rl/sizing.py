@@ -9,7 +9,7 @@ from peft import get_peft_model
 from transformers import AutoConfig, AutoModelForImageTextToText
 
 from metareason_rl.config import Config
-from metareason_rl.learner.network import ALL_PARTS, lora_config, parts
+from metareason_rl.learner.network import ALL_PARTS, head_width, lora_config, parts
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,6 @@ def estimate(config: Config, model: str) -> Sizes:
     parameters, trained = sum(counts.values()), adapters + sum(counts[part] for part in learning)
 
     text, longest = network.config.get_text_config(), config.rollout.max_prompt_tokens + config.rollout.max_tokens
-    head = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
     layer = 16 * text.hidden_size + 4 * text.intermediate_size  # values that a layer keeps for each token
     layers = text.num_hidden_layers
     kept = layer + 2 * layers * text.hidden_size if train.gradient_checkpointing else layer * layers
@@ -53,6 +52,6 @@ def estimate(config: Config, model: str) -> Sizes:
         learner_state=sum(held.values()) + bool(train.kl) * parameters * width,
         activations=max(train.micro_batch_tokens, longest) * kept * width,
         engine_weights=parameters * width,
-        episode_cache=2 * layers * text.num_key_value_heads * head * longest * width,
+        episode_cache=2 * layers * text.num_key_value_heads * head_width(text) * longest * width,
         checkpoint=12 * trained,
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from metareason_rl.learner.network import head_width
 from metareason_rl.learner.packing import Pack
 
 # NVIDIA's dense bf16 figures, in TFLOP/s. The first pattern that matches the device's name counts.
@@ -34,8 +35,7 @@ class Flops:
 
         self._decoder, self._head = sizes(model.get_decoder()), sizes(model.get_output_embeddings())
         text = model.config.get_text_config()
-        width = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
-        self._attention = text.num_hidden_layers * text.num_attention_heads * width
+        self._attention = text.num_hidden_layers * text.num_attention_heads * head_width(text)
 
     def of(self, pack: Pack, backward: bool) -> float:
         pairs = sum(

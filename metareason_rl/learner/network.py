@@ -27,6 +27,11 @@ def parts(model: Any) -> dict[str, list[torch.nn.Parameter]]:
     return found
 
 
+def head_width(text: Any) -> int:
+    """`text` is a language model's config."""
+    return getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
+
+
 def load_model(name: str, dtype: str, freeze: Collection[str]) -> Any:
     """Trainable weights are fp32, whatever `dtype`: in bf16 a step of 1e-6 moves only about 2% of them."""
     frozen = set(ALL_PARTS) <= set(freeze)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from rollouts.transcript import ChatFormat
     from rollouts.weights import Weights
 
+GPU_SHARE = 0.9
+"""The part of its GPU memory that an engine takes."""
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the sizes that vLLM accepts
 
 
@@ -40,7 +42,7 @@ def engine_arguments(spec: EngineSpec, picture_options: dict[str, Any]) -> dict[
         "distributed_executor_backend": "mp" if spec.gpus > 1 else "uni",
     }
     if spec.gpus:
-        arguments["gpu_memory_utilization"] = 0.9 * min(1, spec.gpus)
+        arguments["gpu_memory_utilization"] = GPU_SHARE * min(1, spec.gpus)
     else:
         arguments |= {"enforce_eager": True, "kv_cache_memory_bytes": 1 << 30, "skip_mm_profiling": True}
         arguments["block_size"] = 32  # only whole blocks of a prefix are shared, and the default here is 128
