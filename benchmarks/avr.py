@@ -14,13 +14,14 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from metareason_rl import tasks
 from metareason_rl.avr import agents
-from metareason_rl.avr.options import AVROptions
-from metareason_rl.config import Config
-from metareason_rl.configure import load_config
+from metareason_rl.config.environments import AVROptions
+from metareason_rl.config.home import home
+from metareason_rl.config.schema import Config
 from metareason_rl.data.traces import in_batches, replay
-from metareason_rl.home import home
+from metareason_rl.jobs.problems import for_evaluation
+from metareason_rl.launch import tasks
+from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.evaluation import shown
 from metareason_rl.runs.measures import means
@@ -41,7 +42,7 @@ def play(config: Config, problems: Sequence[Problem], agent: Callable[[Any], Ite
 
 
 def scripted(config: Config, count: int) -> dict[str, dict[str, Any]]:
-    problems = tasks.evaluation_problems(config, count)
+    problems = for_evaluation(config, tasks.load_task(config), count)
     oracle, first = (play(config, problems, agent) for agent in (agents.oracle, agents.first_view))
     hidden = [t for t in first if t.problem.level != "1 step"]
     return {

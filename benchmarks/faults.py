@@ -19,12 +19,13 @@ import psutil
 import ray
 from parts.local_cluster import LocalCluster, family, title
 
-from metareason_rl import tasks
-from metareason_rl.configure import load_config
 from metareason_rl.jobs import warmup
-from metareason_rl.models import base_model
+from metareason_rl.jobs.problems import for_training
+from metareason_rl.launch import tasks
+from metareason_rl.launch.models import base_model
+from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
-from rollouts.schedule import shuffled_index
+from rollouts.sampler import shuffled_index
 
 FAULTS = ("sandbox", "engine", "frozen-engine", "rollout", "judge", "learner", "node", "driver")
 BATCH, SAVE_EVERY, RECOVERY_SECONDS = 2, 2, 400
@@ -78,9 +79,11 @@ class Trial:
         logged = client.search_runs([client.get_experiment_by_name("metareason").experiment_id])
         histories = [sorted(m.step for m in client.get_metric_history(one.info.run_id, "time/step")) for one in logged]
         last = json.loads((self.run.checkpoints / f"step-{len(rows):06d}" / "checkpoint.json").read_text())
-        cursor, problems = last["state"]["cursor"], tasks.training_problems(load_config("tiny"))
-        taken = set(range(cursor["next"])) - set(cursor["pending"])
-        expected = [problems[shuffled_index(position, len(problems), 0)].id for position in taken]
+        cursor, config = last["state"]["cursor"], load_config("tiny")
+        problems = for_training(config, tasks.load_task(config))
+        expected = [problems[shuffled_index(place, len(problems), 0)].id for place in range(cursor["sampler"]["drawn"])]
+        for _, pending in cursor["pending"]:
+            expected.remove(pending)
         steps = list(range(1, len(rows) + 1))
         return {
             "finished": self.run.read("summary")["status"] == "finished" and self.run.final.is_dir(),

@@ -17,7 +17,7 @@ from statistics import fmean
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from metareason_rl.home import home
+from metareason_rl.config.home import home
 from metareason_rl.runs.directory import RunDirectory
 
 CONTROLS = Path(__file__).resolve().parent / "parts" / "controls.py"

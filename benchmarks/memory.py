@@ -17,8 +17,8 @@ from pathlib import Path
 import psutil
 from parts.local_cluster import LocalCluster, family, title
 
-from metareason_rl import cluster as ray_cluster
-from metareason_rl.configure import load_config
+from metareason_rl.launch import cluster as ray_cluster
+from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.lines import Tail
 

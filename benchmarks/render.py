@@ -17,12 +17,12 @@ from matplotlib.patches import Circle
 from PIL import Image
 
 from metareason_rl.data.problems import load_problems
-from metareason_rl.geometry import drawing
+from metareason_rl.figures import drawing
+from metareason_rl.figures.figure import Figure
+from metareason_rl.figures.layout import Layout
+from metareason_rl.figures.render import AUXILIARY, GUIDE, INK, encode, render
+from metareason_rl.figures.view import RenderStyle, View
 from metareason_rl.geometry.environment import PRELOAD
-from metareason_rl.geometry.figure import Figure
-from metareason_rl.geometry.layout import Layout
-from metareason_rl.geometry.render import AUXILIARY, GUIDE, INK, encode, render
-from metareason_rl.geometry.view import RenderStyle, View
 from rollouts.sandbox import Sandbox
 
 STYLE = RenderStyle()

@@ -18,7 +18,7 @@ from typing import Any
 
 from parts import workload
 
-from metareason_rl.configure import setting
+from metareason_rl.config.loading import setting
 from metareason_rl.data.problems import write_problems
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.measures import means

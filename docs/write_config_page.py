@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from metareason_rl.config import Config, RoleConfig
-from metareason_rl.configure import keys
+from metareason_rl.config.loading import keys
+from metareason_rl.config.schema import Config, RoleConfig
 
 PAGE = Path(__file__).with_name("config.md")
 _OPENING = """# Config reference

@@ -5,9 +5,9 @@ from typing import Any
 
 # The public names, with their modules. Each is imported when first used, so that `--help` stays quick.
 _PUBLIC = {
-    "solve": "metareason_rl.solver.solve",
-    "Solution": "metareason_rl.solver.solve",
-    "Task": "metareason_rl.tasks",
+    "solve": "metareason_rl.jobs.solve",
+    "Solution": "metareason_rl.jobs.solve",
+    "Task": "metareason_rl.task",
     **dict.fromkeys(("Opening", "Step"), "rollouts.environment"),
     **dict.fromkeys(("Message", "Picture"), "rollouts.messages"),
     **dict.fromkeys(("Problem", "Call", "StopReason", "Trajectory"), "rollouts.trajectory"),

@@ -4,12 +4,48 @@ import contextlib
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from typing import Any
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+PROGRESS_SECONDS = 10
 
 
 def say(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
+
+
+class Progress:
+    """Tells how far some work is, in whole lines, which read the same in a terminal and in `ray job logs`."""
+
+    def __init__(self, label: str, total: int | None = None) -> None:
+        self._label, self._total = label, total
+        self._first: tuple[int, float] | None = None
+        self._said = time.monotonic()
+
+    def reach(self, done: int, figures: str = "", *, always: bool = False, pace: float = 0) -> bool:
+        """Writes a line if one is due, and returns whether it did. `pace` is the seconds for each item, if known."""
+        now = time.monotonic()
+        # The first result may have waited for models to load, so the pace is measured from there.
+        first, since = self._first = self._first or (done, now)
+        if not always and now - self._said < PROGRESS_SECONDS:
+            return False
+        parts = [f"{self._label:<9} {done:,}" + (f"/{self._total:,}" if self._total else ""), figures]
+        pace = pace or (now - since) / max(1, done - first)
+        if self._total and pace and done < self._total:
+            parts.append(f"{duration(pace * (self._total - done))} left")
+        say("  ".join(filter(None, parts)))
+        self._said = now
+        return True
+
+
+def counted(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+    """The items, with progress while they are used."""
+    progress = Progress(label, total)
+    for done, item in enumerate(items, 1):
+        yield item
+        progress.reach(done)
 
 
 def duration(seconds: float) -> str:

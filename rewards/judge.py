@@ -7,11 +7,11 @@ import hashlib
 import json
 import logging
 import re
-from collections import OrderedDict
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
+
+from async_lru import alru_cache
 
 from rollouts.messages import Message, Picture
 from rollouts.policy import PromptTooLong, Sampling, Unavailable
@@ -42,7 +42,7 @@ class Judge:
         self._model = model
         self._instructions = instructions or self.PROMPT.read_text(encoding="utf-8").strip()
         self._loop = asyncio.get_running_loop()
-        self._verdicts: OrderedDict[bytes, asyncio.Future[bool]] = OrderedDict()
+        self._cached = alru_cache(CACHED_VERDICTS, key=_digest)(self._ask)
 
     async def rule(
         self, case: Mapping[str, Any], picture: Picture | None = None, instructions: str | None = None
@@ -60,21 +60,6 @@ class Judge:
         # A user's reward function runs on a loop of its own.
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._cached(messages), self._loop))
 
-    async def _cached(self, messages: tuple[Message, ...]) -> bool:
-        parts = [part if isinstance(part, str) else part.digest for message in messages for part in message.content]
-        key = hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).digest()
-        if key not in self._verdicts:
-            self._verdicts[key] = asyncio.ensure_future(self._ask(messages))
-            self._verdicts[key].add_done_callback(partial(self._forget_failure, key))
-            if len(self._verdicts) > CACHED_VERDICTS:
-                self._verdicts.popitem(last=False)
-        self._verdicts.move_to_end(key)
-        return await asyncio.shield(self._verdicts[key])
-
-    def _forget_failure(self, key: bytes, verdict: asyncio.Future[bool]) -> None:
-        if verdict.cancelled() or verdict.exception():
-            self._verdicts.pop(key, None)
-
     async def _ask(self, messages: tuple[Message, ...]) -> bool:
         for _ in range(_ATTEMPTS):
             try:
@@ -86,3 +71,9 @@ class Judge:
             if verdict := _VERDICT.fullmatch(reply.text):
                 return verdict[1] == "right"
         raise Unavailable(f"the judge's reply is not a verdict: {reply.text[:80]!r}")
+
+
+def _digest(messages: tuple[Message, ...]) -> bytes:
+    """The cache keeps this in place of a case and its picture."""
+    parts = [part if isinstance(part, str) else part.digest for message in messages for part in message.content]
+    return hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).digest()

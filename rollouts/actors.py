@@ -9,15 +9,15 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import psutil
 import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from rollouts.endpoint import Endpoint
 from rollouts.engines import EngineSpec
-from rollouts.engines.openai import Endpoint
 from rollouts.errors import describe
 from rollouts.fleet import Fleet
 from rollouts.messages import Message
@@ -127,10 +127,10 @@ def new_fleet(spec: WorkerSpec, workers: int, patience: float, threads: int) -> 
     return Fleet(new_worker, workers, patience)
 
 
-def start_pool(spec: PoolSpec, worker: WorkerSpec, workers: int, patience: float, threads: int) -> Any:
+def start_pool(spec: PoolSpec, worker: WorkerSpec, workers: int, patience: float, threads: int) -> Pool:
     """A `Pool` in an actor, where every rank of the learner can reach it."""
 
     def pool() -> Pool:
         return Pool(spec, new_fleet(worker, workers, patience, threads))
 
-    return Remote(pool)
+    return cast(Pool, Remote(pool))  # all of its public methods are async

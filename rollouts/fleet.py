@@ -5,13 +5,12 @@ from __future__ import annotations
 import asyncio
 import itertools
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from rollouts.errors import BadProblem, RunError, UserError, describe
-from rollouts.messages import Message
-from rollouts.policy import PromptTooLong, Reply, Sampling, Unavailable
+from rollouts.policy import PromptTooLong, Sampling, Unavailable
 from rollouts.trajectory import Group, Problem
 from rollouts.weights import Weights
 
@@ -19,13 +18,10 @@ ATTEMPTS = 3
 """Tries at one group before its problem is given up, and at starting one worker."""
 _PING_SECONDS = 10
 
-T = TypeVar("T")
-
 
 class Worker(Protocol):
     async def start(self) -> tuple[str, ...]: ...
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group: ...
-    async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply: ...
     async def load(self, weights: Weights) -> None: ...
     async def ping(self) -> None: ...
     async def close(self) -> None:
@@ -59,12 +55,18 @@ class Fleet:
         self._idle_since = time.monotonic()
         self._idle = 0.0
         self._busy = 0
+        self._started: asyncio.Future[None] | None = None
         self._start_seconds: float | None = None
         self.losses: list[str] = []
         """Why each worker that was replaced was given up."""
         self.protections: tuple[str, ...] = ()
 
     async def start(self) -> None:
+        """Starts the workers, once, however many callers wait for that."""
+        self._started = self._started or asyncio.ensure_future(self._start())
+        await asyncio.shield(self._started)
+
+    async def _start(self) -> None:
         clock = asyncio.get_running_loop().time
         began = clock()
         await asyncio.gather(*(self._join() for _ in range(self._size)))
@@ -78,19 +80,6 @@ class Fleet:
         await asyncio.gather(*(worker.close() for worker in self._workers))
 
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group:
-        try:
-            return await self._send(lambda worker: worker.rollout(problem, samples, sampling), samples)
-        except (PromptTooLong, BadProblem) as error:
-            raise ProblemFailed(str(error)) from error
-
-    async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply:
-        """Makes the fleet a `Model`."""
-        try:
-            return await self._send(lambda worker: worker.ask(messages, sampling), 1)
-        except ProblemFailed as error:
-            raise Unavailable(str(error)) from error
-
-    async def _send(self, request: Callable[[Worker], Awaitable[T]], episodes: int) -> T:
         faults = 0
         # One lost node takes several workers with it, and the group may be sent to each before that is known.
         for _ in range(ATTEMPTS + self._size - 1):
@@ -99,10 +88,12 @@ class Fleet:
             if self._failure:
                 raise self._failure
             member = min(self._ready, key=lambda member: member.load)
-            self._count(member, +episodes)
+            self._count(member, +samples)
             try:
-                result = await request(member.worker)
-            except (UserError, PromptTooLong, Unavailable):
+                result = await member.worker.rollout(problem, samples, sampling)
+            except (PromptTooLong, BadProblem) as error:
+                raise ProblemFailed(str(error)) from error
+            except (UserError, Unavailable):
                 raise
             except Exception as error:  # tried again, then reported
                 cause = describe(error)
@@ -116,7 +107,7 @@ class Fleet:
                 self._losses_in_a_row = 0
                 return result
             finally:
-                self._count(member, -episodes)
+                self._count(member, -samples)
         raise ProblemFailed(cause)
 
     async def load(self, weights: Weights) -> None:

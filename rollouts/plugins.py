@@ -17,7 +17,7 @@ def load_function(name: str) -> Callable[..., Any]:
     if source.endswith(".py") and not Path(source).is_file():
         raise UserError(f"{name}: there is no file {source} in {Path.cwd()}")
     try:
-        module = _load_file(Path(source).resolve()) if source.endswith(".py") else importlib.import_module(source)
+        module = load_file(Path(source).resolve()) if source.endswith(".py") else importlib.import_module(source)
     except (Exception, SystemExit) as error:
         raise UserError(f"{name}: importing {source} raised {describe(error)}") from error
     if not callable(function := getattr(module, attribute, None)):
@@ -25,9 +25,9 @@ def load_function(name: str) -> Callable[..., Any]:
     return function
 
 
-def _load_file(path: Path) -> Any:
-    """Under a private name, so that the file hides no package, whatever it is called."""
-    name = f"_user_{hashlib.blake2b(bytes(path), digest_size=6).hexdigest()}"
+def load_file(path: Path, name: str = "") -> Any:
+    """By default under a private name, so that the file hides no package, whatever it is called."""
+    name = name or f"_user_{hashlib.blake2b(bytes(path), digest_size=6).hexdigest()}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None

@@ -5,14 +5,15 @@ from __future__ import annotations
 import asyncio
 import shutil
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from rollouts.errors import RunError, UserError, describe
 from rollouts.fleet import Fleet, ProblemFailed
 from rollouts.policy import Sampling
-from rollouts.schedule import Cursor, Schedule, Ticket, shuffled_index
+from rollouts.sampler import Draw, Sampler
+from rollouts.schedule import Cursor, Schedule, Ticket
 from rollouts.trajectory import Group, Problem
 from rollouts.weights import Weights
 
@@ -24,7 +25,7 @@ MAX_UNSCORED = 5
 
 @dataclass(frozen=True)
 class PoolSpec:
-    problems: Sequence[Problem]
+    sampler: Sampler
     batch_size: int
     """Groups in a step."""
     group_size: int
@@ -33,7 +34,6 @@ class PoolSpec:
     max_staleness: int = 0
     max_resampled: int = 0
     """Groups with equal rewards that may be replaced for one batch."""
-    seed: int = 0
 
 
 @dataclass
@@ -59,16 +59,14 @@ class Pool:
         self._failure: Exception | None = None
         self._failed: set[int] = set()
         self._weights: Weights | None = None
-        self._started: asyncio.Future[None] | None = None
         self._next = Batch()
         self._idle_seconds = 0.0
         self._losses = 0
-        self._unscored: Counter[int] = Counter()
+        self._unscored: Counter[Draw] = Counter()
 
     async def start(self) -> tuple[str, ...]:
         """Starts the workers, once, and returns their sandboxes' protections."""
-        self._started = self._started or asyncio.ensure_future(self._fleet.start())
-        await self._started
+        await self._fleet.start()
         return self._fleet.protections
 
     async def begin(self, weights: Weights, cursor: Cursor) -> None:
@@ -76,7 +74,9 @@ class Pool:
         await self.start()
         spec = self._spec
         async with self._publishing:
-            self._schedule = Schedule(spec.batch_size, spec.max_staleness, spec.max_steps, weights.version, cursor)
+            self._schedule = Schedule(
+                spec.sampler, cursor, spec.batch_size, spec.max_staleness, spec.max_steps, weights.version
+            )
             self._next, self._idle_seconds, self._failed = Batch(), self._fleet.idle_seconds(), set()
             self._changed.set()
             await self._load(weights)
@@ -144,14 +144,14 @@ class Pool:
 
     async def _fill(self, ticket: Ticket, schedule: Schedule) -> None:
         spec = self._spec
-        problem = spec.problems[shuffled_index(ticket.position, len(spec.problems), spec.seed)]
+        problem = spec.sampler.problems[ticket.draw]
         try:
             group = await self._fleet.rollout(problem, spec.group_size, spec.sampling)
         except ProblemFailed as error:
             if schedule is not self._schedule:
                 return
-            self._failed.add(ticket.position)
-            if self._failures_around(ticket.position) >= MAX_FAILURES_IN_A_ROW:
+            self._failed.add(ticket.number)
+            if self._failures_around(ticket.number) >= MAX_FAILURES_IN_A_ROW:
                 raise RunError(f"{MAX_FAILURES_IN_A_ROW} problems failed in a row. {problem.id}: {error}") from error
             self._next.set_aside[problem.id] = str(error)
             schedule.withdraw(ticket)
@@ -159,11 +159,13 @@ class Pool:
             if schedule is not self._schedule:
                 return
             if not group.scored:
-                self._unscored[ticket.position] += 1
-                ticket.again = self._unscored[ticket.position] < MAX_UNSCORED
+                self._unscored[ticket.draw] += 1
+                ticket.again = self._unscored[ticket.draw] < MAX_UNSCORED
                 if not ticket.again:
                     outage = group.trajectories[0].score.outage
                     self._next.set_aside[problem.id] = f"it went unscored {MAX_UNSCORED} times: {outage}"
+            if not ticket.again:
+                del self._unscored[ticket.draw]
             equal = len({trajectory.score.total for trajectory in group.scored}) == 1
             if equal and len(self._next.resampled) < spec.max_resampled:
                 self._next.resampled.append(group)
@@ -173,8 +175,8 @@ class Pool:
         self._admit()
         self._changed.set()
 
-    def _failures_around(self, position: int) -> int:
-        first = last = position
+    def _failures_around(self, number: int) -> int:
+        first = last = number
         while first - 1 in self._failed:
             first -= 1
         while last + 1 in self._failed:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from rollouts.endpoint import Endpoint, RemotePolicy
 from rollouts.engines import Engine, EngineSpec, start_engine
-from rollouts.engines.openai import Endpoint, RemotePolicy
 from rollouts.environment import Opening
 from rollouts.errors import RunError, UserError, describe
 from rollouts.messages import Message

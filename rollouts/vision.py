@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import torch
+from cachetools import LRUCache
 from PIL import Image
 from qwen_vl_utils import smart_resize
 from transformers.modeling_outputs import BaseModelOutputWithPooling
@@ -85,7 +86,7 @@ class Encoder:
     def __init__(self, model: Any, vision: Vision) -> None:
         self._backbone = model.base_model
         self._vision = vision
-        self._kept: OrderedDict[Picture, Features] = OrderedDict()
+        self._kept: LRUCache[Picture, Features] = LRUCache(self.BATCH)
         self.counts: Counter[str] = Counter()
 
     def forget(self) -> None:
@@ -104,11 +105,7 @@ class Encoder:
                 batch = missing[start : start + self.BATCH]
                 known.update(zip(batch, self._encode(batch), strict=True))
         if not trainable:
-            for picture, features in known.items():
-                self._kept[picture] = features
-                self._kept.move_to_end(picture)
-            while len(self._kept) > self.BATCH:
-                self._kept.popitem(last=False)
+            self._kept.update(known)
         embeddings, *deepstack = zip(*(known[picture] for picture in pictures), strict=True)
         stacked = self._backbone.config.model_type in ("idefics3", "smolvlm")
         output = _Encoded(

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from rollouts.endpoint import Endpoint
 from rollouts.engines import EngineSpec
-from rollouts.engines.openai import Endpoint
 from rollouts.environment import EnvironmentFactory, Opening
 from rollouts.episode import run_episode
 from rollouts.errors import RunError
@@ -45,7 +45,7 @@ class RolloutWorker:
         return self._sandbox.protections
 
     async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply:
-        """For a role, such as the converter, that has the same model as the policy."""
+        """For a judge that has the same model as the policy."""
         return await self._policy.converse(Opening(tuple(messages)), sampling).reply()
 
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group:

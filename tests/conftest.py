@@ -43,8 +43,8 @@ def tiny_model(home):
     import torch
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
-    from metareason_rl.configure import load_config
-    from metareason_rl.models import base_model
+    from metareason_rl.launch.models import base_model
+    from metareason_rl.launch.settings import load_config
 
     source, folder = base_model(load_config("tiny")), home / "model"
     model = AutoModelForImageTextToText.from_pretrained(source)
@@ -66,8 +66,8 @@ def chat(tiny_model):
 
 @pytest.fixture(scope="session")
 def geometry_sandbox():
-    from metareason_rl.configure import load_config
-    from metareason_rl.tasks import load_task
+    from metareason_rl.launch.settings import load_config
+    from metareason_rl.launch.tasks import load_task
 
     with load_task(load_config("tiny")).sandbox() as sandbox:
         yield sandbox

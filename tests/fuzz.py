@@ -21,12 +21,13 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["metareason_rl", "rewards"]):
-    from metareason_rl.data.generator import generate
     from metareason_rl.data.problems import stream_problems, write_problems
-    from metareason_rl.geometry import calls, toolbox
-    from metareason_rl.geometry.figure import Figure
-    from metareason_rl.geometry.render import render
-    from metareason_rl.solver.converter import read_figure, write_figure
+    from metareason_rl.figures import toolbox
+    from metareason_rl.figures.figure import Figure
+    from metareason_rl.figures.render import render
+    from metareason_rl.geometry import calls
+    from metareason_rl.geometry.converter import read_figure, write_figure
+    from metareason_rl.geometry.generator import generate
     from rewards.answers import checker, grading
     from rewards.answers.extraction import extract
 from rollouts.errors import UserError

@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from metareason_rl.config import Config
+from metareason_rl.config.schema import Config
 from metareason_rl.geometry.environment import GeometryEnvironment
-from metareason_rl.tasks import Task, geometry_task
+from metareason_rl.geometry.task import task as geometry_task
+from metareason_rl.task import Task
 from rollouts.environment import Opening, Step
 from rollouts.messages import Picture
 

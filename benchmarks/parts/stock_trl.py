@@ -18,11 +18,11 @@ from transformers import AutoModelForImageTextToText, AutoProcessor, PrinterCall
 from trl import GRPOConfig, GRPOTrainer
 from trl.chat_template_utils import qwen3_template
 
-from metareason_rl.geometry import toolbox
-from metareason_rl.geometry.figure import Figure
-from metareason_rl.geometry.render import render
-from metareason_rl.geometry.view import View
-from metareason_rl.prompts import system_prompt
+from metareason_rl.figures import toolbox
+from metareason_rl.figures.figure import Figure
+from metareason_rl.figures.render import render
+from metareason_rl.figures.view import View
+from metareason_rl.geometry.environment import system_prompt
 from rollouts.trajectory import Problem
 
 GEOMETRY = workload.config("tiny").geometry
@@ -102,7 +102,7 @@ def trainer(model: Path, problems: Sequence[Problem], rows: int, **more: Any) ->
     network.model.visual.requires_grad_(False)
     processor = AutoProcessor.from_pretrained(model, padding_side="left")
     processor.tokenizer.response_template = qwen3_template
-    system = {"role": "system", "content": system_prompt(GEOMETRY.prompt_file(drawing=True))}
+    system = {"role": "system", "content": system_prompt(GEOMETRY, drawing=True)}
     data = [
         {
             "prompt": [system, {"role": "user", "content": problem.question}],

@@ -15,19 +15,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from metareason_rl import tasks
-from metareason_rl.config import Config
-from metareason_rl.configure import load_config
+from metareason_rl.config.environments import GeometryOptions
+from metareason_rl.config.home import home
+from metareason_rl.config.schema import Config
 from metareason_rl.data.traces import Trace, in_batches, replay
-from metareason_rl.geometry import toolbox
+from metareason_rl.figures import toolbox
+from metareason_rl.figures.figure import Figure
+from metareason_rl.figures.render import render
+from metareason_rl.figures.view import RenderStyle
+from metareason_rl.geometry import tiny as task
 from metareason_rl.geometry.calls import format_call
-from metareason_rl.geometry.figure import Figure
-from metareason_rl.geometry.options import GeometryOptions
-from metareason_rl.geometry.render import render
-from metareason_rl.geometry.view import RenderStyle
-from metareason_rl.home import home
-from metareason_rl.prompts import system_prompt
-from metareason_rl.tiny import task
+from metareason_rl.geometry.environment import system_prompt
+from metareason_rl.launch import tasks
+from metareason_rl.launch.settings import load_config
 from rollouts.trajectory import Problem
 
 FILLER = {"short": 16, "long": 760}
@@ -47,7 +47,7 @@ def _instructions() -> Path:
     """The `tiny` template lists no schemas, so they are in the text. Its tokenizer takes about a token a character."""
     path = folder() / "instructions.txt"
     if not path.exists():
-        text = system_prompt(GeometryOptions().prompt_file(drawing=True)) + json.dumps(toolbox.schemas())
+        text = system_prompt(GeometryOptions(), drawing=True) + json.dumps(toolbox.schemas())
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text[:_INSTRUCTION_CHARACTERS])
     return path
@@ -101,7 +101,7 @@ def traces(scripts: Sequence[tuple[Problem, Sequence[str]]]) -> list[Trace]:
 def untrained() -> Path:
     from transformers import AutoProcessor
 
-    from metareason_rl.tiny.model import build
+    from metareason_rl.launch.tiny import build
 
     model, draft = folder() / "untrained", folder() / "draft"
     if not model.exists():

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
+from async_lru import alru_cache
+
 from metareason_rl.avr import sight
-from metareason_rl.avr.options import AVROptions
 from metareason_rl.avr.record import first_state
 from metareason_rl.avr.state import Option, State, View
-from metareason_rl.prompts import PROMPTS, system_prompt
-from metareason_rl.sharing import shared
+from metareason_rl.config.environments import AVROptions
+from metareason_rl.files.reading import read_prompt
 from rewards.answers.extraction import extract
 from rollouts.environment import Opening, Step
 from rollouts.messages import Message
@@ -24,9 +24,13 @@ _RENDER_SECONDS = 20
 
 
 def instructions(options: AVROptions) -> str:
-    if options.system_prompt == "":
-        return ""
-    return system_prompt(Path(options.system_prompt).expanduser() if options.system_prompt else PROMPTS / "avr.txt")
+    return read_prompt(options.system_prompt, Path(__file__).with_name("prompt.txt"))
+
+
+@alru_cache(maxsize=128)
+async def _view(state: State, pixels: int, sandbox: Sandbox) -> View:
+    """The episodes of a group often look at the same thing, and at the same time."""
+    return await sandbox.run(sight.look, state, pixels, timeout=_RENDER_SECONDS)
 
 
 def listing(options: Sequence[Option]) -> str:
@@ -92,6 +96,4 @@ class AVREnvironment:
         }
 
     async def _look(self) -> None:
-        key = self.state, self.options.picture_size
-        view = await shared(key, partial(self._sandbox.run, sight.look, *key, timeout=_RENDER_SECONDS))
-        self.history.append((self.state, view))
+        self.history.append((self.state, await _view(self.state, self.options.picture_size, self._sandbox)))

@@ -17,11 +17,11 @@ from typing import Any
 from metareason_rl.avr import sight, simulator
 from metareason_rl.avr.agents import best_option
 from metareason_rl.avr.camera import Camera
-from metareason_rl.avr.options import AVROptions, Layout
 from metareason_rl.avr.questions import THINGS, Question, Sort, draw_question
 from metareason_rl.avr.record import to_json
 from metareason_rl.avr.scene import CELL, VALUES, Cover, Position, Scene, Spot, Thing
 from metareason_rl.avr.state import State
+from metareason_rl.config.environments import AVROptions, Layout
 from rollouts.trajectory import Problem
 
 PLAIN_SHARE = 0.15

@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from metareason_rl.avr.scene import VALUES, Attribute, Colour, Shape, Spot, Thing
+from metareason_rl.avr.scene import VALUES, Colour, Shape, Spot, Thing
+from metareason_rl.config.environments import Attribute, Kind
 
-Kind = Literal["query", "exist", "counting", "compare", "math_counting", "math_compare"]
 THINGS = [Thing(colour, shape) for colour in VALUES["colour"] for shape in VALUES["shape"]]  # type: ignore[arg-type]
 
 

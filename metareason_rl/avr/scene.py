@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
+from metareason_rl.config.environments import Attribute
+
 Colour = Literal["red", "green", "blue", "yellow", "purple", "cyan"]
 Shape = Literal["block", "cylinder", "sphere"]
 Size = Literal["small", "tall", "flat"]
-Attribute = Literal["colour", "shape"]
 Position = tuple[float, float]
 VALUES: dict[Attribute, tuple[str, ...]] = {"colour": get_args(Colour), "shape": get_args(Shape)}
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from metareason_rl.avr.agents import best_option, boxed
 from metareason_rl.avr.environment import AVREnvironment, listing
-from metareason_rl.avr.options import AVROptions
 from metareason_rl.avr.state import Option, State, View
+from metareason_rl.config.environments import AVROptions
 from metareason_rl.data.traces import Trace, replay
 from rollouts.errors import BadProblem
 from rollouts.messages import Message, Picture

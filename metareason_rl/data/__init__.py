@@ -1,1 +1,1 @@
-"""Problems: importing, generating and turning them into traces."""
+"""Problems and traces on disk, and the importers of other people's formats."""

@@ -13,12 +13,13 @@ from matplotlib.font_manager import findSystemFonts
 from matplotlib.ft2font import FT2Font
 from PIL import Image, ImageDraw, ImageFont
 
+from metareason_rl.data.pictures import load_original
 from metareason_rl.data.report import plain
 from metareason_rl.data.traces import Trace
-from metareason_rl.geometry import drawing, opening
-from metareason_rl.geometry.figure import Figure
-from metareason_rl.geometry.view import RenderStyle, View
-from rollouts.errors import UserError
+from metareason_rl.figures import drawing
+from metareason_rl.figures.figure import Figure
+from metareason_rl.figures.view import RenderStyle, View
+from metareason_rl.files.writing import write_file
 from rollouts.messages import Picture
 from rollouts.sandbox import Sandbox, SandboxError
 from rollouts.trajectory import Problem
@@ -51,7 +52,7 @@ def problem_card(problem: Problem, sandbox: Sandbox) -> Card:
             render = Picture(sandbox.call(drawing.draw, figure, style, View.of(figure, style)))
         except SandboxError:
             render = "the figure failed to render"
-    original = opening.load_original(problem, SIDE) if problem.image else "no picture"
+    original = load_original(problem, SIDE) if problem.image else "no picture"
     answer = " ; ".join(problem.answer) if isinstance(problem.answer, tuple) else problem.answer or "none (a proof)"
     if problem.choices:
         answer += " | choices: " + " ".join(f"({chr(65 + i)}) {choice}" for i, choice in enumerate(problem.choices))
@@ -92,11 +93,7 @@ def write_sheet(cards: Sequence[Card], path: Path) -> int:
                     pen.text((left + GAP + advance, baseline), character, colour, fonts[character], anchor="ls")
                     advance += fonts[character].getlength(character)
     sheet.save(png := io.BytesIO(), "PNG")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(png.getvalue())
-    except OSError as error:
-        raise UserError(f"{path}: cannot be written: {error.strerror or error}") from error
+    write_file(path, png.getvalue())
     return len(characters) - len(found)
 
 

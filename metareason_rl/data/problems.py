@@ -1,33 +1,34 @@
 """Loads problems from any source, and writes them as JSON Lines."""
 
-import json
 import os
-import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from metareason_rl.console import say
+from metareason_rl.config.home import home
+from metareason_rl.console import counted, say
 from metareason_rl.data.importers import read_rows
 from metareason_rl.data.importers.fields import PICTURE_EXTRAS, check_columns, to_problem
-from metareason_rl.home import home
+from metareason_rl.files.writing import write_rows
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
 
 
-def load_problems(source: str, columns: Mapping[str, str] | None = None) -> list[Problem]:
+def load_problems(source: str, columns: Mapping[str, str] | None = None, encoding: str | None = None) -> list[Problem]:
     """Reads a file, a folder or a Hugging Face name. `columns` maps our field names to the source's."""
-    return list(stream_problems(source, columns, home() / "cache" / "pictures"))
+    return list(stream_problems(source, columns, home() / "cache" / "pictures", encoding))
 
 
-def stream_problems(source: str, columns: Mapping[str, str] | None, pictures: Path) -> Iterator[Problem]:
+def stream_problems(
+    source: str, columns: Mapping[str, str] | None, pictures: Path, encoding: str | None = None
+) -> Iterator[Problem]:
     """Yields checked problems, unpacking embedded pictures into `pictures`, then reports counts on standard error."""
     check_columns(columns or {})
     ids: set[str] = set()
     kinds: Counter[str] = Counter()
     notes: dict[str, tuple[int, str]] = {}
-    for row in read_rows(str(source)):
+    for row in counted(read_rows(str(source), encoding), "reading"):
         try:
             problem = to_problem(row, f"row-{len(ids) + 1}", columns or {}, pictures)
         except UserError as error:
@@ -41,8 +42,6 @@ def stream_problems(source: str, columns: Mapping[str, str] | None, pictures: Pa
         for note in row.notes:
             count, first = notes.get(note, (0, problem.id))
             notes[note] = count + 1, first
-        if len(ids) % 10_000 == 0:
-            say(f"{source}: {len(ids):,} read")
         yield problem
     if not ids:
         raise UserError(f"{source}: holds no problems")
@@ -54,31 +53,8 @@ def stream_problems(source: str, columns: Mapping[str, str] | None, pictures: Pa
 
 def write_problems(problems: Iterable[Problem], path: Path) -> int:
     """Writes one problem at a time and returns their number. The file appears whole or not at all."""
-    target = Path(os.path.realpath(path))
-    if path.exists() and not path.is_file():
-        raise UserError(f"{path}: is a folder or a device; name a file to write")
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    count = 0
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("x", encoding="utf-8", newline="\n") as file:
-                for problem in problems:
-                    line = json.dumps(_row(problem, target.parent), ensure_ascii=False)
-                    file.write(line.translate(_LINE_BREAKS) + "\n")
-                    count += 1
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise UserError(f"{path}: cannot be written: {error.strerror or error}") from error
-    return count
-
-
-# JSON allows these in a string, but many readers of JSON Lines break a row at them.
-_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+    folder = Path(os.path.realpath(path)).parent
+    return write_rows(path, (_row(problem, folder) for problem in problems))
 
 
 def _row(problem: Problem, folder: Path) -> dict[str, Any]:

@@ -8,18 +8,17 @@ import json
 import math
 import string
 import sys
-import time
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
-from metareason_rl.console import printable, say
-from metareason_rl.data.traces import TraceFiles
-from metareason_rl.files import read_json_lines
-from metareason_rl.geometry.figure import Figure
-from metareason_rl.geometry.opening import load_original
+from metareason_rl.console import counted, printable
+from metareason_rl.data.pictures import load_original
+from metareason_rl.data.traces import TraceFiles, holds_traces
+from metareason_rl.figures.figure import Figure
+from metareason_rl.files.reading import read_json_lines
 from rewards import answers
 from rollouts.environment import EnvironmentFactory
 from rollouts.errors import BadProblem, UserError
@@ -29,10 +28,8 @@ from rollouts.trajectory import Problem
 if TYPE_CHECKING:
     from rollouts.transcript import ChatFormat
 
-T = TypeVar("T")
 SHOWN_IDS = 5
 SHOWN_GROUPS = 12
-PROGRESS_SECONDS = 10
 
 
 class Identity(NamedTuple):
@@ -86,7 +83,7 @@ def prompts(
     unrendered, refused = [], []
 
     async def measure() -> None:
-        for problem in _progress(problems, "prompts"):
+        for problem in counted(problems, "prompts", len(problems)):
             try:
                 opening = await environment(problem, sandbox).open()
             except BadProblem as error:
@@ -119,11 +116,12 @@ def unreadable(problems: Sequence[Problem], sandbox: Sandbox) -> Iterator[str]:
         except SandboxError:
             return False
 
-    yield _finding("answers the checker cannot read", [p.id for p in _progress(problems, "answers") if not readable(p)])
+    unread = [problem.id for problem in counted(problems, "answers", len(problems)) if not readable(problem)]
+    yield _finding("answers the checker cannot read", unread)
 
 
 def identities(problems: Sequence[Problem]) -> list[Identity]:
-    return [Identity.of(problem) for problem in _progress(problems, "pictures")]
+    return [Identity.of(problem) for problem in counted(problems, "pictures", len(problems))]
 
 
 def duplicates(problems: Sequence[Problem], known: Sequence[Identity], sandbox: Sandbox) -> Iterator[str]:
@@ -157,11 +155,7 @@ def shared(
 def trace_files(source: str) -> list[TraceFiles]:
     """The traces of each role in `source`; none if it is not a file of traces."""
     path = Path(source).expanduser()
-    try:
-        _, row = next(read_json_lines(path), (0, {})) if path.is_file() else (0, {})
-    except (UserError, OSError):
-        return []  # another format, or a fault that the importers will name
-    if "messages" not in row or row.keys() & {"answer", "ground_truth", "reward_model"}:
+    if not holds_traces(path):
         return []
     roles = {"converter" if row.get("kind") == "converter" else "reasoner" for _, row in read_json_lines(path)}
     return [TraceFiles([str(path)], role) for role in sorted(roles)]
@@ -170,7 +164,7 @@ def trace_files(source: str) -> list[TraceFiles]:
 def traces(files: Sequence[TraceFiles], chat: ChatFormat) -> Iterator[str]:
     yield _groups("by kind", (row["kind"] for file in files for _, row in file.rows))
     lengths, refused = [], []
-    for trace in (trace for file in files for trace in _progress(file, "traces")):
+    for trace in (trace for file in files for trace in counted(file, "traces", len(file))):
         try:
             tokens = trace.tokens(chat)
             lengths.append((tokens.prompt_length, tokens.sampled, len(tokens.ids)))
@@ -193,15 +187,6 @@ def _agree(one: Problem, other: Problem, sandbox: Sandbox) -> bool:
     if given == wanted or not (given and wanted):
         return given == wanted
     return asyncio.run(answers.check(given, wanted, None, sandbox)).verdict == "right"
-
-
-def _progress(items: Sequence[T], what: str) -> Iterator[T]:
-    said = time.monotonic()
-    for done in range(len(items)):
-        if time.monotonic() - said > PROGRESS_SECONDS:
-            say(f"checked {done:,} of {len(items):,} {what}")
-            said = time.monotonic()
-        yield items[done]
 
 
 def _row(title: str, count: int, rest: str = "") -> str:

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from metareason_rl.files import read_json_lines
-from metareason_rl.runs.records import PictureFolder, messages_from_json, messages_to_json
+from metareason_rl.data.messages import PictureFolder, messages_from_json, messages_to_json
+from metareason_rl.files.reading import read_json_lines
+from metareason_rl.files.writing import write_rows
 from rollouts.environment import Environment, Opening
 from rollouts.episode import run_episode
 from rollouts.errors import UserError
@@ -94,16 +95,16 @@ def picture_folder(path: Path) -> PictureFolder:
 
 
 def write_traces(traces: Iterable[Trace], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     pictures = picture_folder(path)
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(trace.to_json(pictures)) + "\n" for trace in traces)
+    write_rows(path, (trace.to_json(pictures) for trace in traces))
 
 
 def holds_traces(path: Path) -> bool:
-    if not (path.is_file() and path.suffix == ".jsonl"):
-        return False
-    return any("messages" in row for _, row in itertools.islice(read_json_lines(path), 1))
+    try:
+        _, row = next(read_json_lines(path), (0, {})) if path.is_file() else (0, {})
+    except (UserError, OSError):
+        return False  # another format, or a fault that the importers will name
+    return "messages" in row and not row.keys() & {"answer", "ground_truth", "reward_model"}
 
 
 class TraceFiles(Sequence[Trace]):

@@ -1,1 +1,1 @@
-"""Figures, the tools that add to them, their pictures, and the environment in which a policy draws."""
+"""The environment in which a policy solves geometry problems by drawing."""

@@ -1,17 +1,20 @@
 """The environment in which a policy solves a geometry problem by drawing."""
 
 import asyncio
-import json
+import string
 from collections.abc import Mapping
-from functools import partial
+from typing import Any
 
-from metareason_rl.geometry import drawing, opening, toolbox
+from async_lru import alru_cache
+
+from metareason_rl.config.environments import GeometryOptions
+from metareason_rl.data.pictures import load_original
+from metareason_rl.figures import drawing, toolbox
+from metareason_rl.figures.figure import Figure, FigureError
+from metareason_rl.figures.view import RenderStyle, View
+from metareason_rl.files.reading import read_prompt
 from metareason_rl.geometry.calls import OPEN, WrittenCall, parse_calls
-from metareason_rl.geometry.figure import Figure, FigureError
-from metareason_rl.geometry.options import GeometryOptions
-from metareason_rl.geometry.view import View
-from metareason_rl.prompts import system_prompt
-from metareason_rl.sharing import shared
+from metareason_rl.geometry.prompts import PROMPTS
 from rewards.answers.extraction import extract
 from rollouts.environment import Opening, Step
 from rollouts.errors import BadProblem
@@ -19,7 +22,38 @@ from rollouts.messages import Message, Picture
 from rollouts.sandbox import Sandbox, SandboxError
 from rollouts.trajectory import Call, Problem, StopReason
 
-PRELOAD = ("metareason_rl.geometry.drawing", "metareason_rl.geometry.render")
+PRELOAD = ("metareason_rl.figures.drawing", "metareason_rl.figures.render")
+
+
+def system_prompt(options: GeometryOptions, drawing: bool) -> str:
+    return read_prompt(options.system_prompt, PROMPTS / ("reasoner.txt" if drawing else "reasoner_text.txt"))
+
+
+def question(problem: Problem) -> str:
+    lines = [problem.question.strip()]
+    lines += [
+        f"{letter}. {choice}" for letter, choice in zip(string.ascii_uppercase, problem.choices or (), strict=False)
+    ]
+    if isinstance(problem.answer, tuple) and len(problem.answer) > 1:
+        lines.append(f"This problem has {len(problem.answer)} parts. Give one \\boxed{{}} for each part, in order.")
+    return "\n".join(lines)
+
+
+@alru_cache(maxsize=128, key=lambda problem, longest, sandbox: (problem.image, longest, sandbox))
+async def _original(problem: Problem, longest: int, sandbox: Sandbox) -> Picture:
+    """The episodes of a group load their picture once. A job has one sandbox, so no job gets another's picture."""
+    return await asyncio.to_thread(load_original, problem, longest)
+
+
+@alru_cache(maxsize=128, key=lambda *arguments: repr(arguments))
+async def render(figure: Figure, style: RenderStyle, sandbox: Sandbox) -> Picture:
+    return Picture(await sandbox.run(drawing.draw, figure, style, View.of(figure, style)))
+
+
+@alru_cache(maxsize=128, key=lambda *arguments: repr(arguments))
+async def _apply_and_draw(sandbox: Sandbox, *arguments: Any) -> Any:
+    """The episodes of a group often make the same calls, and at the same time."""
+    return await sandbox.run(drawing.apply_and_draw, *arguments)
 
 
 class GeometryEnvironment:
@@ -38,18 +72,15 @@ class GeometryEnvironment:
         problem, options = self.problem, self.options
         pictures = []
         if problem.image and (options.show_original or not self.figure):
-            longest = options.max_picture_size
-            pictures.append(
-                await shared(
-                    (problem.image, longest), lambda: asyncio.to_thread(opening.load_original, problem, longest)
-                )
-            )
-        if figure := self.figure:
-            key = json.dumps(figure.to_json()), options.render
-            pictures.append(await shared(key, lambda: self._draw(figure)))
-        prompt = system_prompt(options.prompt_file(drawing=bool(self.tools)))
+            pictures.append(await _original(problem, options.max_picture_size, self.sandbox))
+        if self.figure:
+            try:
+                pictures.append(await render(self.figure, options.render, self.sandbox))
+            except SandboxError as error:
+                raise BadProblem(f"problem {problem.id}: its figure could not be rendered: {error}") from error
+        prompt = system_prompt(options, drawing=bool(self.tools))
         system = [Message("system", (prompt,))] if prompt else []
-        return Opening((*system, Message("user", (*pictures, opening.question(problem)))), toolbox.schemas(self.tools))
+        return Opening((*system, Message("user", (*pictures, question(problem)))), toolbox.schemas(self.tools))
 
     async def step(self, text: str) -> Step:
         if OPEN not in text:
@@ -86,13 +117,6 @@ class GeometryEnvironment:
             return f"Not drawn: the limit is {self.options.max_calls_per_turn} calls in a turn."
         return request.fault
 
-    async def _draw(self, figure: Figure) -> Picture:
-        style = self.options.render
-        try:
-            return Picture(await self.sandbox.run(drawing.draw, figure, style, View.of(figure, style)))
-        except SandboxError as error:
-            raise BadProblem(f"problem {self.problem.id}: its figure could not be rendered: {error}") from error
-
     async def _apply(self, requests: list[WrittenCall]) -> tuple[list[tuple[bool, str]], Picture | None]:
         """Applies the calls in order, in one trip to the sandbox. There is a picture if the figure changed."""
         if not (requests and self.figure):
@@ -100,10 +124,10 @@ class GeometryEnvironment:
         style = self.options.render
         self._view = View.of(self.figure, style, self._view)
         calls = [{"name": request.name, "arguments": request.arguments} for request in requests]
-        key = json.dumps([self.figure.to_json(), calls]), self.tools, style, self._view
-        draw = partial(self.sandbox.run, drawing.apply_and_draw, self.figure, calls, self.tools, style, self._view)
         try:
-            outcomes, figure, png = await shared(key, draw)
+            outcomes, figure, png = await _apply_and_draw(
+                self.sandbox, self.figure, calls, self.tools, style, self._view
+            )
         except SandboxError:
             return [(False, "The drawing failed, and the figure is unchanged.")] * len(requests), None
         if figure is None:

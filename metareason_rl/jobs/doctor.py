@@ -6,9 +6,9 @@ import shutil
 from dataclasses import replace
 from typing import Any
 
-from metareason_rl import cluster
-from metareason_rl.config import Config
+from metareason_rl.config.schema import Config
 from metareason_rl.jobs import grpo, preflight
+from metareason_rl.launch import cluster
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.engines.vllm import GPU_SHARE
 

@@ -9,14 +9,17 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from metareason_rl import cluster, serving, tasks
-from metareason_rl.config import Config
+from metareason_rl.config.schema import Config
 from metareason_rl.console import say
-from metareason_rl.jobs import launch, preflight, warmup
+from metareason_rl.files.writing import replacing
+from metareason_rl.jobs import preflight, running, warmup
+from metareason_rl.launch import cluster, serving
+from metareason_rl.runs import migrations
 from metareason_rl.runs.directory import RunDirectory, parent_key
 from metareason_rl.runs.evaluation import shown
 from metareason_rl.tracking import where_to_look
 from rollouts.pool import PoolSpec
+from rollouts.sampler import Sampler
 from rollouts.trajectory import Problem
 from rollouts.worker import WorkerSpec
 
@@ -33,32 +36,37 @@ def train(config: Config) -> None:
 
 def carry_out(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
     with run.locked():
-        run.adopt("grpo", config, tasks.fingerprint(plan.problems))
+        run.adopt("grpo", config, plan.data)
+        sampler = Sampler(plan.problems, config.seed)
+        migrations.checkpoints(run.checkpoints, sampler)
         preflight.check_shared_paths(config, run, plan)
         _announce(config, run, plan.engine.kind, len(plan.problems), len(plan.held_out))
         start = _starting_model(config, run, plan.problems)
-        with launch.watched(config, run, "grpo", config.train.max_steps), plan.roles.on_cluster() as models:
+        with running.watched(config, run, "grpo", config.train.max_steps):
             # A resumed run must not draw the random numbers of its first steps again.
             engine = replace(plan.engine, model=start, seed=plan.engine.seed + 100 * len(run.rows()))
-            worker = serving.worker_spec(config, plan.task, engine, models.get("judge"))
-            _learn(config.changed("model", name=start), run, worker, plan.problems, plan.held_out)
+            models = plan.roles.on_cluster()
+            try:
+                worker = serving.worker_spec(config, plan.task, engine, models.get("judge"))
+                _learn(config.changed("model", name=start), run, worker, sampler, plan.held_out)
+            finally:
+                asyncio.run(serving.close(models))
 
 
 def _learn(
-    config: Config, run: RunDirectory, worker: WorkerSpec, problems: Sequence[Problem], held_out: Sequence[Problem]
+    config: Config, run: RunDirectory, worker: WorkerSpec, sampler: Sampler, held_out: Sequence[Problem]
 ) -> None:
     from rollouts.actors import start_pool
 
     rollout, settings = config.rollout, config.train
     spec = PoolSpec(
-        problems=problems,
+        sampler=sampler,
         batch_size=settings.batch_size,
         group_size=rollout.group_size,
         sampling=config.sampling(rollout.temperature),
         max_steps=settings.max_steps,
         max_staleness=rollout.max_staleness,
         max_resampled=rollout.max_resampled,
-        seed=config.seed,
     )
     # Taking turns, the engines and the learner each use all the cores; overlapping, they split them.
     counts = rollout.workers, settings.workers
@@ -70,7 +78,7 @@ def _learn(
             started = starter.submit(lambda: say(f"sandbox   protections: {', '.join(asyncio.run(pool.start()))}"))
             if 0 < rollout.gpus < 1:
                 started.result()  # vLLM measures free memory as it starts, and a learner beside it would upset that
-            launch.fit("grpo", config, settings, run, threads, pool, held_out)
+            running.fit("grpo", config, settings, run, threads, pool, held_out)
         finally:
             asyncio.run(pool.close())
 
@@ -83,8 +91,8 @@ def _starting_model(config: Config, run: RunDirectory, problems: Sequence[Proble
         run.update("run", parent=parent_key(source if config.warmup else config.model.name))
         if source == config.model.name:
             return source
-        shutil.rmtree(start, ignore_errors=True)
-        shutil.copytree(source, start)
+        with replacing(start) as draft:
+            shutil.copytree(source, draft)
     return str(start)
 
 

@@ -10,10 +10,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from metareason_rl import cluster, serving, tasks
-from metareason_rl.config import Config
-from metareason_rl.models import base_model
+from metareason_rl.config.loading import references
+from metareason_rl.config.schema import Config
+from metareason_rl.jobs import problems as data
+from metareason_rl.launch import cluster, serving, tasks
+from metareason_rl.launch.models import base_model
+from metareason_rl.runs import fingerprint
 from metareason_rl.runs.directory import RunDirectory
+from metareason_rl.task import Task
 from rewards.compose import check_terms
 from rollouts.engines import EngineSpec
 from rollouts.environment import Opening
@@ -29,17 +33,19 @@ OPENED = 32
 
 @dataclass(frozen=True)
 class Plan:
-    task: tasks.Task
+    task: Task
     roles: serving.Roles
     engine: EngineSpec
     model: str
     """Before any warm-up."""
     problems: Sequence[Problem]
     held_out: Sequence[Problem]
+    data: fingerprint.Fingerprint
+    """Of the problems as they were read."""
 
 
 def check(config: Config) -> Plan:
-    """The quick checks come first. The last ones load the tokenizer, and no weights."""
+    """The quick checks come first. The last ones load the tokenizer, and no weights of the policy."""
     rollout, settings = config.rollout, config.train
     if config.model.url:
         raise UserError("model.url: a model at an endpoint can be evaluated, but not trained")
@@ -50,20 +56,20 @@ def check(config: Config) -> Plan:
     roles = serving.Roles({"judge": config.judge}, cluster.gpus)
     cluster.check_resources(needs | roles.needs)
     engine = serving.policy_engine(config)
-    problems = tasks.training_problems(config)
-    held_out = tasks.evaluation_problems(config, config.eval.problems)
-
+    problems, held_out = data.for_training(config, task), data.for_evaluation(config, task, config.eval.problems)
+    given = fingerprint.of_problems("data.train", problems)
     model = base_model(config)
     from rollouts.transcript import ChatFormat
 
     chat = ChatFormat.load(model)
     chat.check_tool_pictures()
+    problems, held_out = (data.prepared(config, task, own, on_cluster=True) for own in (problems, held_out))
     _check_prompts(config, task, chat, model, {"data.train": problems, "data.eval": held_out})
-    return Plan(task, roles, engine, model, problems, held_out)
+    return Plan(task, roles, engine, model, problems, held_out, given)
 
 
 def _check_prompts(
-    config: Config, task: tasks.Task, chat: ChatFormat, model: str, data: Mapping[str, Sequence[Problem]]
+    config: Config, task: Task, chat: ChatFormat, model: str, sets: Mapping[str, Sequence[Problem]]
 ) -> None:
     from rollouts.served import context_length
 
@@ -77,7 +83,7 @@ def _check_prompts(
         return await asyncio.gather(*(task.environment(problem, sandbox).open() for problem in problems))
 
     with task.sandbox() as sandbox:
-        for key, problems in data.items():
+        for key, problems in sets.items():
             longest = heapq.nlargest(
                 OPENED, problems, lambda p: len(f"{p.question}{p.choices}".encode(errors="replace"))
             )
@@ -93,16 +99,9 @@ def _check_prompts(
 def check_shared_paths(config: Config, run: RunDirectory, plan: Plan) -> None:
     """Call it once the run is adopted. A node must see this very run directory, not only one of the same name."""
     pictures = {os.path.dirname(p.image): p.image for p in (*plan.problems, *plan.held_out) if p.image}
-    named = {
-        "model.name": [plan.model],
-        "judge.model": [config.judge.model] if config.judge else [],
-        "rewards": [term.name.rpartition(":")[0] for term in config.rewards],
-        "environment": [config.environment.rpartition(":")[0]],
-        "geometry.system_prompt": [config.geometry.system_prompt or ""],
-        "avr.system_prompt": [config.avr.system_prompt or ""],
-        "data": list(pictures.values())[:OPENED],
-    }
-    paths = {path: key for key, own in named.items() for path in own if os.path.isabs(path) and os.path.exists(path)}
+    named = {path: key for key, kind, path in references(config) if kind != "data" and key != "model.name"}
+    named |= {plan.model: "model.name"} | dict.fromkeys(list(pictures.values())[:OPENED], "data")
+    paths = {path: key for path, key in named.items() if os.path.isabs(path) and os.path.exists(path)}
     about = run.path / "run.json"
     text = about.read_text()
 

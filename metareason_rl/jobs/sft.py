@@ -5,20 +5,19 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from metareason_rl import cluster, tasks
-from metareason_rl.config import Config, ModelConfig, Stage
+from metareason_rl.config.schema import Config, ModelConfig, Stage
 from metareason_rl.console import say
-from metareason_rl.data.problems import load_problems
-from metareason_rl.data.trace_building.builder import traces_of
 from metareason_rl.data.traces import TraceFiles, check_kinds, holds_traces, write_traces
-from metareason_rl.jobs import launch
-from metareason_rl.models import base_model
+from metareason_rl.jobs import running
+from metareason_rl.jobs.problems import read
+from metareason_rl.launch import cluster, tasks
+from metareason_rl.launch.models import base_model
+from metareason_rl.runs import fingerprint
 from metareason_rl.runs.directory import RunDirectory, parent_key
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
@@ -36,7 +35,7 @@ def fine_tune(config: Config) -> dict[str, Any]:
     cluster.check_resources({"sft": (config.sft.workers, config.sft.gpus)})
 
     with run.locked():
-        run.adopt("sft", config, "+".join(prints))
+        run.adopt("sft", config, {"sft.data": "#" + "+".join(prints)})
         say(f"run       {run.path}")
         model = base_model(config)
         from rollouts.transcript import ChatFormat
@@ -49,7 +48,7 @@ def fine_tune(config: Config) -> dict[str, Any]:
                 _run_stage(stage.changed("model", name=model), here, found, parent)
             elif not here.final.exists():
                 here.path.mkdir(exist_ok=True)
-                here.adopt("sft", stage, data)
+                here.adopt("sft", stage, {"sft.data": f"#{data}"})
                 try:
                     _run_stage(stage.changed("model", name=model), here, found, parent)
                 except BaseException:
@@ -73,13 +72,13 @@ def _sources(config: Config) -> list[Source]:
     names = config.sft.data or ((config.data.train,) if config.data.train else ())
     if not names:
         count = min(config.data.generated, config.sft.max_steps * config.sft.batch_size)
-        return [tasks.generate(config, count, "train", config.seed)]
+        return [list(tasks.load_task(config).problems(count, config.seed, "train"))]
     sources: list[Source] = []
     for name in names:
         if holds_traces(Path(name)):
             sources.append(name)
             continue
-        sources.append(problems := load_problems(name, config.data.columns))
+        sources.append(problems := read(config, name))
         lacking = [problem.id for problem in problems if "turns" not in problem.extra]
         if lacking and not tasks.load_task(config).traces:
             raise UserError(
@@ -99,8 +98,12 @@ def _fingerprint(config: Config, sources: Sequence[Source]) -> str:
                 digest.update(json.dumps(row["messages"]).encode())
                 kinds.add(str(row["kind"]))
         else:
-            digest.update(tasks.fingerprint(source).encode())
-            kinds |= {trace.kind for trace in _task(config).worked(source[:32])} if config.sft.kinds else set()
+            digest.update(fingerprint.of_problems("data", source)["data"].lstrip("#").encode())
+            kinds |= (
+                {trace.kind for trace in tasks.load_task(config).worked(source[:32], checked=True)}
+                if config.sft.kinds
+                else set()
+            )
     check_kinds(config.sft.kinds, kinds)
     return digest.hexdigest()
 
@@ -111,24 +114,16 @@ def _run_stage(config: Config, run: RunDirectory, sources: Sequence[Source], par
     learns = f"LoRA of rank {model.lora.rank}" if model.lora else f"frozen: {', '.join(model.freeze) or 'nothing'}"
     say(f"model     {model.name} as the {settings.role}; {learns}")
     say(f"plan      {settings.max_steps} steps of {settings.batch_size} traces; {settings.workers} × learner")
-    with launch.watched(config, run, "sft", settings.max_steps):
+    with running.watched(config, run, "sft", settings.max_steps):
         files = [
             source if isinstance(source, str) else _write(config, source, run.path / "traces" / f"{index}.jsonl")
             for index, source in enumerate(sources)
         ]
         threads = cluster.cpu_threads(settings.workers)
-        launch.fit("sft", config.changed("sft", data=tuple(files)), settings, run, threads)
+        running.fit("sft", config.changed("sft", data=tuple(files)), settings, run, threads)
 
 
 def _write(config: Config, problems: Sequence[Problem], path: Path) -> str:
     say(f"data      replaying {len(problems)} generated problems")
-    write_traces(_task(config).worked(problems), path)
+    write_traces(tasks.load_task(config).worked(problems, checked=True), path)
     return str(path)
-
-
-def _task(config: Config) -> tasks.Task:
-    """A geometry problem gives more than its turns: its solution without tools, and its pair for the converter."""
-    task = tasks.load_task(config)
-    if config.environment != "geometry":
-        return task
-    return replace(task, traces=lambda problem, sandbox: traces_of(problem, config, sandbox))

@@ -8,7 +8,7 @@ import torch
 from peft import get_peft_model
 from transformers import AutoConfig, AutoModelForImageTextToText
 
-from metareason_rl.config import Config
+from metareason_rl.config.schema import Config
 from metareason_rl.learner.network import ALL_PARTS, head_width, lora_config, parts
 
 

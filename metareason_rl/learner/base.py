@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.distributed.tensor import DTensor
 
-from metareason_rl.config import ModelConfig, Optimisation
+from metareason_rl.config.schema import ModelConfig, Optimisation
 from metareason_rl.learner import ranks
 from metareason_rl.learner.flops import Flops
 from metareason_rl.learner.network import ALL_PARTS, Forward, load_model, lora_config

@@ -1,8 +1,8 @@
 """Saves and restores a learner.
 
 A checkpoint is a folder of safetensors with whole tensors, so it loads on any number of ranks and nothing in it is
-unpickled. It gets its name only once it is complete. There is no random state to keep: dropout is off, and the order
-of the data and the learning rate follow from the seed and the step.
+unpickled. It gets its name only once it is complete. There is no random state to keep: dropout is off, and the
+learning rate follows from the step.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import os
 import shutil
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ import torch
 from peft import get_peft_model
 from transformers import AutoModelForImageTextToText
 
-from metareason_rl.config import ModelConfig
+from metareason_rl.config.schema import ModelConfig
+from metareason_rl.files.writing import replacing
 from metareason_rl.learner import ranks
 from metareason_rl.learner.background import Submit, at_once
 from metareason_rl.learner.base import Learner
@@ -30,39 +32,30 @@ from rollouts.errors import UserError
 from rollouts.transcript import ChatFormat
 from rollouts.weights import read_tensors
 
-VERSION = 1
+VERSION = 2
 _MANIFEST = "checkpoint.json"
 
 
 def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any], submit: Submit = at_once) -> None:
     """`state` is whatever else the loop needs to go on, as JSON. Its `accuracy`, if any, marks the best checkpoint."""
-    partial = run.checkpoints / "partial"
+    folder, unfinished = run.checkpoints / f"step-{step:06d}", ExitStack()
+    draft = unfinished.enter_context(replacing(folder)) if ranks.rank() == 0 else folder
 
-    def clear() -> None:
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
+    def seal() -> None:
+        with unfinished:
+            model = learner.model_config.model_dump(mode="json", include={"name", "dtype", "lora"})
+            if Path(model["name"]).is_relative_to(run.path):  # so that the run can be moved
+                model["name"] = os.path.relpath(model["name"], folder)
+            files = {path.name: _crc(path) for path in draft.iterdir()}
+            manifest = {"version": VERSION, "step": step, "model": model, "files": files, "state": state}
+            (draft / _MANIFEST).write_text(json.dumps(manifest, indent=1))
+        _prune(run, learner.settings.keep_checkpoints)
 
     if ranks.rank() == 0:
-        submit(clear, 0)
-    write_tensors(ranks.gathered(_tensors(learner)), partial, "state", submit)
+        draft.mkdir()
+    write_tensors(ranks.gathered(_tensors(learner)), draft, "state", submit)
     if ranks.rank() == 0:
-        submit(lambda: _seal(partial, learner, run, step, state), 0)
-
-
-def _seal(partial: Path, learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any]) -> None:
-    folder = run.checkpoints / f"step-{step:06d}"
-    files = {path.name: _crc(path) for path in partial.iterdir()}
-    model = learner.model_config.model_dump(mode="json", include={"name", "dtype", "lora"})
-    if Path(model["name"]).is_relative_to(run.path):  # so that the run can be moved
-        model["name"] = os.path.relpath(model["name"], folder)
-    manifest = {"version": VERSION, "step": step, "model": model, "files": files, "state": state}
-    (partial / _MANIFEST).write_text(json.dumps(manifest, indent=1))
-    for path in partial.iterdir():
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
-    shutil.rmtree(folder, ignore_errors=True)
-    partial.rename(folder)
-    _prune(run, learner.settings.keep_checkpoints)
+        submit(seal, 0)
 
 
 def restore(learner: Learner, run: RunDirectory) -> tuple[int, dict[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from metareason_rl.config import Config
+from metareason_rl.config.schema import Config
 from metareason_rl.learner import ranks
 from metareason_rl.learner.background import Stopped
 from metareason_rl.learner.grpo_loop import GRPOLoop

@@ -9,16 +9,16 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from metareason_rl.config import Config
+from metareason_rl.config.schema import Config
+from metareason_rl.files.writing import write_rows
 from metareason_rl.learner.grpo import GRPOLearner
 from metareason_rl.learner.loop import Loop
 from metareason_rl.learner.publishing import publish
 from metareason_rl.runs import evaluation, measures
 from metareason_rl.runs.directory import RunDirectory
-from metareason_rl.runs.lines import write_rows
 from metareason_rl.runs.records import write_trajectories
 from rollouts.errors import RunError
-from rollouts.pool import Batch
+from rollouts.pool import Batch, Pool
 from rollouts.schedule import Cursor
 from rollouts.trajectory import Problem
 from rollouts.weights import Weights
@@ -29,7 +29,7 @@ MAX_UNSCORED_STEPS = 3
 class GRPOLoop(Loop):
     learner: GRPOLearner
 
-    def __init__(self, config: Config, run: RunDirectory, pool: Any, held_out: Sequence[Problem]) -> None:
+    def __init__(self, config: Config, run: RunDirectory, pool: Pool, held_out: Sequence[Problem]) -> None:
         super().__init__(config, run)
         self.learner = GRPOLearner(config)
         self._pool, self._held_out = pool, held_out

@@ -11,7 +11,7 @@ from typing import Any
 import psutil
 import torch
 
-from metareason_rl.config import Config
+from metareason_rl.config.schema import Config
 from metareason_rl.learner import checkpoints, flops, ranks
 from metareason_rl.learner.background import ORDERLY, Background, Stopped
 from metareason_rl.learner.base import Learner

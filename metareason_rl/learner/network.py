@@ -10,7 +10,7 @@ import torch
 from peft import LoraConfig
 from transformers import AutoModelForImageTextToText
 
-from metareason_rl.config import ModelConfig
+from metareason_rl.config.schema import ModelConfig
 from metareason_rl.learner.packing import ATTENTION, Pack
 from rollouts.vision import Encoder, Vision
 

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface
 
 from rollouts.messages import Picture
@@ -95,13 +96,19 @@ class Pack:
     positions: torch.Tensor  # (1, computed) or (3, 1, computed)
     pictures: list[Picture]
     layout: Layout
+    advantages: torch.Tensor  # (rows,)
+    sampled: list[int]
+    """For each row, its tokens with loss."""
     # The rest has one entry for each token with loss, row after row.
     sources: torch.Tensor  # (loss,) the place in the pack that predicts the token
     targets: torch.Tensor  # (1, loss)
     mask: torch.Tensor  # (1, loss) all ones, except in a pack that is only there to keep the ranks in step
-    advantages: torch.Tensor  # (1, loss)
     sampler_logprobs: torch.Tensor  # (1, loss)
     versions: torch.Tensor  # (1, loss)
+
+    def by_row(self, values: torch.Tensor) -> torch.Tensor:
+        """Turns (1, loss) into (rows, longest), padded with zeros."""
+        return pad_sequence(values[0].split(self.sampled), batch_first=True)
 
 
 _FILLER = Tokens(ids=(0, 0), loss_mask=(False, True), logprobs=(0.0, 0.0), versions=(-1, -1))
@@ -112,7 +119,7 @@ def pack(rows: Sequence[Row], encoder: Encoder, device: torch.device) -> Pack:
     rows = rows or [Row(_FILLER, 0.0, np.array(_FILLER.ids), ())]
     ids: list[int] = []
     pictures: list[Picture] = []
-    positions, paths, added, sources, targets, advantages, logprobs, versions = [], [], [], [], [], [], [], []
+    positions, paths, added, sources, targets, logprobs, versions = [], [], [], [], [], [], []
     path = np.empty(0, dtype=np.int64)
     for index, row in enumerate(rows):
         tokens = row.tokens
@@ -128,7 +135,6 @@ def pack(rows: Sequence[Row], encoder: Encoder, device: torch.device) -> Pack:
         loss = np.flatnonzero(tokens.loss_mask)
         sources.append(path[loss - 1])
         targets.append(row.keys[loss])
-        advantages.append(np.full(len(loss), row.advantage, dtype=np.float32))
         logprobs.append(np.array(tokens.logprobs, dtype=np.float32)[loss])
         versions.append(np.array(tokens.versions)[loss])
 
@@ -140,10 +146,11 @@ def pack(rows: Sequence[Row], encoder: Encoder, device: torch.device) -> Pack:
         positions=torch.cat(positions, -1).unsqueeze(-2).to(device),
         pictures=pictures,
         layout=Layout(added, [len(path) for path in paths], joined(paths)),
+        advantages=torch.tensor([row.advantage for row in rows], device=device),
+        sampled=list(map(len, targets)),
         sources=joined(sources),
         targets=joined(targets)[None],
         mask=torch.full((1, sum(map(len, targets))), int(real), device=device),
-        advantages=joined(advantages)[None],
         sampler_logprobs=joined(logprobs)[None],
         versions=joined(versions)[None],
     )

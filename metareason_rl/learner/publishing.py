@@ -13,6 +13,7 @@ from peft import PeftModel
 from safetensors.torch import save_file
 from transformers import AutoModelForImageTextToText
 
+from metareason_rl.files.writing import replacing
 from metareason_rl.learner import ranks
 from metareason_rl.learner.background import Submit, at_once
 from metareason_rl.learner.base import Learner
@@ -67,15 +68,13 @@ def export(learner: Learner, run: Path) -> None:
     model = AutoModelForImageTextToText.from_pretrained(learner.model_config.name, dtype=learner.model_config.dtype)
     if weights.adapter:
         model = PeftModel.from_pretrained(model, weights.path, torch_device="cpu").merge_and_unload()
-        shutil.rmtree(run / "adapter", ignore_errors=True)
-        shutil.move(weights.path, run / "adapter")
+        with replacing(run / "adapter") as draft:
+            shutil.move(weights.path, draft)
     else:
         parameters = dict(model.named_parameters())
         for name, tensor in read_tensors(weights.path):
             parameters[name].data.copy_(tensor)
         shutil.rmtree(weights.path)
-    draft = run / "final.partial"
-    model.save_pretrained(draft)
-    learner.chat.processor.save_pretrained(draft)
-    shutil.rmtree(run / "final", ignore_errors=True)
-    draft.rename(run / "final")
+    with replacing(run / "final") as draft:
+        model.save_pretrained(draft)
+        learner.chat.processor.save_pretrained(draft)

@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 
-from metareason_rl.config import Config
+from metareason_rl.config.schema import Config
 from metareason_rl.learner import ranks
 from metareason_rl.learner.base import Learner
 from metareason_rl.learner.packing import Row

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 
-from metareason_rl.config import Config
+from metareason_rl.config.schema import Config
 from metareason_rl.data.traces import TraceFiles
 from metareason_rl.learner.loop import Loop
 from metareason_rl.learner.sft import SFTLearner
 from metareason_rl.runs.directory import RunDirectory
-from rollouts.schedule import shuffled_index
+from rollouts.sampler import shuffled_index
 
 
 class SFTLoop(Loop):

@@ -5,9 +5,9 @@ This is the only file that uses TRL's private names. The gradient tests are the 
 
 from __future__ import annotations
 
+import importlib
 import tempfile
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from datasets import Dataset
@@ -16,9 +16,12 @@ from peft import LoraConfig
 from metareason_rl.learner.packing import Pack
 
 # TRL imports vLLM wherever it is installed. The learner has no use for it, and it takes seconds.
-with patch("trl.import_utils.is_vllm_available", lambda *_, **__: False):
-    from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
-    from trl.trainer.utils import add_fused_lm_head
+_checks: Any = importlib.import_module("trl.import_utils")
+_find_vllm, _checks.is_vllm_available = _checks.is_vllm_available, lambda *_, **__: False
+from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer  # noqa: E402
+from trl.trainer.utils import add_fused_lm_head  # noqa: E402
+
+_checks.is_vllm_available = _find_vllm
 
 __all__ = ["GRPOLoss", "SFTLoss", "add_fused_lm_head"]
 
@@ -79,19 +82,20 @@ class GRPOLoss(_Quiet, GRPOTrainer):
         self.current_gradient_accumulation_steps = 1
 
     def loss(self, pack: Pack, scored: Any, reference: torch.Tensor | None, batch_tokens: int) -> torch.Tensor:
-        """This pack's share of the batch's loss. TRL sees the pack's loss tokens as one completion."""
-        self._scored = scored
+        """This pack's share of the batch's loss. TRL sees each trajectory's loss tokens as one completion."""
+        self._scored = pack.by_row(scored.log_probs), pack.by_row(scored.entropy), None
+        ids, mask = pack.by_row(pack.targets), pack.by_row(pack.mask)
         loss = self._compute_loss(
             self.model,
             {
-                "prompt_ids": pack.targets[:, :0],
-                "prompt_mask": pack.mask[:, :0],
-                "completion_ids": pack.targets,
-                "completion_mask": pack.mask,
+                "prompt_ids": ids[:, :0],
+                "prompt_mask": mask[:, :0],
+                "completion_ids": ids,
+                "completion_mask": mask,
                 "advantages": pack.advantages,
-                "sampling_per_token_logps": pack.sampler_logprobs,
-                "ref_per_token_logps": reference,
-                "num_items_in_batch": torch.tensor(float(batch_tokens), device=pack.ids.device),
+                "sampling_per_token_logps": pack.by_row(pack.sampler_logprobs),
+                "ref_per_token_logps": None if reference is None else pack.by_row(reference),
+                "num_items_in_batch": torch.tensor(float(batch_tokens), device=ids.device),
             },
         )
         del self._scored
@@ -99,7 +103,7 @@ class GRPOLoss(_Quiet, GRPOTrainer):
         return loss
 
     def _get_per_token_logps_and_entropies(self, *_: Any, **__: Any) -> tuple[torch.Tensor, torch.Tensor, None]:
-        return self._scored.log_probs, self._scored.entropy, None
+        return self._scored
 
 
 class SFTLoss(_Quiet, SFTTrainer):

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from metareason_rl.files import read_json_lines
+from metareason_rl.files.reading import read_json_lines
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.evaluation import Z95
 from rollouts.errors import UserError

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import math
+import os
 import re
 import shutil
 import time
@@ -17,17 +18,17 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from metareason_rl.config import Config
-from metareason_rl.configure import flatten, run_path
-from metareason_rl.redaction import without_secrets
-from metareason_rl.runs.lines import Tail, write_atomically, write_rows
+from metareason_rl.config.home import run_path
+from metareason_rl.config.loading import read_config
+from metareason_rl.config.schema import Config
+from metareason_rl.config.secrets import without_secrets
+from metareason_rl.files.writing import DRAFT, write_file, write_rows
+from metareason_rl.runs import fingerprint, migrations
+from metareason_rl.runs.fingerprint import Fingerprint
+from metareason_rl.runs.lines import Tail
 from rollouts.errors import RunError, UserError, describe
 
-VERSION = 1
-# Changing one of these would make the steps before and after a resume belong to different experiments.
-_FIXED = re.compile(
-    r"(seed|environment|warmup|rewards|(geometry|avr)\..*|model\.(name|freeze|lora.*)|rollout\.(group_size|temperature))$"
-)
+VERSION = 2
 
 
 def ending(error: BaseException) -> dict[str, Any]:
@@ -127,12 +128,17 @@ class RunDirectory:
             raise UserError(f"output_dir: cannot write to {self.path}: {error.strerror}") from error
         return lock
 
-    def adopt(self, kind: str, config: Config, data: str) -> None:
+    def saved_config(self) -> dict[str, Any]:
+        path = self.path / "config.yaml"
+        return migrations.config(read_config(path), self.read("run")) if os.path.isfile(path) else {}
+
+    def adopt(self, kind: str, config: Config, data: Fingerprint) -> Fingerprint:
         """Records what this run is or, if it has been started before, checks that it is still the same one.
 
-        `data` is a fingerprint of the training data.
+        `data` is the fingerprint of its problems. Returns that of the whole run.
         """
-        about, tree = self.read("run"), without_secrets(config.model_dump(mode="json"))
+        about, tree = migrations.run(self.path, self.read("run")), without_secrets(config.model_dump(mode="json"))
+        work = fingerprint.of_settings(config, [*config.shown, *fingerprint.KEYS[kind]]) | data
         if "key" not in about:
             ours = {"checkpoints", "final", "weights", "trajectories", "start", "adapter", "evaluations", "stop"}
             ours |= {"config.yaml", "run.json"}
@@ -141,34 +147,30 @@ class RunDirectory:
                 raise UserError(f"output_dir: {self.path} is not a run, and its {name} would be overwritten")
         if about.get("version", VERSION) > VERSION:
             raise UserError(f"{self.path} was written by a newer release of metareason-rl; upgrade to resume it")
-        # Compared with run.json's copy, since users edit config.yaml.
-        saved = about.get("config", {})
         if self.has_progress():
             advice = "Give another output_dir for a new run."
             if self.final.exists() and not any(self.checkpoints.glob("*step-*")):
                 raise UserError(f"output_dir: {self.path} has a final model and no checkpoint to resume from. {advice}")
             if about["kind"] != kind:
                 raise UserError(f"output_dir: {self.path} holds a run of {about['kind']}, not {kind}. {advice}")
-            for key, before in flatten(saved):
-                if _FIXED.match(key) and _portable(before) != _portable(_at(tree, key)):
-                    raise UserError(f"{key} was {before} when {self.path} began, and cannot change. {advice}")
-            if about["data"] != data:
-                key = "data.eval" if kind == "eval" else "data.train"
-                raise UserError(f"{key} is not the data that {self.path} began with. {advice}")
+            if changes := fingerprint.changes(about["work"], work):
+                raise UserError(f"{self.path} began as other work: {'; '.join(changes)}. {advice}")
         elif about:
             self.rewind(0)
         # The key names the run in MLflow. With no checkpoint and other settings, this is a new run there.
-        known = about if self.has_progress() or saved == tree else {"key": uuid.uuid4().hex}
-        self.write("run", known | {"version": VERSION, "kind": kind, "data": data, "config": tree})
+        known = about if self.has_progress() or about.get("config") == tree else {"key": uuid.uuid4().hex}
         # A path into Ray's temporary copy of the working directory is saved as the relative path that it was.
         text = re.sub(r"/\S*/_ray_pkg_\w+/", "", yaml.safe_dump(tree, sort_keys=False, allow_unicode=True))
-        write_atomically(self.path / "config.yaml", text)
+        write_file(self.path / "config.yaml", text)
+        identity = {"version": VERSION, "kind": kind, "data": next(iter(data.values())).lstrip("#"), "work": work}
+        self.write("run", known | identity | {"config": tree})
         self.stop_request.unlink(missing_ok=True)
         self.write("summary", {"status": "running"})
+        return work
 
     def free_space(self) -> None:
         """Removes what no later run needs."""
-        for folder in (self.weights, self.checkpoints / "partial", self.path / "final.partial"):
+        for folder in (self.weights, *self.checkpoints.glob(f"{DRAFT}*"), *self.path.glob(f"{DRAFT}*")):
             # Renamed first, or a learner that is still writing might finish a folder that has lost files.
             with contextlib.suppress(OSError):
                 folder = folder.rename(folder.with_name(f".{uuid.uuid4().hex}"))
@@ -183,7 +185,7 @@ class RunDirectory:
         return json.loads(path.read_text()) if path.exists() else {}
 
     def write(self, name: str, values: Mapping[str, Any]) -> None:
-        write_atomically(self.path / f"{name}.json", json.dumps(values, indent=1) + "\n")
+        write_file(self.path / f"{name}.json", json.dumps(values, indent=1) + "\n")
 
     def update(self, name: str, **values: Any) -> None:
         self.write(name, self.read(name) | values)
@@ -221,14 +223,3 @@ def parent_key(model: str) -> str | None:
     """The key of the run that trained `model`, if one did."""
     run = run_of(model)
     return run.read("run").get("parent" if Path(model).name == "start" else "key") if run else None
-
-
-def _at(tree: Any, key: str) -> Any:
-    for name in key.split("."):
-        tree = tree.get(name) if isinstance(tree, dict) else None
-    return tree
-
-
-def _portable(value: Any) -> str:
-    """Leaves out what may move: Ray's temporary copy of the working directory, and the folder of a reward's file."""
-    return re.sub(r'[^"]*/_ray_pkg_\w+/(?![^"]*\.py:)|[^"]*/(?=[^"/]*\.py:)', "", json.dumps(value, sort_keys=True))

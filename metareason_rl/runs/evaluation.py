@@ -13,6 +13,7 @@ from metareason_rl.runs.measures import behaviour, means
 from rollouts.errors import RunError
 from rollouts.fleet import ProblemFailed
 from rollouts.policy import Sampling
+from rollouts.pool import Pool
 from rollouts.trajectory import Group, Problem
 
 Z95 = 1.959964
@@ -24,7 +25,7 @@ def concurrency(samples: int, workers: int) -> int:
 
 
 async def sample_groups(
-    pool: Any, problems: Sequence[Problem], samples: int, sampling: Sampling, workers: int
+    pool: Pool, problems: Sequence[Problem], samples: int, sampling: Sampling, workers: int
 ) -> tuple[list[Group], dict[str, str]]:
     """The groups, and the problems that could not be sampled, by id, with the reason."""
     waiting = iter(problems)

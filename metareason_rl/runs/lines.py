@@ -1,21 +1,6 @@
-"""Files that one process writes while another reads them."""
+"""Follows a file that another process is writing."""
 
-import json
-import os
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
-
-
-def write_atomically(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
-
-
-def write_rows(path: Path, rows: Iterable[Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, "".join(json.dumps(row) + "\n" for row in rows))
 
 
 class Tail:

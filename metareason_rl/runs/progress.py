@@ -1,4 +1,4 @@
-"""Shows a run's progress as whole lines, which read the same in a terminal and in `ray job logs`."""
+"""Shows a run's steps, evaluations and notes in the terminal, from its directory."""
 
 from __future__ import annotations
 
@@ -8,11 +8,10 @@ from collections import deque
 from statistics import fmean
 from typing import Any
 
-from metareason_rl.console import duration, say
+from metareason_rl.console import Progress, duration, say
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.lines import Tail
 
-_LINE_SECONDS = 10
 _SILENCE_SECONDS = 60
 _FLAT_STEPS = 10
 _SHOWN = {
@@ -33,7 +32,7 @@ def evaluation_line(row: dict[str, Any]) -> str:
     )
 
 
-class Progress:
+class RunProgress:
     def __init__(self, run: RunDirectory, kind: str, max_steps: int) -> None:
         self._run, self._kind, self._max_steps = run, kind, max_steps
         self._metrics, self._notes = Tail(run.metrics), Tail(run.notes)
@@ -42,6 +41,7 @@ class Progress:
         self._unshown: list[dict[str, Any]] = []
         self._seconds: deque[float] = deque(maxlen=50)
         self._flat = 0
+        self._steps = Progress(f"{kind:<9} step", max_steps)
         self._before = run.read("run").get("before")
         self._started = self._said = time.monotonic()
 
@@ -63,13 +63,13 @@ class Progress:
         self._unshown.append(row)
         self._seconds.append(row["time/step"])
         step, evaluated = row["step"], "eval/accuracy" in row
-        if evaluated or step in (1, self._max_steps) or time.monotonic() - self._said > _LINE_SECONDS:
-            shown = _SHOWN if self._kind == "grpo" else {"train/loss": "loss {:.3f}"} | _SHOWN
-            columns = {key: [r[key] for r in self._unshown if r.get(key) is not None] for key in shown}
-            figures = "  ".join(shown[key].format(fmean(values)) for key, values in columns.items() if values)
-            left = duration(fmean(self._seconds) * (self._max_steps - step))
-            self._say(f"{self._kind:<9} step {step}/{self._max_steps}  {figures}  {left} left")
-            self._unshown.clear()
+        shown = _SHOWN if self._kind == "grpo" else {"train/loss": "loss {:.3f}"} | _SHOWN
+        columns = {key: [r[key] for r in self._unshown if r.get(key) is not None] for key in shown}
+        figures = "  ".join(shown[key].format(fmean(values)) for key, values in columns.items() if values)
+        if self._steps.reach(
+            step, figures, always=evaluated or step in (1, self._max_steps), pace=fmean(self._seconds)
+        ):
+            self._unshown, self._said = [], time.monotonic()
         if evaluated:
             self._say(f"held-out  step {step}: {evaluation_line(row)}")
         self._warn_if_flat(row)

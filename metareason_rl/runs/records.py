@@ -1,4 +1,4 @@
-"""Messages and trajectories as JSON. A picture is a file in a folder beside the JSON, written once."""
+"""Trajectories as JSON."""
 
 from __future__ import annotations
 
@@ -8,49 +8,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from metareason_rl.runs.lines import write_rows
-from rollouts.messages import Message, Picture
+from metareason_rl.data.messages import PictureFolder, messages_from_json, messages_to_json
+from metareason_rl.files.writing import write_rows
 from rollouts.trajectory import Call, Problem, Score, StopReason, Trajectory, Turn
 
 VERSION = 1
-
-
-class PictureFolder:
-    """`name` is the folder's path relative to `root`, the folder of the JSON file."""
-
-    def __init__(self, root: Path, name: str = "pictures") -> None:
-        self.root, self._name = root, name
-
-    def save(self, picture: Picture) -> str:
-        relative = f"{self._name}/{picture.digest}.png"
-        path = self.root / relative
-        if not path.exists() or path.stat().st_size != len(picture.png):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(picture.png)
-        return relative
-
-    def load(self, relative: str) -> Picture:
-        return Picture((self.root / relative).read_bytes())
-
-
-def messages_to_json(messages: Iterable[Message], pictures: PictureFolder) -> list[dict[str, Any]]:
-    def part(value: str | Picture) -> dict[str, str]:
-        return (
-            {"type": "text", "text": value}
-            if isinstance(value, str)
-            else {"type": "image", "image": pictures.save(value)}
-        )
-
-    return [{"role": message.role, "content": list(map(part, message.content))} for message in messages]
-
-
-def messages_from_json(rows: Iterable[Mapping[str, Any]], pictures: PictureFolder) -> tuple[Message, ...]:
-    def parts(content: str | list[dict[str, str]]) -> tuple[str | Picture, ...]:
-        if isinstance(content, str):
-            return (content,)
-        return tuple(part["text"] if part["type"] == "text" else pictures.load(part["image"]) for part in content)
-
-    return tuple(Message(row["role"], parts(row["content"])) for row in rows)
 
 
 def trajectory_to_json(trajectory: Trajectory, pictures: PictureFolder) -> dict[str, Any]:
@@ -103,4 +65,4 @@ def write_trajectories(trajectories: Iterable[Trajectory], path: Path) -> None:
 
 def read_trajectories(path: Path) -> list[Trajectory]:
     pictures = PictureFolder(path.parent)
-    return [trajectory_from_json(json.loads(line), pictures) for line in path.read_text().splitlines()]
+    return [trajectory_from_json(json.loads(line), pictures) for line in path.read_bytes().splitlines()]

@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from metareason_rl.config import Config
-from metareason_rl.configure import flatten
-from metareason_rl.redaction import without_secrets
+from metareason_rl.config.loading import flatten
+from metareason_rl.config.schema import ENVIRONMENTS, Config
+from metareason_rl.config.secrets import without_secrets
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.tracking.store import legal
 
@@ -47,7 +47,7 @@ def _tags(run: RunDirectory, about: Mapping[str, Any], kind: str) -> dict[str, s
 def _log_settings(client: Any, run_id: str, config: Config, kind: str, known: Mapping[str, str]) -> None:
     from mlflow.entities import Param
 
-    other = {"geometry": {"avr"}, "avr": {"geometry"}}.get(config.environment, set())
+    other = {"options", *ENVIRONMENTS} - set(config.shown)
     tree = config.model_dump(mode="json", exclude=_UNUSED.get(kind, _UNUSED_BY_SFT) | other)
     settings = {legal(key): str(value)[:2000] for key, value in flatten(without_secrets(tree))}
     fresh = [Param(key, value) for key, value in settings.items() if key not in known]

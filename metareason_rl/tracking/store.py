@@ -8,9 +8,9 @@ import re
 import shlex
 from typing import Any
 
-from metareason_rl.config import Config
-from metareason_rl.home import home
-from metareason_rl.redaction import without_secrets
+from metareason_rl.config.home import home
+from metareason_rl.config.schema import Config
+from metareason_rl.config.secrets import without_secrets
 
 _VARIABLES = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",

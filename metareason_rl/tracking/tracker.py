@@ -8,9 +8,9 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from metareason_rl.config import Config
+from metareason_rl.config.schema import Config
+from metareason_rl.config.secrets import without_secrets
 from metareason_rl.console import say
-from metareason_rl.redaction import without_secrets
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.lines import Tail
 from metareason_rl.runs.records import read_trajectories

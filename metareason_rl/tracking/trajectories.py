@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rollouts.engines.openai import chat_message
+from rollouts.endpoint import chat_message
 from rollouts.messages import Message
 from rollouts.trajectory import Trajectory
 

@@ -6,7 +6,6 @@ quick. Unlike multiprocessing's, it never imports the parent's `__main__`, and e
 
 import gc
 import importlib
-import importlib.util
 import os
 import pickle
 import select
@@ -16,8 +15,10 @@ import sys
 import traceback
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from rollouts.plugins import load_file
 from rollouts.sandbox.limits import lock_down
 
 Outcome = Literal["returned", "raised", "out of memory", "unloadable"]
@@ -126,16 +127,9 @@ def _import(name: str, path: str | None) -> None:
     try:
         importlib.import_module(name)
     except ModuleNotFoundError:
-        spec = importlib.util.spec_from_file_location(name, path) if path else None
-        if spec is None or spec.loader is None:
+        if not (path and path.endswith(".py")):
             raise
-        sys.path.append(os.path.dirname(str(path)))  # for the file's neighbours
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
+        load_file(Path(path), name)
         # Pickle also looks up the package that a dotted name begins with.
         sys.modules.setdefault(name.partition(".")[0], sys.modules[name])
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.jobs.processes import summary
-from tests.metareason_rl.solver.stand_ins import TRIANGLE, playing, role_of, save_triangle
+from tests.metareason_rl.geometry.stand_ins import TRIANGLE, playing, role_of, save_triangle
 from tests.mock_endpoint import MockEndpoint, failure
 
 pytestmark = pytest.mark.slow
@@ -44,6 +44,7 @@ def test_a_remote_model_is_evaluated_through_the_pipeline_resumed_and_compared(c
 
     with MockEndpoint(refusing_one) as endpoint:
         model = ["model.name=stand-in", f"model.url={endpoint.url}", "eval.samples=2"]
+        model += ["converter.model=stand-in", f"converter.url={endpoint.url}"]
         assert "refused a request" in command("eval", data, *model, "output_dir=tools", status=1)
         assert summary(home / "tools")["status"] == "failed"
         endpoint.handler = reasons_only_with_tools

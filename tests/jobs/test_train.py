@@ -13,7 +13,7 @@ import pytest
 from benchmarks.parts.local_cluster import free_port
 from metareason_rl.runs.records import read_trajectories
 from rewards.judge import Judge
-from rollouts.engines.openai import Endpoint
+from rollouts.endpoint import Endpoint
 from rollouts.messages import Message
 from rollouts.policy import PromptTooLong, Sampling
 from rollouts.served import ServedModel

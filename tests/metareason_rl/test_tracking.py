@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from metareason_rl.configure import load_config
+from metareason_rl.files.writing import write_rows
+from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory, parent_key
-from metareason_rl.runs.lines import write_rows
 from metareason_rl.tracking import Tracker
 from metareason_rl.tracking import tracker as tracker_module
 

@@ -2,7 +2,7 @@
 
 from rewards.answers.extraction import extract
 from rewards.judge import Judge
-from rollouts.engines.openai import Endpoint
+from rollouts.endpoint import Endpoint
 from rollouts.messages import Message
 from rollouts.served import ServedModel
 from rollouts.trajectory import Call, Problem, StopReason, Tokens, Trajectory, Turn

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from metareason_rl.configure import load_config
+from metareason_rl.launch.settings import load_config
 from rollouts.engines import EngineSpec, Request, start_engine
 from rollouts.environment import Opening
 from rollouts.episode import run_episode

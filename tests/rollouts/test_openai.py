@@ -4,7 +4,7 @@ import traceback
 
 import pytest
 
-from rollouts.engines.openai import Endpoint
+from rollouts.endpoint import Endpoint
 from rollouts.errors import RunError, UserError
 from rollouts.messages import Message
 from rollouts.policy import PromptTooLong, Reply, Sampling, Unavailable

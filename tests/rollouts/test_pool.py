@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from rollouts.errors import RunError
 from rollouts.policy import PromptTooLong, Sampling
 from rollouts.pool import MAX_UNSCORED, Pool, PoolSpec
-from rollouts.schedule import Cursor, shuffled_index
+from rollouts.sampler import Sampler, shuffled_index
+from rollouts.schedule import Cursor
 from rollouts.weights import Weights
 from tests.rollouts.fake_workers import Workers, problems, simulate
 
@@ -16,7 +17,7 @@ DATA = problems(1000)
 
 
 def pool_of(workers, size=2, staleness=0, steps=6, **more):
-    return Pool(PoolSpec(DATA, size, 2, Sampling(), steps, staleness, **more), workers.fleet)
+    return Pool(PoolSpec(Sampler(DATA, 0), size, 2, Sampling(), steps, staleness, **more), workers.fleet)
 
 
 def weights(version):
@@ -40,7 +41,8 @@ def trained(batches):
 
 
 def consumed(cursor):
-    return sorted(str(shuffled_index(p, len(DATA), 0)) for p in range(cursor.next) if p not in cursor.pending)
+    drawn = {str(shuffled_index(position, len(DATA), 0)) for position in range(cursor.sampler["drawn"])}
+    return sorted(drawn - {draw.id for draw in cursor.pending})
 
 
 def failing(unfit, error):
@@ -63,7 +65,7 @@ def test_long_tails_break_no_bound_and_drop_no_group(staleness, size, seed):
     workers = Workers(2, seed)
     batches = simulate(learn(pool_of(workers, size, staleness, steps=8), 0, 8, staleness))
     assert [len(batch.groups) for batch in batches] == [size] * 8
-    assert trained(batches) == sorted(workers.finished) == consumed(Cursor(8 * size))
+    assert trained(batches) == sorted(workers.finished) == consumed(Cursor({"drawn": 8 * size}))
 
 
 @given(st.tuples(*[st.integers(1, 4)] * 2), st.tuples(*[st.integers(0, 3)] * 2), st.integers(1, 5), st.integers(0, 999))
@@ -72,7 +74,7 @@ def test_a_new_pool_resumes_with_any_batch_size_and_staleness(sizes, stalenesses
     cursor = before[-1].cursor
     last = step + 1 + len(cursor.pending) // sizes[1]
     after = simulate(learn(pool_of(Workers(), sizes[1], stalenesses[1], last), step, last, stalenesses[1], cursor))
-    assert trained(before + after) == consumed(Cursor(step * sizes[0] + (last - step) * sizes[1]))
+    assert trained(before + after) == consumed(Cursor({"drawn": step * sizes[0] + (last - step) * sizes[1]}))
 
 
 @given(st.integers(0, 3), st.integers(1, 4), st.integers(0, 999))
@@ -87,7 +89,7 @@ def test_a_restarted_learner_gets_nothing_from_the_weights_that_it_lost(stalenes
 
     batches = simulate(scenario())
     aside = [name for batch in batches for name in batch.set_aside]
-    assert sorted(trained(batches) + aside) == consumed(Cursor(batches[-1].cursor.next))
+    assert sorted(trained(batches) + aside) == consumed(Cursor(batches[-1].cursor.sampler))
 
 
 @pytest.mark.parametrize("staleness", [0, 2])

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from metareason_rl.data.generator import generate
+from metareason_rl.config.environments import GeometryOptions
 from metareason_rl.data.traces import TraceFiles, replay, write_traces
 from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.environment import GeometryEnvironment
-from metareason_rl.geometry.options import GeometryOptions
+from metareason_rl.geometry.generator import generate
 from rollouts.environment import Opening
 from rollouts.episode import run_episode
 from rollouts.errors import UserError

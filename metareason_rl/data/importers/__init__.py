@@ -1,6 +1,6 @@
 """Recognises a source and reads its rows.
 
-An importer takes a path and returns its rows, or None if the path is not in its format.
+An importer takes a path and the encoding of text that is not Unicode. It returns its rows, or None for another format.
 """
 
 import os
@@ -9,10 +9,11 @@ from pathlib import Path
 
 from metareason_rl.data.importers import geolaux, geometry3k, geoqa, huggingface, tables, verl
 from metareason_rl.data.importers.row import Row
+from metareason_rl.files.reading import NotUnicode
 from rollouts.errors import UserError
 
 # The first to recognise a path reads it.
-IMPORTERS: list[Callable[[Path], Iterator[Row] | None]] = [
+IMPORTERS: list[Callable[[Path, str | None], Iterator[Row] | None]] = [
     geometry3k.read,
     geolaux.read,
     geoqa.read,
@@ -21,28 +22,30 @@ IMPORTERS: list[Callable[[Path], Iterator[Row] | None]] = [
 ]
 
 
-def read_rows(source: str) -> Iterator[Row]:
+def read_rows(source: str, encoding: str | None = None) -> Iterator[Row]:
     if "://" in source:
         raise UserError(f"{source}: a URL is not read; download it, or name a Hugging Face data set as OWNER/NAME")
     if not source.strip():
         raise UserError("the path of the data is empty")
     try:
         # verl's layout comes in every container, so it is recognised row by row.
-        yield from map(verl.unpack, _recognise(os.path.expanduser(source)))
+        yield from map(verl.unpack, _recognise(os.path.expanduser(source), encoding))
+    except NotUnicode as error:
+        raise UserError(f"{error}, or name its encoding, as in --encoding cp1252 or data.encoding=gbk") from error
     except OSError as error:
         raise UserError(f"{error.filename or source}: {error.strerror or error}") from error
 
 
-def _recognise(source: str) -> Iterator[Row]:
+def _recognise(source: str, encoding: str | None) -> Iterator[Row]:
     path = Path(source)
     if not path.exists():
         folder, _, split = source.rpartition("@")
         named = [Path(folder, split + suffix) for suffix in ("", *tables.SUFFIXES)] if folder and split else []
         if len(found := [child for child in named if child.exists()]) == 1:
-            return _recognise(str(found[0]))
+            return _recognise(str(found[0]), encoding)
         return huggingface.read_named(source)
     for importer in IMPORTERS:
-        if (rows := importer(path)) is not None:
+        if (rows := importer(path, encoding)) is not None:
             return rows
     inside = sorted(child.name for child in path.iterdir() if child.is_dir() or child.suffix in tables.SUFFIXES)
     hint = f"; name the file or split to read, from: {', '.join(inside[:12])}" if inside else ""

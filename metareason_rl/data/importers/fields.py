@@ -13,8 +13,8 @@ from typing import Any
 
 from metareason_rl.data.importers.pictures import picture_file
 from metareason_rl.data.importers.row import Row
-from metareason_rl.files import parse_json
-from metareason_rl.geometry.figure import Figure
+from metareason_rl.figures.figure import Figure
+from metareason_rl.files.reading import parse_json
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
 
@@ -59,15 +59,7 @@ def to_problem(row: Row, default_id: str, columns: Mapping[str, str], pictures: 
         raise UserError("the question is empty")
     if "answer" not in found and not _PROOF.search(question):
         raise _no_column("answer", row)
-    answer = _answer(found.get("answer", ""), question)
-    choices = _choices(found.get("choices"), extra)
-    if choices and isinstance(answer, str) and answer not in (*choices, *ascii_uppercase[: len(choices)]):
-        if re.fullmatch("[A-H]", answer):
-            raise UserError(f"the answer is {answer}, but there are only {len(choices)} choices")
-        if not any(re.fullmatch(rf"{re.escape(answer)}(\.0+)?\s*(°|[a-z]*)", choice) for choice in choices):
-            if found["answer"] in range(len(choices) + 1):
-                raise UserError(f"the answer {answer} is not a choice; if it is a choice's number, give the letter")
-            row.notes.append("the answer is neither a choice's letter nor its text, so it is read as a value")
+    answer, choices = _reference(found, extra, question, row)
     image, figure = found.get("image"), found.get("figure")
     if isinstance(figure, str):
         figure = parse_json(figure, "figure") if figure.strip() else None
@@ -95,6 +87,34 @@ def to_problem(row: Row, default_id: str, columns: Mapping[str, str], pictures: 
         category=_text(_paragraphs(found.get("category"), ", "), "category"),
         extra={name: _json_value(value, name) for name, value in extra.items()},
     )
+
+
+def to_graded(row: Row) -> tuple[Problem, str]:
+    """The problem and the response of a row for `grade`. It needs no question, and its picture is not read."""
+    found, extra = _split(row.fields, {})
+    responses = [value for column, value in extra.items() if plain_name(column) == "response"]
+    if len(responses) != 1 or "answer" not in found:
+        raise UserError(f"a row needs one response and an answer, and this one has: {', '.join(row.fields)[:300]}")
+    if not isinstance(responses[0], str | None):
+        raise UserError(f"the response must be text, not {str(responses[0])[:60]}")
+    question = _MARKER.sub("", _text(found.get("question"), "question") or "").strip()
+    answer, choices = _reference(found, extra, question, row)
+    solution = _text(_paragraphs(found.get("solution")), "solution")
+    return Problem(row.where, question, answer, choices=choices, solution=solution), responses[0] or ""
+
+
+def _reference(found: Mapping[str, Any], extra: dict[str, Any], question: str, row: Row) -> tuple[Any, Any]:
+    """The answer and the choices."""
+    answer = _answer(found.get("answer", ""), question)
+    choices = _choices(found.get("choices"), extra)
+    if choices and isinstance(answer, str) and answer not in (*choices, *ascii_uppercase[: len(choices)]):
+        if re.fullmatch("[A-H]", answer):
+            raise UserError(f"the answer is {answer}, but there are only {len(choices)} choices")
+        if not any(re.fullmatch(rf"{re.escape(answer)}(\.0+)?\s*(°|[a-z]*)", choice) for choice in choices):
+            if found["answer"] in range(len(choices) + 1):
+                raise UserError(f"the answer {answer} is not a choice; if it is a choice's number, give the letter")
+            row.notes.append("the answer is neither a choice's letter nor its text, so it is read as a value")
+    return answer, choices
 
 
 def _split(fields: Mapping[str, Any], columns: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -154,6 +174,8 @@ def _text(value: Any, field: str) -> str | None:
     if isinstance(value, float) and "e" in str(value) and abs(value) < 1e30 and abs(value) > 1e-30:
         return format(Decimal(str(value)), "f")  # In an answer, 1e-05 would read as Euler's number minus 5.
     text = str(value)
+    if isinstance(value, float) and field in ("answer", "choice"):
+        return text.removesuffix(".0")  # A data frame saves 12 as 12.0, which must not gain a rounded answer's leeway.
     if field in ("question", "answer", "choice") and (lost := re.search("[\b\f]|\t(?=imes|riangle|heta|an\\b)", text)):
         escape = json.dumps(lost[0]).strip('"')
         raise UserError(f"the {field} holds the control character {escape}; in JSON, write LaTeX's backslash twice")

@@ -9,9 +9,9 @@ from metareason_rl.data.importers.row import Row
 from rollouts.errors import UserError
 
 
-def read(path: Path) -> Iterator[Row] | None:
+def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
     found = [file for file in (path.glob("*.json") if path.is_dir() else [path]) if _is_geolaux(file)]
-    return map(_problem, tables.read(found[0]) or ()) if len(found) == 1 else None
+    return map(_problem, tables.read(found[0], encoding) or ()) if len(found) == 1 else None
 
 
 def _is_geolaux(path: Path) -> bool:

@@ -8,27 +8,27 @@ from string import ascii_uppercase
 from metareason_rl.data.importers.geometry3k_chords import without_false_chords
 from metareason_rl.data.importers.geometry3k_figure import NoFigure, build_figure
 from metareason_rl.data.importers.row import Row
-from metareason_rl.files import read_json
-from metareason_rl.geometry.figure import Figure, FigureError
+from metareason_rl.figures.figure import Figure, FigureError
+from metareason_rl.files.reading import read_json
 from rollouts.errors import UserError
 
 _KEPT = ("unit", "problem_type_graph", "problem_type_goal", "source")
 
 
-def read(path: Path) -> Iterator[Row] | None:
+def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
     """One problem's folder, a split, or a folder that holds a single split."""
     if not path.is_dir():
         return None
     if _is_problem(path):
-        return map(_problem, [path])
+        return iter([_problem(path, encoding)])
     names = _folders(path)
     if any(_is_problem(path / name) for name in names):
-        return (_problem(path / name) for name in names)
+        return (_problem(path / name, encoding) for name in names)
     splits = [name for name in names if any(_is_problem(path / name / inner) for inner in _folders(path / name)[:20])]
     splits.sort()
     if len(splits) > 1:
         raise UserError(f"{path}: holds the splits {', '.join(splits)}; name one, as in {path / splits[0]}")
-    return read(path / splits[0]) if splits else None
+    return read(path / splits[0], encoding) if splits else None
 
 
 def _folders(path: Path) -> list[str]:
@@ -50,9 +50,9 @@ def _logic(folder: Path) -> object:
         raise NoFigure("logic_form.json is missing or is not valid JSON") from error
 
 
-def _problem(folder: Path) -> Row:
+def _problem(folder: Path, encoding: str | None) -> Row:
     path = folder / "data.json"
-    data = read_json(path)
+    data = read_json(path, encoding)
     if not isinstance(data, dict) or not isinstance(choices := data.get("choices"), list):
         raise UserError(f"{path}: expected an object with problem_text, choices and answer")
     letters = list(ascii_uppercase[: len(choices)])

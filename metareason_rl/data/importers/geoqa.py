@@ -10,7 +10,7 @@ from metareason_rl.data.importers.row import Row
 from rollouts.errors import UserError
 
 
-def read(path: Path) -> Iterator[Row] | None:
+def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
     found = [
         file
         for file in (path.glob("*questions.jsonl") if path.is_dir() else [path])
@@ -18,20 +18,20 @@ def read(path: Path) -> Iterator[Row] | None:
         and tables.first_row_has(file, "question_id", "text")
         and not tables.first_row_has(file, "answer")
     ]
-    return _problems(found[0]) if len(found) == 1 else None
+    return _problems(found[0], encoding) if len(found) == 1 else None
 
 
-def _problems(path: Path) -> Iterator[Row]:
+def _problems(path: Path, encoding: str | None) -> Iterator[Row]:
     key = path.with_name(path.name.removesuffix("questions.jsonl") + "answers.jsonl")
     if not key.is_file():
         raise UserError(f"{key}: no such file; GeoQA keeps the answers to {path.name} there")
     answers = {}
-    for row in tables.read(key) or ():
+    for row in tables.read(key, encoding) or ():
         name = str(row.fields.get("question_id"))
         if name in answers or not row.fields.get("text"):
             raise UserError(f"{row.where}: expected a new question_id, and its answer under 'text'")
         answers[name] = row.fields["text"]
-    for row in tables.read(path) or ():
+    for row in tables.read(path, encoding) or ():
         name = str(row.fields.get("question_id"))
         if name not in answers:
             raise UserError(f"{row.where}: {key.name} has no answer for question_id {name}")

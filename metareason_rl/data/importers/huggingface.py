@@ -19,7 +19,7 @@ _SAVED = ("dataset_dict.json", "state.json")
 _SIGNS = (*_SAVED, "*.parquet", "data/*.parquet", "*/*-of-*.parquet")
 
 
-def read(path: Path) -> Iterator[Row] | None:
+def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
     """A folder written by `save_to_disk`, or a copy of a data set's repository."""
     if path.is_dir() and any(next(path.glob(sign), None) for sign in _SIGNS):
         loose = [file for file in path.glob("*.parquet") if not re.search(r"\d\.parquet$|-of-", file.name)]

@@ -4,7 +4,6 @@ import hashlib
 import io
 import os
 import re
-import uuid
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 from PIL import Image, ImageOps
 
 from metareason_rl.data.importers.row import Row
+from metareason_rl.files.writing import write_once
 from rollouts.errors import UserError
 
 MAX_BYTES = 64_000_000
@@ -104,12 +104,5 @@ def _join(sources: list[Path | bytes]) -> bytes:
 
 def _store(data: bytes, kind: str, store: Path) -> str:
     path = store / f"{hashlib.sha256(data).hexdigest()[:32]}.{kind}"
-    try:
-        if not path.is_file() or path.stat().st_size != len(data):
-            store.mkdir(parents=True, exist_ok=True)
-            draft = store / f".{uuid.uuid4().hex}.part"
-            draft.write_bytes(data)
-            draft.replace(path)
-    except OSError as error:
-        raise UserError(f"cannot unpack the picture into {store}: {error.strerror}") from error
+    write_once(path, data)
     return str(path.resolve())

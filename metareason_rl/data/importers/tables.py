@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from metareason_rl import files
 from metareason_rl.data.importers.fields import NAMES, plain_name
 from metareason_rl.data.importers.row import Row
+from metareason_rl.files import reading
 from rollouts.errors import UserError
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
@@ -18,11 +18,11 @@ _PACKED = {b"PK\x03\x04": "a zip archive or a spreadsheet", b"\x1f\x8b": "compre
 _DELIMITERS = ",\t;|"
 
 
-def read(path: Path) -> Iterator[Row] | None:
+def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
     """A file, or a folder that holds just one such file."""
     if path.is_dir():
         inside = [child for child in path.iterdir() if child.suffix.lower() in SUFFIXES and child.name[0] != "."]
-        return read(inside[0]) if len(inside) == 1 else None
+        return read(inside[0], encoding) if len(inside) == 1 else None
     if not path.is_file():
         raise UserError(f"{path}: is a pipe or a device; save it as a file")
     with path.open("rb") as file:
@@ -39,16 +39,16 @@ def read(path: Path) -> Iterator[Row] | None:
     if head.startswith(b"PAR1") or suffix == ".parquet":
         records = _parquet(path)
     elif suffix in (".csv", ".tsv") or (suffix not in SUFFIXES and not start.startswith((b"{", b"["))):
-        records = _csv(path)
+        records = _csv(path, encoding)
     elif suffix in (".jsonl", ".ndjson") and not re.match(rb"\[|\{\s*\n", start):
-        records = ((f"line {line}", row) for line, row in files.read_json_lines(path, written=True))
+        records = ((f"line {line}", row) for line, row in reading.read_json_lines(path, encoding, written=True))
     else:
-        records = _json(path)
+        records = _json(path, encoding)
     return (Row(f"{path}, {place}", fields, folder) for place, fields in records)
 
 
-def _json(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    items = files.read_json_items(path)
+def _json(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, Any]]]:
+    items = reading.read_json_items(path, encoding)
     head = list(itertools.islice(items, 2))
     if len(head) == 1 and isinstance(head[0][1], dict):
         rows = _unwrap(head[0][1], path)
@@ -62,7 +62,7 @@ def _json(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def _unwrap(document: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
     """The rows of a file that is one object: a problem, a list under a key, rows by id, or pandas' columns."""
-    questions = [value for key, value in document.items() if plain_name(key) in NAMES["question"]]
+    questions = [value for key, value in document.items() if plain_name(key) in (*NAMES["question"], "response")]
     lists = [key for key, value in document.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
     nested = all(isinstance(value, dict) for value in document.values())
     if questions and nested:
@@ -79,9 +79,9 @@ def _unwrap(document: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
         yield from ((f"row {n} of {lists[0]!r}", row) for n, row in enumerate(document[lists[0]], 1))
 
 
-def _csv(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    csv.field_size_limit(max(files.MAX_ROW, csv.field_size_limit()))
-    lines = files.read_lines(path)
+def _csv(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, Any]]]:
+    csv.field_size_limit(max(reading.MAX_ROW, csv.field_size_limit()))
+    lines = reading.read_lines(path, encoding)
     head = list(itertools.islice(lines, 20))
     if not (candidates := [(n, mark) for n, line in enumerate(head) if line.strip() for mark in _DELIMITERS]):
         return
@@ -90,7 +90,8 @@ def _csv(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         """The header is the first line that names a question and an answer; failing that, the first with cells."""
         cells = {plain_name(cell.strip(' "\n')) for cell in head[candidate[0]][:10_000].split(candidate[1])} - {""}
         known = sum(bool(cells.intersection(NAMES[field])) for field in ("question", "answer"))
-        return known // 2, -candidate[0] if len(cells) > 1 else -len(head), len(cells)
+        known += "response" in cells  # the rows of `grade` need no question
+        return int(known >= 2), -candidate[0] if len(cells) > 1 else -len(head), len(cells)
 
     skipped, delimiter = max(candidates, key=likeness)
     if any(line.strip(_DELIMITERS + " \n") for line in head[:skipped]):
@@ -151,7 +152,7 @@ def arrow_rows(table: Any) -> list[dict[str, Any]]:
     for field in table.schema:
         if field.type == "float":  # As a double, the 32-bit 8.7 would be 8.699999809265137.
             for row, text in zip(rows, table[field.name].cast("string").to_pylist(), strict=True):
-                row[field.name] = text and files.Written(text)
+                row[field.name] = text and reading.Written(text)
     return rows
 
 

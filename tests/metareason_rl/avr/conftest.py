@@ -1,6 +1,6 @@
 import pytest
 
-from metareason_rl.avr.options import AVROptions
+from metareason_rl.config.environments import AVROptions
 
 
 class Here:

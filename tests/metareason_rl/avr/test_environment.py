@@ -6,11 +6,11 @@ from statistics import fmean
 
 import pytest
 
-from metareason_rl import tasks
 from metareason_rl.avr.agents import boxed, first_view, oracle
 from metareason_rl.avr.state import Option
-from metareason_rl.configure import load_config
 from metareason_rl.data.traces import replay
+from metareason_rl.launch import tasks
+from metareason_rl.launch.settings import load_config
 from metareason_rl.runs import evaluation
 from metareason_rl.runs.measures import means
 from rewards.answers import check

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from metareason_rl.avr.options import AVROptions
 from metareason_rl.avr.record import first_state
-from metareason_rl.configure import load_config
+from metareason_rl.config.environments import AVROptions
+from metareason_rl.launch.settings import load_config
 from rollouts.errors import BadProblem
 
 pytest.importorskip("pybullet")

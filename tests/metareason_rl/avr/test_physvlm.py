@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from metareason_rl.configure import load_config
-from metareason_rl.models import base_model
+from metareason_rl.launch.models import base_model
+from metareason_rl.launch.settings import load_config
 from rollouts.engines import EngineSpec, start_engine
 from rollouts.episode import run_episode
 from rollouts.errors import UserError

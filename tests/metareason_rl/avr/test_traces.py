@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from metareason_rl.avr.options import AVROptions
 from metareason_rl.cli import main
+from metareason_rl.config.environments import AVROptions
 from metareason_rl.data.traces import TraceFiles, replay
 from rollouts.errors import UserError
 from tests.metareason_rl.avr.conftest import Here
@@ -42,4 +42,4 @@ def test_the_commands_write_problems_and_traces_that_sft_can_choose_from(tmp_pat
         TraceFiles([str(traces)], kinds=["decisions"])
     assert main(["data", "traces", str(made), "-o", str(tmp_path / "geometry.jsonl")]) == 2
     assert main(["train", "--config", "tiny", f"data.train={made}"]) == 2
-    assert "holds tabletop scenes" in capsys.readouterr().err
+    assert "is a tabletop scene" in capsys.readouterr().err

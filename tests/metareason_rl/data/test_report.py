@@ -7,10 +7,10 @@ import pytest
 from PIL import Image, ImageDraw
 
 from metareason_rl.cli import main
+from metareason_rl.config.environments import GeometryOptions
 from metareason_rl.data import contact_sheet, report
 from metareason_rl.data.traces import Trace, write_traces
 from metareason_rl.geometry.environment import GeometryEnvironment
-from metareason_rl.geometry.options import GeometryOptions
 from rollouts.errors import RunError
 from rollouts.messages import Message
 from rollouts.sandbox import SandboxError

@@ -6,11 +6,11 @@ import pytest
 from PIL import Image
 from pydantic import ValidationError
 
+from metareason_rl.config.environments import GeometryOptions
+from metareason_rl.figures.figure import Figure
+from metareason_rl.figures.render import render
 from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.environment import PRELOAD, GeometryEnvironment
-from metareason_rl.geometry.figure import Figure
-from metareason_rl.geometry.options import GeometryOptions
-from metareason_rl.geometry.render import render
 from rollouts.errors import BadProblem, UserError
 from rollouts.sandbox import Sandbox, SandboxTimeout
 from rollouts.trajectory import Problem, StopReason
@@ -105,7 +105,7 @@ async def test_an_empty_prompt_file_means_no_system_message(make, tmp_path):
     assert [message.role for message in (await make({"system_prompt": str(path)}).open()).messages] == ["user"]
 
 
-@pytest.mark.parametrize("options", [{"tools": ["draw_ray"]}, {"system_prompt": "none.txt"}, {"render": {"size": 9}}])
+@pytest.mark.parametrize("options", [{"tools": ["draw_ray"]}, {"render": {"size": 9}}])
 def test_bad_options_are_refused_at_once(options):
     with pytest.raises(ValidationError, match=next(iter(options))):
         GeometryOptions(**options)

@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from metareason_rl import cluster
 from metareason_rl.cli import main
-from metareason_rl.configure import load_config
 from metareason_rl.jobs import preflight
+from metareason_rl.launch import cluster
+from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import UserError
 from tests.support import scribble
@@ -63,6 +63,7 @@ def refusal(capsys):
         (["data.train=url.jsonl"], "pictures load from files only"),
         (["rewards.0.name=acuracy"], "Did you mean accuracy?"),
         (["rewards=[{name: 'mine.py:f'}]"], "absent_module"),
+        (["geometry.system_prompt=absent.txt"], "absent.txt: no such file"),
         (["environment=chess"], "there is no 'chess'"),
         (["model.name=absent/final"], "there is no folder absent/final"),
         (["model.url=http://127.0.0.1:1/v1"], "can be evaluated, but not trained"),
@@ -88,7 +89,7 @@ def test_a_file_that_hides_our_package(refusal, tmp_path):
 def test_a_directory_that_another_job_is_using(refusal, tmp_path):
     run = RunDirectory(tmp_path / "run")
     with run.locked():
-        run.adopt("grpo", load_config("tiny"), "data")
+        run.adopt("grpo", load_config("tiny"), {"data.train": "data"})
         assert "another job is running" in refusal(f"output_dir={run.path}")
         assert run.read("summary") == {"status": "running"}
 
@@ -125,7 +126,7 @@ def test_a_path_that_another_node_cannot_see(tiny_model, tmp_path, monkeypatch, 
     plan = preflight.check(config)
     monkeypatch.setattr(cluster, "other_nodes", lambda: [{"NodeManagerAddress": "second"}])
     with run.locked():
-        run.adopt("grpo", config, "data")
+        run.adopt("grpo", config, {"data.train": "data"})
     monkeypatch.setattr(cluster, "on_node", lambda node, look: look())
     preflight.check_shared_paths(config, run, plan)
     monkeypatch.setattr(cluster, "on_node", lambda node, look: (tmp_path / hidden).rename("away") and look())

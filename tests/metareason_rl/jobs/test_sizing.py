@@ -1,6 +1,6 @@
 import pytest
 
-from metareason_rl.configure import load_config
+from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
 
 pytestmark = pytest.mark.slow

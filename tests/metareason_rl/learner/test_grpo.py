@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from metareason_rl.configure import load_config
+from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import RunError, UserError
 from rollouts.trajectory import Score

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from metareason_rl.configure import load_config
+from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import RunError
 from rollouts.pool import Batch
@@ -26,7 +26,7 @@ class Pool:
         self.group, self.taken, self.evaluated = group, 0, []
 
     async def begin(self, weights, cursor):
-        self.taken = cursor.next
+        self.taken = cursor.sampler.get("drawn", 0)
         await self.publish(weights)
 
     async def publish(self, weights):
@@ -37,7 +37,7 @@ class Pool:
         await self.before_batch()
         await until(lambda: self.taken - self.version <= 1)
         self.taken += 1
-        return Batch([self.group], cursor=Cursor(self.taken))
+        return Batch([self.group], cursor=Cursor({"drawn": self.taken}))
 
     async def sample(self, problem, samples, sampling):
         await self.before_sample()
@@ -92,7 +92,8 @@ def test_training_goes_on_during_an_evaluation_which_sees_one_version(job):
     assert pool.evaluated == [0, 2, 4, 5]
     assert [row.get("eval/accuracy") for row in run.rows()] == [None, 1, None, 0, 0]
     assert saved(run) == [2, 4, 5], "the best is kept, though save_every did not ask for it"
-    assert json.loads((run.checkpoints / "step-000002" / "checkpoint.json").read_text())["state"]["cursor"]["next"] == 2
+    manifest = json.loads((run.checkpoints / "step-000002" / "checkpoint.json").read_text())
+    assert manifest["state"]["cursor"] == {"sampler": {"drawn": 2}, "pending": []}
 
 
 def test_a_checkpoint_that_is_written_late_holds_the_weights_of_its_own_step(job):

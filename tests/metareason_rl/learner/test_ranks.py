@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.parts.local_cluster import free_port
-from metareason_rl.configure import load_config
+from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
 from tests.metareason_rl.learner.batches import hand_written_gradient, mixed_groups, relative_error
 

@@ -1,6 +1,6 @@
 import pytest
 
-from metareason_rl.configure import load_config
+from metareason_rl.launch.settings import load_config
 from tests.metareason_rl.learner.batches import mixed_groups, relative_error
 from tests.support import load_plain, plain_logprobs
 
@@ -25,7 +25,7 @@ async def test_the_gradient_is_that_of_the_mean_log_prob_of_the_replies(tiny_mod
 
 
 def test_the_rate_rises_holds_and_falls():
-    from metareason_rl.config import SFTConfig
+    from metareason_rl.config.schema import SFTConfig
     from metareason_rl.learner.base import learning_rate
 
     settings = SFTConfig(max_steps=10, learning_rate=1, warmup_steps=2, decay=0.4)

@@ -1,6 +1,7 @@
 import pytest
 
-from metareason_rl.configure import load_config, preset_names
+from metareason_rl.config.loading import preset_names
+from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.lines import Tail
 from rollouts.errors import UserError
@@ -12,7 +13,7 @@ def start(tmp_path):
         config = load_config(source, [f"output_dir={tmp_path / 'run'}", *words], lambda: hardware)
         config, run = RunDirectory.of(config, kind)
         with run.locked():
-            run.adopt(kind, config, data)
+            run.adopt(kind, config, {"data.train": data})
         if progress:
             (run.checkpoints / "step-000001").mkdir(parents=True, exist_ok=True)
         return config, run
@@ -51,15 +52,19 @@ def test_the_saved_config_wins_over_the_hardware(start, preset):
 )
 def test_an_incompatible_change_is_refused_and_changes_nothing(start, word):
     first, _ = start()
-    with pytest.raises(UserError, match=r"cannot change") as caught:
+    with pytest.raises(UserError, match=r"began as other work") as caught:
         start(word)
-    assert str(caught.value).split()[0] in f"{word} warmup"
+    assert str(caught.value).partition("work: ")[2].split()[0] in f"{word} warmup"
     assert start()[0] == first
 
 
 def test_another_preset_kind_data_or_edited_config_is_refused(start):
     _, run = start()
-    for change, message in ({"source": "smolvlm"}, "cannot change"), ({"kind": "sft"}, "sft"), ({"data": "x"}, "data"):
+    for change, message in (
+        ({"source": "smolvlm"}, "began as other work"),
+        ({"kind": "sft"}, "sft"),
+        ({"data": "x"}, "data"),
+    ):
         with pytest.raises(UserError, match=message):
             start(**change)
     saved = run.path / "config.yaml"
@@ -98,7 +103,7 @@ def test_a_rewards_file_may_move_but_another_model_folder_is_a_change(start):
     start("rewards=[/old/_ray_pkg_1a/sub/mine.py:f]", "model.name=/a/final")
     assert start("rewards=[/new/mine.py:f]")[0].rewards[0].name == "/new/mine.py:f"
     for word in "rewards=[/new/other.py:f]", "model.name=/b/final":
-        with pytest.raises(UserError, match="cannot change"):
+        with pytest.raises(UserError, match="began as other work"):
             start(word)
 
 
@@ -166,7 +171,7 @@ def test_rewinding_forgets_later_steps_and_half_a_line(tmp_path):
 def test_a_run_that_ends_before_its_learner_starts_says_so(tmp_path, error, status):
     def job():
         with run.locked():
-            run.adopt("grpo", load_config("tiny"), "data")
+            run.adopt("grpo", load_config("tiny"), {"data.train": "data"})
             raise error
 
     run = RunDirectory(tmp_path)

@@ -1,7 +1,7 @@
 import re
 
 from metareason_rl.runs.directory import RunDirectory
-from metareason_rl.runs.progress import Progress
+from metareason_rl.runs.progress import RunProgress
 
 EVALUATION = {
     "eval/accuracy": 0.5,
@@ -14,7 +14,7 @@ EVALUATION = {
 
 def test_a_line_holds_the_mean_of_the_steps_since_the_last(tmp_path, capsys):
     run = RunDirectory(tmp_path)
-    progress = Progress(run, "grpo", 10)
+    progress = RunProgress(run, "grpo", 10)
     for step, reward in enumerate([0.1, 0.2, None, 0.6], 1):
         run.record({"step": step, "time/step": 20, "reward/mean": reward} | (EVALUATION if step == 4 else {}))
     progress.show()
@@ -30,7 +30,7 @@ def test_nothing_is_shown_twice_after_a_resume_or_a_restart(tmp_path, capsys):
     run = RunDirectory(tmp_path)
     run.record({"step": 1, "time/step": 1})
     run.note("old")
-    progress = Progress(run, "grpo", 10)
+    progress = RunProgress(run, "grpo", 10)
     run.record({"step": 2, "time/step": 1} | EVALUATION)
     run.record({"step": 3, "time/step": 1})
     progress.show()
@@ -43,7 +43,7 @@ def test_nothing_is_shown_twice_after_a_resume_or_a_restart(tmp_path, capsys):
 
 def test_steps_in_a_row_that_teach_nothing_are_warned_of_now_and_then(tmp_path, capsys):
     run = RunDirectory(tmp_path)
-    progress = Progress(run, "grpo", 200)
+    progress = RunProgress(run, "grpo", 200)
     for step, share in enumerate([1.0] * 9 + [0.75] + [1.0] * 120, 1):
         run.record({"step": step, "time/step": 1, "reward/mean": step / 100, "reward/equal_groups": share})
     progress.show()

@@ -1,0 +1,30 @@
+"""Active visual reasoning as the rest of the product sees it."""
+
+from functools import partial
+from pathlib import Path
+
+from metareason_rl.avr import environment, generator, record, sight, traces
+from metareason_rl.avr.scene import VALUES
+from metareason_rl.config.schema import Config
+from metareason_rl.task import Task
+
+
+def task(config: Config) -> Task:
+    options = config.avr
+    environment.instructions(options)  # a missing file shows now, not in a worker
+
+    def build_physvlm(folder: Path) -> None:
+        from metareason_rl.avr import physvlm
+
+        physvlm.build(options.encoder, options.decoder, folder)
+
+    return Task(
+        partial(environment.AVREnvironment, options=options),
+        partial(generator.generate, options=options),
+        headline=("acc_isj", "igr", "acc_fa"),
+        preload=environment.PRELOAD,
+        picture=lambda problem: sight.look(record.first_state(problem), options.picture_size).picture,
+        traces=partial(traces.traces_of, options=options),
+        models={"physvlm": build_physvlm},
+        tiny_words=VALUES["colour"] + VALUES["shape"],
+    )

@@ -1,0 +1,122 @@
+"""The `metareason` command."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+from metareason_rl.console import on_signals
+
+# A command's code is in the module of its name, with underscores for spaces. It has `add_arguments(parser)` and
+# `run(args)`, and imports what is heavy inside `run`.
+COMMANDS = {
+    "train": "train a policy with GRPO",
+    "sft": "fine-tune a model on traces",
+    "doctor": "check a config and a machine before a long run, with two real steps",
+    "presets": "list the presets, or print one to edit",
+    "solve": "solve one problem, and write a page with every state of its figure",
+    "eval": "measure a model on a data set",
+    "compare": "compare two evaluations, problem by problem",
+    "draw": "apply tool calls to a figure and render it",
+    "grade": "check responses against reference answers",
+    "data import": "read a data set in any known format and write it as problems",
+    "data generate": "make problems with figures, pictures and worked solutions",
+    "data convert": "add figures to picture-only problems, with the converter and the figure judge",
+    "data traces": "build SFT traces from problems with worked solutions",
+    "data check": "report on a data set, with a contact sheet",
+}
+
+
+_EXAMPLES = {
+    "": ("train", "presets", "train --help"),
+    "train": ("train --config tiny train.max_steps=30", "train --config my.yaml output_dir=my-run"),
+    "sft": ("sft --config tiny sft.data=traces.jsonl sft.max_steps=50",),
+    "doctor": ("doctor --config my.yaml",),
+    "presets": ("presets tiny > my.yaml",),
+    "solve": ('solve --image P.png "Find the length of CD." model.name=my-run/final',),
+    "eval": ("eval test.jsonl model.name=my-run/final eval.samples=4",),
+    "compare": ("compare no-tools with-tools",),
+    "draw": ("draw figure.json --calls calls.json -o figure.png",),
+    "grade": ("grade responses.jsonl",),
+    "data import": ("data import geometry3k/train -o train.jsonl",),
+    "data generate": ("data generate -n 500 -o problems.jsonl",),
+    "data convert": ("data convert geoqa -o geoqa.jsonl converter.model=my-converter/final",),
+    "data traces": ("data traces problems.jsonl -o traces.jsonl",),
+    "data check": ("data check train.jsonl --eval test.jsonl",),
+}
+
+
+def _help(name: str, description: str) -> dict[str, Any]:
+    examples = "examples:" + "".join(f"\n  metareason {words}" for words in _EXAMPLES[name])
+    return {"description": description, "epilog": examples, "formatter_class": argparse.RawDescriptionHelpFormatter}
+
+
+def _shadowing(on_ray: bool) -> Path | None:
+    """A user's module that hides one of our packages. Ray's workers look in the working directory first."""
+    for package, own_file in (("rewards", "compose.py"), ("rollouts", "episode.py")):
+        spec = PathFinder.find_spec(package, [os.getcwd()] * on_ray + sys.path)
+        if spec and spec.origin and not Path(spec.origin).with_name(own_file).exists():
+            return Path(spec.origin)
+    return None
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if shadow := _shadowing(
+        on_ray=words[:1] not in (["draw"], ["grade"], ["data"], ["compare"], ["solve"], ["presets"])
+    ):
+        print(f"error: {shadow} hides our package of the same name; rename it, as in my_rewards.py", file=sys.stderr)
+        return 2
+    from metareason_rl.files.writing import DISK_FULL
+    from rollouts.errors import RunError, UserError
+
+    parser = argparse.ArgumentParser(
+        prog="metareason", **_help("", "Teach a vision-language model to solve plane geometry by drawing.")
+    )
+    if words[:1] == ["--version"]:  # looking it up would slow every other command
+        from importlib.metadata import version
+
+        print(f"metareason-rl {version('metareason-rl')}")
+        return 0
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    data = commands.add_parser("data", help="import, generate and check data")
+    groups = {"": commands, "data": data.add_subparsers(required=True, metavar="COMMAND")}
+    for name, summary in COMMANDS.items():
+        group, _, last = name.rpartition(" ")
+        command = groups[group].add_parser(last, help=summary, **_help(name, summary[0].upper() + summary[1:] + "."))
+        if words[: len(name.split())] == name.split():
+            module = importlib.import_module(f"{__name__}." + name.replace(" ", "_"))
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args, rest = parser.parse_known_args(words or ["--help"])
+    # argparse takes one run of positional words; settings may stand on both sides of an option.
+    if rest and (not hasattr(args, "settings") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        args.settings += rest
+    try:
+        with on_signals(signal.default_int_handler, signal.SIGTERM):
+            return args.run(args) or 0
+    except (UserError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UserError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        if error.errno not in DISK_FULL:
+            raise
+        print(
+            f"error: the disk is full ({error.filename or 'a write failed'}). Make room, then run again.",
+            file=sys.stderr,
+        )
+        return 1

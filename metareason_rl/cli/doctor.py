@@ -1,0 +1,14 @@
+"""`metareason doctor`."""
+
+import argparse
+
+from metareason_rl.cli.settings import add_arguments, config_of
+
+__all__ = ["add_arguments", "run"]
+
+
+def run(args: argparse.Namespace) -> None:
+    config = config_of(args)
+    from metareason_rl.jobs.doctor import examine
+
+    examine(config)

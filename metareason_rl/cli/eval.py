@@ -1,0 +1,48 @@
+"""`metareason eval`."""
+
+import argparse
+import json
+import os
+import sys
+
+from metareason_rl.cli import settings
+from metareason_rl.console import printable
+from rollouts.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source", nargs="?", metavar="DATA", help="anything that `data import` reads; by default the config's data.eval"
+    )
+    parser.add_argument("--no-tools", action="store_true", help="the paper's ablation: reason in text alone")
+    parser.add_argument(
+        "--module", choices=("converter", "figure_judge"), help="measure that module alone, against known figures"
+    )
+    settings.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from metareason_rl.jobs.evaluate import evaluate
+    from metareason_rl.launch import cluster, tasks
+    from metareason_rl.launch.settings import inference_config
+    from metareason_rl.runs import evaluation
+    from metareason_rl.tracking import where_to_look
+
+    words = [
+        word if "=" in word and not os.path.exists(word) else f"data.eval={json.dumps(word, ensure_ascii=False)}"
+        for word in filter(None, [args.source, *settings.words(args)])
+    ]
+    config = inference_config(args.config, words, cluster.gpus)
+    if args.no_tools:
+        if not (without_tools := tasks.load_task(config).without_tools):
+            raise UserError(f"--no-tools: the environment {config.environment} has no tools to turn off")
+        config = without_tools()
+    # A data set is evaluated whole, unless this very command asks for fewer.
+    limited = not config.data.eval or any(word.startswith("eval.problems=") for word in words)
+    folder = evaluate(config, config.eval.problems if limited else sys.maxsize, args.module)
+    lines = evaluation.readable(folder.read("summary")) | {"results": folder.path, "MLflow": where_to_look(config)}
+    if folder.report.exists():
+        lines["examples"] = folder.report
+    width = max(map(len, lines))
+    for name, value in lines.items():
+        print(printable(f"{name:<{width}}  {value}"))

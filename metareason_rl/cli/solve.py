@@ -1,0 +1,46 @@
+"""`metareason solve`."""
+
+import argparse
+import re
+from pathlib import Path
+
+from metareason_rl.cli import settings
+from metareason_rl.console import printable
+from metareason_rl.files.writing import write_file
+from rollouts.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("question")
+    parser.add_argument("--image", metavar="PICTURE", help="the problem's picture")
+    parser.add_argument("--figure", type=Path, metavar="FIGURE.json", help="its figure, if you have one")
+    parser.add_argument(
+        "-o", "--output", type=Path, default=Path("solution.html"), metavar="OUT.html", help="default: solution.html"
+    )
+    settings.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from metareason_rl.files.reading import read_json
+    from metareason_rl.jobs.solve import solve
+
+    words = [args.question, *args.settings]
+    # The question may stand anywhere among the settings.
+    question = next((word for word in words if not re.match(r"(\w+(\.\w+)+|seed|preset)=", word)), None)
+    if question is None:
+        raise UserError("give the question, in quotes")
+    words.remove(question)
+    output = args.output.expanduser()
+    if output.is_dir() or not output.parent.is_dir():
+        raise UserError(f"{output}: name a file in a folder that exists")
+    solution = solve(
+        question,
+        args.image,
+        figure=read_json(args.figure) if args.figure else None,
+        config=args.config,
+        settings=words,
+        show=lambda text: print(printable(text), flush=True),
+    )
+    print(f"\nAnswer: {printable('; '.join(solution.answer)) or f'none ({solution.trajectory.stop_reason})'}")
+    write_file(output, solution.html())
+    print(f"Page:   {output}")

@@ -1,1 +1,0 @@
-"""One module a command. Each has `add_arguments(parser)` and `run(args)`, and imports what is heavy inside `run`."""

@@ -1,0 +1,1 @@
+"""The settings of a job: their schema, presets and overrides, their secrets, and the home folder."""

@@ -1,0 +1,68 @@
+"""The sections of the config that belong to the two built-in environments."""
+
+from typing import Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from metareason_rl.figures.toolbox import DEFAULT_TOOLS, TOOLS
+from metareason_rl.figures.view import RenderStyle
+
+Kind = Literal["query", "exist", "counting", "compare", "math_counting", "math_compare"]
+Attribute = Literal["colour", "shape"]
+Layout = Literal["occlusion", "stacking", "both"]
+
+
+class GeometryOptions(BaseModel):
+    """What the policy sees and may draw."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    tools: tuple[str, ...] = Field(
+        default=DEFAULT_TOOLS, description="The drawing tools. With none, reasoning is text-only."
+    )
+    render: RenderStyle = Field(default=RenderStyle(), description="How figures are drawn.")
+    system_prompt: str | None = Field(
+        default=None,
+        description="The path of a text file that replaces the packaged system prompts. `''` means none.",
+    )
+    show_original: bool = Field(
+        default=True, description="Show a problem's own picture even if its figure is rendered."
+    )
+    max_calls_per_turn: int = Field(default=4, ge=1, le=64, description="Further calls in one turn are refused.")
+    max_calls: int = Field(default=8, ge=1, description="An episode that makes more calls than this is stopped.")
+    max_picture_size: int = Field(
+        default=768,
+        ge=32,
+        description="A problem's own picture is shrunk until its longer side is at most this many pixels.",
+    )
+
+    @field_validator("tools")
+    @classmethod
+    def _registered(cls, tools: tuple[str, ...]) -> tuple[str, ...]:
+        for name in tools:
+            if name not in TOOLS:
+                raise ValueError(f"there is no tool {name!r}; the tools are {', '.join(TOOLS)}")
+        return tuple(dict.fromkeys(tools))
+
+
+class AVROptions(BaseModel):
+    """The defaults are the full benchmark."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    questions: tuple[Kind, ...] = Field(default=get_args(Kind), min_length=1, description="The kinds of question.")
+    attributes: tuple[Attribute, ...] = Field(
+        default=get_args(Attribute), min_length=1, description="What questions speak of."
+    )
+    scenes: tuple[Layout, ...] = Field(default=get_args(Layout), min_length=1, description="How objects are hidden.")
+    covers: int = Field(default=5, ge=1, le=5, description="The most large objects. Each hides one spot.")
+    objects: int = Field(default=4, ge=1, le=6, description="The most small objects in plain view.")
+    picture_size: int = Field(default=448, ge=64, le=1024, description="The side of a view, in pixels.")
+    system_prompt: str | None = Field(
+        default=None, description="The path of a text file that replaces the packaged system prompt. `''` means none."
+    )
+    reasons: bool = Field(default=True, description="Traces give their reasoning, and not only the choice.")
+    encoder: str = Field(
+        default="google/siglip-so400m-patch14-384", description="The SigLIP that `model.name=physvlm` is built from."
+    )
+    decoder: str = Field(default="Qwen/Qwen2.5-3B-Instruct", description="The Qwen2.5 that it is built from.")

@@ -1,5 +1,0 @@
-"""The families of problems. Importing a module registers its functions."""
-
-from metareason_rl.data.generator.families import circles, quadrilaterals, triangles
-
-__all__ = ["circles", "quadrilaterals", "triangles"]

@@ -1,0 +1,43 @@
+"""Messages as JSON. A picture is a file in a folder beside the JSON, written once."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from metareason_rl.files.writing import write_once
+from rollouts.messages import Message, Picture
+
+
+class PictureFolder:
+    """`name` is the folder's path relative to `root`, the folder of the JSON file."""
+
+    def __init__(self, root: Path, name: str = "pictures") -> None:
+        self.root, self._name = root, name
+
+    def save(self, picture: Picture) -> str:
+        relative = f"{self._name}/{picture.digest}.png"
+        write_once(self.root / relative, picture.png)
+        return relative
+
+    def load(self, relative: str) -> Picture:
+        return Picture((self.root / relative).read_bytes())
+
+
+def messages_to_json(messages: Iterable[Message], pictures: PictureFolder) -> list[dict[str, Any]]:
+    def part(value: str | Picture) -> dict[str, str]:
+        return (
+            {"type": "text", "text": value}
+            if isinstance(value, str)
+            else {"type": "image", "image": pictures.save(value)}
+        )
+
+    return [{"role": message.role, "content": list(map(part, message.content))} for message in messages]
+
+
+def messages_from_json(rows: Iterable[Mapping[str, Any]], pictures: PictureFolder) -> tuple[Message, ...]:
+    def parts(content: str | list[dict[str, str]]) -> tuple[str | Picture, ...]:
+        if isinstance(content, str):
+            return (content,)
+        return tuple(part["text"] if part["type"] == "text" else pictures.load(part["image"]) for part in content)
+
+    return tuple(Message(row["role"], parts(row["content"])) for row in rows)

@@ -1,0 +1,1 @@
+"""A figure as data, the tools that add to it, and its picture."""

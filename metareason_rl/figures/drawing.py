@@ -1,0 +1,28 @@
+"""The work of a turn, as it runs in a sandbox worker."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from metareason_rl.figures import toolbox
+from metareason_rl.figures.figure import Figure
+from metareason_rl.figures.view import RenderStyle, View
+
+
+def draw(figure: Figure, style: RenderStyle, view: View) -> bytes:
+    # Imported here so that only workers load Matplotlib.
+    from metareason_rl.figures.render import encode, render
+
+    return encode(render(figure, style, view))
+
+
+def apply_and_draw(
+    figure: Figure, calls: Sequence[object], tools: Sequence[str], style: RenderStyle, view: View
+) -> tuple[list[tuple[bool, str]], Mapping[str, Any] | None, bytes]:
+    """Each call's outcome and, if any succeeded, the new figure as JSON and its picture."""
+    outcomes = []
+    for call in calls:
+        figure, ok, message = toolbox.apply(figure, call, tools)
+        outcomes.append((ok, message))
+    if not any(ok for ok, _ in outcomes):
+        return outcomes, None, b""
+    return outcomes, figure.to_json(), draw(figure, style, view)

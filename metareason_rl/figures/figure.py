@@ -1,0 +1,209 @@
+"""A figure as immutable data, and its JSON form."""
+
+from __future__ import annotations
+
+import re
+import reprlib
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+from metareason_rl.figures.plane import Box, Stroke
+from rollouts.errors import UserError
+
+MAX_POINTS = 200
+MAX_SHAPES = 500
+MAX_LABELS = 200
+MAX_NAME = 32
+MAX_TEXT = 100
+MAX_COORDINATE = 1e9
+TOLERANCE = 0.005
+"""Places closer than this share of the figure's size are one place."""
+LINEARS = ("segment", "line")
+STYLES = ("solid", "dashed")
+UNNAMED = re.compile(r"point_\d+")
+"""The names of points that are drawn without a name, as Geometry3K writes them."""
+
+T = TypeVar("T")
+
+
+class FigureError(UserError):
+    """The JSON is not a figure."""
+
+
+@dataclass(frozen=True)
+class Linear:
+    type: str
+    points: tuple[str, ...]
+    dashed: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.type} {''.join(self.points)}"
+
+
+@dataclass(frozen=True)
+class Circle:
+    center: str
+    radius: float
+    dashed: bool = False
+
+
+@dataclass(frozen=True)
+class Label:
+    text: str
+    at: tuple[str, ...]
+    """The ends of a side, or an angle with its vertex in the middle."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    points: Mapping[str, complex]
+    shapes: tuple[Linear | Circle, ...] = ()
+    labels: tuple[Label, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "points", MappingProxyType(dict(self.points)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Figure, (dict(self.points), self.shapes, self.labels)
+
+    @cached_property
+    def linears(self) -> tuple[Linear, ...]:
+        return tuple(shape for shape in self.shapes if isinstance(shape, Linear))
+
+    @cached_property
+    def circles(self) -> tuple[Circle, ...]:
+        return tuple(shape for shape in self.shapes if isinstance(shape, Circle))
+
+    @cached_property
+    def bounds(self) -> Box:
+        return Box.around([*self.points.values(), *(p for circle in self.circles for p in self._extremes(circle))])
+
+    @cached_property
+    def solid_bounds(self) -> Box:
+        """The bounds of the solid shapes, which no tool changes; of everything if there are none."""
+        points = [p for shape in self.shapes if not shape.dashed for p in self._extremes(shape)]
+        return Box.around(points) if points else self.bounds
+
+    @property
+    def tolerance(self) -> float:
+        return TOLERANCE * self.bounds.size
+
+    def stroke(self, linear: Linear) -> Stroke:
+        return Stroke(self.points[linear.points[0]], self.points[linear.points[1]], linear.type == "line")
+
+    def _extremes(self, shape: Linear | Circle) -> list[complex]:
+        if isinstance(shape, Linear):
+            return [self.points[name] for name in shape.points]
+        return [self.points[shape.center] + sign * shape.radius * (1 + 1j) for sign in (-1, 1)]
+
+    @classmethod
+    def from_json(cls, obj: object) -> Figure:
+        fields = _object(obj, "a figure", ("points",), ("shapes", "labels"))
+        if not isinstance(fields["points"], Mapping) or not fields["points"]:
+            raise FigureError('points must map at least one name to coordinates, as in {"A": [0, 0]}')
+        if len(fields["points"]) > MAX_POINTS:
+            raise FigureError(f"the figure has {len(fields['points'])} points; the limit is {MAX_POINTS}")
+        points = {name: _point(name, place) for name, place in fields["points"].items()}
+        return cls(
+            points,
+            _each(fields, "shapes", MAX_SHAPES, lambda shape: _shape(shape, points)),
+            _each(fields, "labels", MAX_LABELS, lambda label: _label(label, points)),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        shapes: list[dict[str, Any]] = []
+        for shape in self.shapes:
+            if isinstance(shape, Linear):
+                shapes.append({"type": shape.type, "points": list(shape.points)})
+            else:
+                shapes.append({"type": "circle", "center": shape.center, "radius": shape.radius})
+            if shape.dashed:
+                shapes[-1]["style"] = "dashed"
+        obj = {"points": {name: [point.real, point.imag] for name, point in self.points.items()}, "shapes": shapes}
+        labels = [{"text": label.text, "at": list(label.at)} for label in self.labels]
+        return {**obj, "labels": labels} if labels else obj
+
+
+def quote(value: object) -> str:
+    """`value` for a message: short, on one line, safe to encode, and unable to spell a tag or a special token."""
+    text = reprlib.repr(value).replace("<", "‹").replace(">", "›")
+    return text if len(text) <= 40 else text[:37] + "..."
+
+
+def _object(obj: object, what: str, required: tuple[str, ...], optional: tuple[str, ...] = ()) -> Mapping[str, Any]:
+    if not isinstance(obj, Mapping):
+        raise FigureError(f"{what} must be an object with {' and '.join(required)}, not {quote(obj)}")
+    # Parquet gives every record every field, with null where it has none.
+    fields = {key: value for key, value in obj.items() if value is not None}
+    for key in fields:
+        if key not in required + optional:
+            raise FigureError(f"{what} has no field {quote(key)}; its fields are {', '.join(required + optional)}")
+    for key in required:
+        if key not in fields:
+            raise FigureError(f"{what} needs the field {key!r}")
+    return fields
+
+
+def _each(fields: Mapping[str, Any], key: str, limit: int, read: Callable[[object], T]) -> tuple[T, ...]:
+    items = fields.get(key, ())
+    if not isinstance(items, list | tuple):
+        raise FigureError(f"{key} must be a list, not {quote(items)}")
+    if len(items) > limit:
+        raise FigureError(f"the figure has {len(items)} {key}; the limit is {limit}")
+    done: list[T] = []
+    for item in items:
+        try:
+            done.append(read(item))
+        except FigureError as error:
+            raise FigureError(f"{key}[{len(done)}]: {error}") from None
+    return tuple(done)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= MAX_COORDINATE
+
+
+def _point(name: object, place: Any) -> complex:
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME and name.isprintable() and name == name.strip()):
+        raise FigureError(f"the name {quote(name)} must be 1 to {MAX_NAME} printable characters, with no space around")
+    if not (isinstance(place, list | tuple) and len(place) == 2 and all(map(_is_number, place))):
+        raise FigureError(f"point {name} must be [x, y], two numbers within ±{MAX_COORDINATE:g}, not {quote(place)}")
+    return complex(*place)
+
+
+def _names(names: object, key: str, counts: tuple[int, ...], points: Collection[str]) -> tuple[str, ...]:
+    if not isinstance(names, list | tuple) or len(names) not in counts:
+        raise FigureError(f"{key} must list {' or '.join(map(str, counts))} point names, not {quote(names)}")
+    for name in names:
+        if not isinstance(name, str) or name not in points:
+            raise FigureError(f"there is no point {quote(name)}")
+    if len(set(names)) < len(names):
+        raise FigureError(f"{key} names a point twice: {quote(names)}")
+    return tuple(names)
+
+
+def _shape(obj: object, points: Collection[str]) -> Linear | Circle:
+    if not isinstance(obj, Mapping):
+        raise FigureError(f"a shape must be an object with a type, not {quote(obj)}")
+    if (kind := obj.get("type")) not in (*LINEARS, "circle"):
+        raise FigureError(f"type must be segment, line or circle, not {quote(kind)}")
+    required = ("type", "center", "radius") if kind == "circle" else ("type", "points")
+    fields = _object(obj, f"a {kind}", required, ("style",))
+    if (style := fields.get("style", "solid")) not in STYLES:
+        raise FigureError(f"style must be solid or dashed, not {quote(style)}")
+    if kind != "circle":
+        return Linear(kind, _names(fields["points"], "points", (2,), points), style == "dashed")
+    if not _is_number(radius := fields["radius"]) or radius <= 0:
+        raise FigureError(f"radius must be a number above 0 and at most {MAX_COORDINATE:g}, not {quote(radius)}")
+    return Circle(_names([fields["center"]], "center", (1,), points)[0], float(radius), style == "dashed")
+
+
+def _label(obj: object, points: Collection[str]) -> Label:
+    fields = _object(obj, "a label", ("text", "at"))
+    text = str(fields["text"]) if _is_number(fields["text"]) else fields["text"]
+    if not isinstance(text, str) or len(text) > MAX_TEXT or re.search("[\ud800-\udfff]", text):
+        raise FigureError(f"text must be a string of at most {MAX_TEXT} characters, not {quote(text)}")
+    return Label(text, _names(fields["at"], "at", (2, 3), points))

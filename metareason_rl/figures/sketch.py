@@ -1,0 +1,84 @@
+"""A figure while a tool adds to it. The rules that every tool must keep are here, so that no tool repeats them."""
+
+from dataclasses import replace
+
+from metareason_rl.figures import plane
+from metareason_rl.figures.figure import MAX_COORDINATE, MAX_POINTS, MAX_SHAPES, UNNAMED, Circle, Figure, Linear
+
+MAX_WIDTHS = 5
+
+
+class Refusal(Exception):
+    """The call cannot be carried out. The message is for the policy, so it is short and holds no coordinates."""
+
+
+class Sketch:
+    def __init__(self, figure: Figure) -> None:
+        self.before = self.figure = figure
+        self.tolerance = figure.tolerance
+        self._added: list[str] = []
+        self._repeated: list[str] = []
+
+    def __getitem__(self, name: str) -> complex:
+        return self.figure.points[name]
+
+    def ends(self, linear: Linear) -> tuple[complex, complex]:
+        start, end, _ = self.figure.stroke(linear)
+        if abs(end - start) <= self.tolerance:
+            raise Refusal(f"{' and '.join(linear.points)} are the same point; give two different points.")
+        return start, end
+
+    def name_at(self, place: complex) -> str | None:
+        """The point that is already at `place`, if there is one."""
+        name = min(self.figure.points, key=lambda name: abs(self[name] - place))
+        return name if abs(self[name] - place) <= self.tolerance else None
+
+    def add_point(self, name: str, place: complex) -> None:
+        bounds = self.before.bounds
+        if not (bounds.distance(place) <= MAX_WIDTHS * bounds.size and abs(place) <= MAX_COORDINATE):
+            raise Refusal(f"{name} would be too far outside the figure.")
+        if (other := self.name_at(place)) is None:
+            self._added.append(f"point {name}")
+        else:
+            self._repeated.append(f"{name} coincides with {'an unnamed point' if UNNAMED.fullmatch(other) else other}")
+        self.figure = replace(self.figure, points={**self.figure.points, name: place})
+
+    def add_linear(self, linear: Linear) -> None:
+        """Draws `linear`, unless what is already drawn covers it."""
+        start, end, endless = self.figure.stroke(linear)
+        if endless:
+            # Two lines that agree between close points may part farther on.
+            half = plane.unit(end - start) * self.figure.bounds.size / 2
+            start, end = (start + end) / 2 - half, (start + end) / 2 + half
+        strokes = [self.figure.stroke(other) for other in self.figure.linears if other.type == "line" or not endless]
+        if plane.uncovered(start, end, strokes, self.tolerance):
+            self._add(replace(linear, dashed=True), str(linear))
+
+    def join(self, start: str, end: str) -> None:
+        self.add_linear(Linear("segment", (start, end)))
+
+    def reach(self, linear: Linear, name: str) -> None:
+        """Draws what is missing of `linear` between its two points, and from there to the point `name` on it."""
+        self.join(*linear.points)
+        if not plane.within(self[name], *self.ends(linear), self.tolerance):
+            self.join(min(linear.points, key=lambda end: abs(self[end] - self[name])), name)
+
+    def add_circle(self, center: str, radius: float) -> None:
+        if radius > MAX_COORDINATE:
+            raise Refusal("The circle would be too large.")
+        differences = (abs(self[c.center] - self[center]) + abs(c.radius - radius) for c in self.figure.circles)
+        if all(difference > self.tolerance for difference in differences):
+            self._add(Circle(center, radius, dashed=True), f"circle {center}")
+
+    def _add(self, shape: Linear | Circle, description: str) -> None:
+        self.figure = replace(self.figure, shapes=(*self.figure.shapes, shape))
+        self._added.append(description)
+
+    def finish(self) -> tuple[Figure, str]:
+        """The new figure and what was drawn. A call that added nothing new is refused."""
+        repeated = "".join(f" {note}." for note in self._repeated)
+        if not self._added:
+            raise Refusal(f"Nothing new to draw:{repeated}" if repeated else "That is already drawn.")
+        if len(self.figure.points) > MAX_POINTS or len(self.figure.shapes) > MAX_SHAPES:
+            raise Refusal("The figure is full.")
+        return self.figure, f"Drew {', '.join(self._added)}.{repeated}"

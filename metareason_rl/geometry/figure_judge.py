@@ -1,0 +1,45 @@
+"""The figure judge: may the reasoner draw on this figure in place of the picture?"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+from metareason_rl.geometry.converter import parse_reply, record
+from metareason_rl.geometry.prompts import PROMPTS
+from rollouts.errors import UserError
+from rollouts.messages import Message, Picture
+from rollouts.policy import PromptTooLong, Sampling, Unavailable
+from rollouts.served import Model
+
+PROMPT = PROMPTS / "figure_judge.txt"
+_GREEDY = Sampling(temperature=0, max_tokens=32, schema=record(holds={"type": "boolean"}))
+_CHECKS = {
+    "topology": "its topology matches the picture's",
+    "constraints": "it differs from the picture, but meets the text's constraints",
+}
+
+
+@dataclass(frozen=True)
+class Ruling:
+    accepted: bool
+    reason: str
+
+
+async def judge_figure(model: Model, question: str, picture: Picture, render: Picture, instructions: str) -> Ruling:
+    """Accepts a render with the picture's topology or, failing that, one that meets the text's constraints."""
+    for check, reason in _CHECKS.items():
+        case = json.dumps({"check": check, "problem": question}, ensure_ascii=False)
+        messages = Message("system", (instructions,)), Message("user", ("Picture:", picture, "Drawing:", render, case))
+        try:
+            reply = await model.ask(messages, _GREEDY)
+            verdict = parse_reply(reply.text)
+        except PromptTooLong as error:
+            return Ruling(False, f"the figure judge's prompt is too long: {error}")
+        except UserError:
+            verdict = None
+        if not (isinstance(verdict, dict) and isinstance(verdict.get("holds"), bool)):
+            raise Unavailable("the figure judge's reply is not a verdict")
+        if verdict["holds"]:
+            return Ruling(True, reason)
+    return Ruling(False, "it matches neither the picture's topology nor the text's constraints")

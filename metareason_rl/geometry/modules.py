@@ -1,0 +1,76 @@
+"""The paper's measures of the converter and the figure judge, on problems whose figure is known."""
+
+from __future__ import annotations
+
+import itertools
+import random
+from collections.abc import Sequence
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from metareason_rl.figures.figure import Figure
+from metareason_rl.geometry.preparation import Preparation
+from metareason_rl.geometry.topology import ALTERATIONS, alterations, same_figure
+from metareason_rl.runs.evaluation import share
+from metareason_rl.task import Module, Services
+from rollouts.errors import UserError
+from rollouts.trajectory import Problem
+
+
+async def try_converter(preparation: Preparation, problem: Problem, services: Services) -> dict[str, Any]:
+    conversion = await preparation.convert(problem, services)
+    figure = conversion.figure
+    return {
+        "id": problem.id,
+        "accuracy": float(figure is not None and same_figure(figure, Figure.from_json(problem.extra["figure"]))),
+        "figure": figure and figure.to_json(),
+        "repaired": conversion.repaired,
+        "reason": conversion.reason,
+    }
+
+
+def measure_converter(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return {
+        **share("eval/accuracy", [row["accuracy"] for row in rows]),
+        "eval/problems": len(rows),
+        "eval/valid_figures": fmean(row["figure"] is not None for row in rows),
+        "eval/repaired": fmean(row["repaired"] for row in rows),
+    }
+
+
+async def try_figure_judge(preparation: Preparation, problem: Problem, services: Services) -> dict[str, Any]:
+    """Shows the judge the true figure, and one altered figure, which is the same for every judge."""
+    figure = Figure.from_json(problem.extra["figure"])
+    cases = [("true", figure), *itertools.islice(alterations(figure, random.Random(problem.id)), 1)]
+    accepted = {kind: (await preparation.judge(problem, shown, services)).accepted for kind, shown in cases}
+    right = fmean(verdict == (kind == "true") for kind, verdict in accepted.items())
+    return {"id": problem.id, "accuracy": right, "accepted": accepted}
+
+
+def measure_figure_judge(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    rulings = [(kind, accepted) for row in rows for kind, accepted in row["accepted"].items()]
+    figures = {
+        **share("eval/accuracy", [row["accuracy"] for row in rows]),
+        "eval/problems": len(rows),
+        **share("eval/acceptance_precision", [kind == "true" for kind, accepted in rulings if accepted]),
+        **share("eval/rejection_rate", [not accepted for kind, accepted in rulings if kind != "true"]),
+        **share("eval/true_accepted", [accepted for kind, accepted in rulings if kind == "true"]),
+    }
+    for wanted in ALTERATIONS:
+        if rejections := [not accepted for kind, accepted in rulings if kind == wanted]:
+            figures |= share(f"eval/rejected/{wanted}", rejections)
+    return figures
+
+
+def _with_known_figures(problems: Sequence[Problem]) -> list[Problem]:
+    if not (known := [problem for problem in problems if problem.image and "figure" in problem.extra]):
+        raise UserError("measuring a module needs problems that have both a picture and a figure")
+    return known
+
+
+def modules(preparation: Preparation) -> dict[str, Module]:
+    return {
+        "converter": Module(_with_known_figures, partial(try_converter, preparation), measure_converter),
+        "figure_judge": Module(_with_known_figures, partial(try_figure_judge, preparation), measure_figure_judge),
+    }

@@ -1,0 +1,70 @@
+"""Decides how the policy meets a problem: with a figure that it can draw on, or in text alone."""
+
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+from metareason_rl.config.schema import Config
+from metareason_rl.data.pictures import load_original
+from metareason_rl.figures.figure import Figure
+from metareason_rl.geometry import converter, figure_judge
+from metareason_rl.geometry.environment import render
+from metareason_rl.task import Services
+from rollouts.errors import UserError
+from rollouts.messages import Picture
+from rollouts.sandbox import SandboxError
+from rollouts.trajectory import Problem
+
+GIVEN, CONVERTED, TEXT_ONLY = PATHS = ("given_figure", "converted_figure", "text_only")
+
+
+class Preparation:
+    def __init__(self, config: Config) -> None:
+        self._config, self._options = config, config.geometry
+        self._converting = config.instructions("converter", converter.PROMPT)
+        self._judging = config.instructions("figure_judge", figure_judge.PROMPT)
+
+    def roles(self, problem: Problem) -> tuple[str, ...]:
+        lacking = self._options.tools and problem.image and "figure" not in problem.extra
+        return ("converter", "figure_judge") if lacking and self._config.converter else ()
+
+    async def prepare(self, problem: Problem, services: Services) -> Problem:
+        """The problem with its path and the reason, and with a figure if one was made and accepted."""
+
+        def taking(path: str, reason: str, **more: Any) -> Problem:
+            return replace(problem, extra={**problem.extra, **more, "solver_path": path, "solver_reason": reason})
+
+        if "avr" in problem.extra:
+            raise UserError(f"problem {problem.id} is a tabletop scene, not geometry; use an avr preset")
+        if not self._options.tools:
+            return taking(TEXT_ONLY, "the tools are off")
+        if "figure" in problem.extra:
+            converted = problem.extra.get("solver_path") == CONVERTED and "solver_reason" in problem.extra
+            return problem if converted else taking(GIVEN, "the problem came with a figure")
+        if not problem.image:
+            return taking(TEXT_ONLY, "there is no picture")
+        if "converter" not in services.models:
+            return taking(TEXT_ONLY, "there is no figure, and converter.model names no model to write one")
+        conversion = await self.convert(problem, services)
+        if conversion.figure is None:
+            return taking(TEXT_ONLY, f"the converter gave no figure: {conversion.reason}")
+        ruling = await self.judge(problem, conversion.figure, services)
+        if not ruling.accepted:
+            return taking(TEXT_ONLY, f"the figure was rejected: {ruling.reason}")
+        return taking(CONVERTED, f"the figure was accepted: {ruling.reason}", figure=conversion.figure.to_json())
+
+    async def convert(self, problem: Problem, services: Services) -> converter.Conversion:
+        picture = await self._picture(problem)
+        return await converter.convert(services.models["converter"], problem.question, picture, self._converting)
+
+    async def judge(self, problem: Problem, figure: Figure, services: Services) -> figure_judge.Ruling:
+        try:
+            drawn = await render(figure, self._options.render, services.sandbox)
+        except SandboxError as error:
+            return figure_judge.Ruling(False, f"it could not be rendered: {error}")
+        model = services.models["figure_judge" if "figure_judge" in services.models else "converter"]
+        picture = await self._picture(problem)
+        return await figure_judge.judge_figure(model, problem.question, picture, drawn, self._judging)
+
+    async def _picture(self, problem: Problem) -> Picture:
+        return await asyncio.to_thread(load_original, problem, self._options.max_picture_size)

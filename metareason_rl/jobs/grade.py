@@ -1,0 +1,70 @@
+"""Grades responses that were written elsewhere, with the code that grades a run's."""
+
+import asyncio
+import contextlib
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from metareason_rl.data.importers import read_rows
+from metareason_rl.data.importers.fields import to_graded
+from metareason_rl.files.reading import seekable
+from rewards.answers import PRELOAD
+from rewards.answers.extraction import extract
+from rewards.grading import Grade, grade
+from rewards.judge import Judge
+from rollouts.errors import UserError
+from rollouts.sandbox import Sandbox
+from rollouts.trajectory import StopReason, Trajectory, Turn
+
+_BATCH = 256
+
+
+def read_responses(path: Path, encoding: str | None) -> list[Trajectory]:
+    """Each row as an episode of one turn. A problem's id is its place in the file."""
+    trajectories = []
+    with seekable(path) if path.is_fifo() or path.is_char_device() else contextlib.nullcontext(path) as file:
+        for row in read_rows(str(file), encoding):
+            row.where = row.where.replace(str(file), str(path), 1)
+            try:
+                problem, response = to_graded(row)
+            except UserError as error:
+                raise UserError(f"{row.where}: {error}") from error
+            boxes = extract(response)
+            stop = StopReason.ANSWERED if boxes else StopReason.NO_ANSWER
+            trajectories.append(Trajectory(problem, (), (Turn(response),), stop, boxes))
+    if not trajectories:
+        raise UserError(f"{path} holds no rows")
+    return trajectories
+
+
+def grade_all(
+    rows: Sequence[Trajectory], settings: Sequence[str], always: bool, show: Callable[[Trajectory, Grade], None]
+) -> None:
+    """`settings` are `key=value` words for a judge."""
+
+    async def work(models: Mapping[str, Any], instructions: str = "") -> None:
+        judge = Judge(models["judge"], instructions) if models else None
+        if always and not judge:
+            raise UserError("--always needs a judge; set judge.model")
+        for row in rows:
+            if judge and row.problem.answer is None and not row.problem.question:
+                raise UserError(f"{row.problem.id}: `question` is missing, and the judge needs it for a proof")
+        with Sandbox(2, preload=PRELOAD) as sandbox:
+            for start in range(0, len(rows), _BATCH):
+                batch = rows[start : start + _BATCH]
+                # A local engine may print as it starts, and standard output is for the results.
+                with contextlib.redirect_stdout(sys.stderr):
+                    grades = await asyncio.gather(*(grade(row, sandbox, judge, always) for row in batch))
+                for row, graded in zip(batch, grades, strict=True):
+                    show(row, graded)
+
+    if not settings:
+        return asyncio.run(work({}))
+    from metareason_rl.launch import cluster, serving
+    from metareason_rl.launch.settings import load_config
+
+    config = load_config(None, settings)
+    models = serving.Roles({"judge": config.judge}, cluster.local_gpus).here()
+    serving.with_models(models, work(models, config.instructions("judge", Judge.PROMPT)))

@@ -1,0 +1,144 @@
+"""Runs a learner under Ray Train while the driver shows its progress, feeds MLflow and passes on a request to stop."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from metareason_rl.config.schema import Config, Optimisation
+from metareason_rl.console import on_signals, say
+from metareason_rl.launch import cluster
+from metareason_rl.runs.directory import RunDirectory, ending
+from metareason_rl.runs.progress import RunProgress
+from metareason_rl.tracking import Tracker
+from rollouts.errors import RunError, UserError, describe
+
+MAX_RESTARTS = 3
+_MINUTES_FOR_RESOURCES = 15  # Ray Train waits a minute at each try
+_A_WEEK = 7 * 24 * 3600
+
+
+@contextlib.contextmanager
+def _every(seconds: float, work: Callable[[], object]) -> Iterator[None]:
+    done = threading.Event()
+
+    def repeat() -> None:
+        work()
+        while not done.wait(seconds):
+            work()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+@contextlib.contextmanager
+def watched(config: Config, run: RunDirectory, kind: str, max_steps: int) -> Iterator[None]:
+    """Follows the run while the block works, and leaves a true summary and MLflow status however the block ends."""
+    progress, tracker = RunProgress(run, kind, max_steps), Tracker(config, run, kind, max_steps)
+    show = progress.show if kind != "eval" else lambda: None  # an evaluation has no steps, and reports for itself
+    outcome: dict[str, Any] = {"status": "finished"}
+    started = time.monotonic()
+    try:
+        with _every(0.5, show), _every(0.1, tracker.follow):
+            yield
+    except BaseException as error:
+        outcome = ending(error)
+        raise
+    finally:
+        run.free_space()
+        show()
+        summary = outcome | _figures(run) | {"seconds": round(time.monotonic() - started, 1)}
+        if outcome["status"] == "finished" and run.final.exists():
+            summary["model"] = str(run.final)
+        run.write("summary", summary)
+        if not tracker.sync(summary):
+            say("warning: MLflow lacks part of this run. To send it, run again with the same output_dir.")
+
+
+def _figures(run: RunDirectory) -> dict[str, Any]:
+    rows = run.rows()
+    before = {f"{key}_before": value for key, value in run.read("run").get("before", {}).items()}
+    evaluated: dict[str, Any] = next((row for row in reversed(rows) if "eval/accuracy" in row), {})
+    last = {key: value for key, value in (rows[-1] if rows else {"step": 0}).items() if key != "problem_ids"}
+    return last | before | {key: value for key, value in evaluated.items() if key.startswith("eval/")}
+
+
+def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, threads: int, *arguments: Any) -> None:
+    """Returns if the learner finished, and raises the reason if it did not."""
+    cluster.connect()
+    from ray import train
+    from ray.train.torch import TorchConfig, TorchTrainer
+
+    logging.getLogger("ray.train").setLevel(logging.ERROR)
+
+    class Trainer(TorchTrainer):
+        def _create_default_callbacks(self) -> list[Any]:
+            """Leaves out a detached actor that outlives a killed job. Ray frees a dead job's resources without it."""
+            callbacks = super()._create_default_callbacks()
+            return [one for one in callbacks if type(one).__name__ != "PlacementGroupCleanerCallback"]
+
+    def rank() -> None:
+        import torch
+
+        from metareason_rl.learner.entry import run_rank
+
+        torch.set_num_threads(threads)
+        run_rank(kind, config, run, *arguments)
+
+    options = {
+        # The other ranks wait in a collective while rank 0 waits for a batch.
+        "torch_config": TorchConfig(timeout_s=_A_WEEK),
+        "scaling_config": train.ScalingConfig(
+            num_workers=settings.workers,
+            use_gpu=bool(settings.gpus),
+            resources_per_worker={"GPU": settings.gpus} if settings.gpus else {"CPU": cluster.CPU_FOR_A_RANK},
+        ),
+    }
+    failures = train.FailureConfig(max_failures=MAX_RESTARTS, controller_failure_limit=_MINUTES_FOR_RESOURCES)
+    crashes: list[Exception] = []
+
+    def work() -> None:
+        """Restarts are counted anew once a checkpoint shows progress: in a run of days, failures add up."""
+        while not crashes:
+            before = set(run.checkpoints.glob("step-*"))
+            try:
+                place = train.RunConfig(storage_path=str(run.weights), failure_config=failures)
+                Trainer(rank, run_config=place, **options).fit()
+                return
+            except Exception as error:  # noqa: BLE001 (the main thread reports it)
+                if not isinstance(error, train.WorkerGroupError) or set(run.checkpoints.glob("step-*")) <= before:
+                    crashes.append(error)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    with on_signals(partial(_request_stop, run), signal.SIGINT, signal.SIGTERM):
+        thread.join()
+    if crashes:
+        causes = list(getattr(crashes[0], "worker_failures", {}).values()) or crashes
+        raise RunError(f"the learner keeps failing, or cannot be placed. The last cause: {describe(causes[0])}")
+    summary = run.read("summary")
+    if summary["status"] == "stopped":
+        raise KeyboardInterrupt
+    if summary["status"] != "finished":
+        raise (UserError if summary.get("mistake") else RunError)(summary.get("error", "the learner ended early"))
+
+
+def _request_stop(run: RunDirectory, *_: object) -> None:
+    """The first Ctrl-C or SIGTERM lets the learner save. The second does not wait."""
+    if run.stop_request.exists():
+        raise KeyboardInterrupt
+    run.stop_request.touch()
+    if run.read("summary")["status"] == "running":
+        run.write("summary", {"status": "stopped"})  # now, since `ray job stop` kills this process in three seconds
+    say("stopping, with a checkpoint. Press Ctrl-C again to stop at once.")

@@ -1,0 +1,1 @@
+"""Turns a config into what a job runs on: a cluster, engines, models and the chosen task."""

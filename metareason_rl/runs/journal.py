@@ -1,0 +1,161 @@
+"""Runs an async function over many problems, keeping each result in a file so that the same command resumes.
+
+The file's first line holds the fingerprint of the work; each later line is `{"key": …, "result": …}`.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import json
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from metareason_rl.console import Progress, say
+from metareason_rl.runs import fingerprint, migrations
+from metareason_rl.runs.fingerprint import Fingerprint
+from rollouts.errors import RunError, UserError
+from rollouts.policy import Unavailable
+from rollouts.trajectory import Problem
+
+VERSION = 2
+PAUSES: tuple[float, ...] = (2, 10, 30)
+"""Seconds between tries in an outage. When they have passed with no result, the run stops."""
+
+
+class Results(Sequence[Any]):
+    """Results in the order of their items. Each is read from the journal when it is asked for."""
+
+    def __init__(self, path: Path, offsets: Sequence[int]) -> None:
+        self._path, self._offsets = path, offsets
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Results(self._path, self._offsets[index])
+        with self._path.open("rb") as file:
+            file.seek(self._offsets[index])
+            return json.loads(file.readline())["result"]
+
+
+async def run_journal(
+    path: Path,
+    depends_on: Fingerprint,
+    problems: Sequence[Problem],
+    work: Callable[[Problem], Awaitable[Any]],
+    *,
+    label: str,
+    concurrency: int = 64,
+    among: Sequence[Problem] = (),
+) -> Results:
+    """Awaits `work`, which returns a JSON value, for each problem whose id the journal at `path` lacks.
+
+    A problem whose work raises `Unavailable` is tried again later. Any other error stops the run, and what is done is
+    kept. `among` is the whole data set, if `problems` are only a part of it.
+    """
+    items = {problem.id: problem for problem in problems}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("a+b")
+    except OSError as error:
+        raise UserError(f"{path}: cannot be written: {error.strerror or error}") from error
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"{path}: another command is writing it") from None
+        offsets = _resume(file, path, depends_on, among or problems)
+        waiting = deque(key for key in items if key not in offsets)
+        before = done = len(items) - len(waiting)
+        if before:
+            say(f"{label}: resuming from {path}, with {before:,} of {len(items):,} done")
+        progress = Progress(label, len(items))
+        outages: list[str] = []  # since the last result
+
+        async def worker(later: list[str]) -> None:
+            nonlocal done
+            while waiting and len(outages) < concurrency:
+                key = waiting.popleft()
+                try:
+                    result = await work(items[key])
+                except Unavailable as error:
+                    later.append(key)
+                    outages.append(f"{key}: {error}")
+                    continue
+                offsets[key] = _append(file, path, {"key": key, "result": result})
+                outages.clear()
+                done += 1
+                progress.reach(done, always=done == len(items))
+
+        fruitless = 0
+        while waiting:
+            later: list[str] = []
+            so_far = done
+            outages.clear()
+            await _together(worker(later) for _ in range(min(concurrency, len(waiting))))
+            waiting += later
+            fruitless = fruitless + 1 if done == so_far else 0
+            if fruitless > len(PAUSES):
+                raise RunError(
+                    f"a model stays unavailable ({outages[-1]}). {done:,} of {len(items):,} are kept in {path}; "
+                    "run the same command again to go on."
+                )
+            if fruitless:
+                say(f"{label}: a model is unavailable ({outages[-1]}); trying again in {PAUSES[fruitless - 1]:g} s")
+                await asyncio.sleep(PAUSES[fruitless - 1])
+    return Results(path, [offsets[key] for key in items])
+
+
+async def _together(work: Iterable[Awaitable[None]]) -> None:
+    """The first error ends the others, and is raised as it is."""
+    tasks = list(map(asyncio.ensure_future, work))
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _append(file: IO[bytes], path: Path, row: Mapping[str, Any]) -> int:
+    try:
+        offset = file.seek(0, 2)
+        file.write(json.dumps(row).encode() + b"\n")
+        file.flush()
+    except OSError as error:
+        raise RunError(f"{path}: cannot be written: {error.strerror or error}") from error
+    return offset
+
+
+def _resume(file: IO[bytes], path: Path, work: Fingerprint, problems: Sequence[Problem]) -> dict[str, int]:
+    """Where each recorded result starts. A last line that a crash tore is cut away."""
+    offsets: dict[str, int] = {}
+    saved: Fingerprint = {}
+    end = file.seek(0)
+    for number, line in enumerate(file, 1):
+        if not line.endswith(b"\n"):
+            break
+        try:
+            row = json.loads(line)
+            if number == 1:
+                if row["journal"] > VERSION:
+                    raise UserError(f"{path} was written by a newer release of metareason-rl; upgrade to resume it")
+                saved = migrations.journal(row, problems)
+            else:
+                offsets[row["key"]] = end
+        except (ValueError, LookupError, TypeError):
+            raise UserError(f"{path}, line {number}: not a journal's line; delete the file to start again") from None
+        end += len(line)
+    if offsets and (changes := fingerprint.changes(saved, work)):
+        raise UserError(
+            f"{path}: holds the results of other work: {'; '.join(changes)}. "
+            "Choose another output, or delete this file to start again."
+        )
+    file.truncate(end if offsets else 0)
+    if not offsets:
+        _append(file, path, {"journal": VERSION, "work": work})
+    return offsets
