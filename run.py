@@ -2,7 +2,7 @@
 """Sets up a fresh clone with nothing but Python and pip, then trains or tests.
 
 python run.py train [key=value ...]   the quick start
-python run.py test [--quick]          ruff, mypy, the import contract and the tests
+python run.py test [--quick]          ruff, mypy, the import contracts and the tests
 python run.py setup [--tests] [--cpu] installs, and stops there; --cpu takes torch without CUDA from PyTorch's index
 """
 

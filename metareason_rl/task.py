@@ -1,7 +1,5 @@
 """All that the rest of the product may know of an environment."""
 
-from __future__ import annotations
-
 import asyncio
 import itertools
 import warnings

@@ -1,7 +1,5 @@
 """Scores groups with the weighted sum of the configured terms."""
 
-from __future__ import annotations
-
 import asyncio
 import difflib
 import inspect

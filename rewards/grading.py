@@ -1,7 +1,5 @@
 """The share of a problem's parts that a trajectory got right: SymPy where it can decide, the judge for the rest."""
 
-from __future__ import annotations
-
 import asyncio
 import string
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The answer judge: a model that rules on what SymPy cannot."""
 
-from __future__ import annotations
-
 import asyncio
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """The three ways a reward function can be written: ours, TRL's and verl's."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """Ray around the worker and the pool, which are plain classes."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import os

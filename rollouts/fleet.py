@@ -1,7 +1,5 @@
 """The rollout workers as one: work goes to the least loaded, weights go to all, and a lost one is replaced."""
 
-from __future__ import annotations
-
 import asyncio
 import itertools
 import time

@@ -1,7 +1,5 @@
 """Keeps the workers supplied with problems and weights, and the learner with batches of scored groups."""
 
-from __future__ import annotations
-
 import asyncio
 import shutil
 from collections import Counter

@@ -1,7 +1,5 @@
 """A model that answers single questions: a judge, a converter or a teacher."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Turns pictures into a model's inputs. The only code that knows how model families differ in this."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass

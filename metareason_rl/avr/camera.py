@@ -1,7 +1,5 @@
 """The viewer, who always looks at the middle of the table."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

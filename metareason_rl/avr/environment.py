@@ -1,7 +1,5 @@
 """The environment in which an agent, step by step, either answers or acts to see more."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -5,8 +5,6 @@ need an action, all that the first view shows is then drawn without regard to th
 stays possible. Only the hidden objects are fitted to the answer.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import random

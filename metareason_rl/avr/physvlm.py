@@ -3,8 +3,6 @@
 It is LLaVA with that connector. Importing this module makes it known to the Auto classes of transformers.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The six kinds of question, and the answers that are still possible while some spots are unseen."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A problem's scene and question as JSON, which it keeps in its `avr` field."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Literal
 

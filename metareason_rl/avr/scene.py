@@ -1,7 +1,5 @@
 """A table with small objects, and the large ones that hide some of them. Lengths are in sides of a small block."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 

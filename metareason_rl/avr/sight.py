@@ -1,7 +1,5 @@
 """What the simulator says of a state: its picture, the spots in view, and the options that follow."""
 
-from __future__ import annotations
-
 import random
 import string
 

@@ -1,7 +1,5 @@
 """Pictures and segmentation masks from PyBullet, whose own software renderer needs no display and no OpenGL."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import os

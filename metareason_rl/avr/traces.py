@@ -1,7 +1,5 @@
 """The paper's three kinds of trace, written from the ground truth of one episode of the oracle."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

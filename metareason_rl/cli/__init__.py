@@ -65,24 +65,10 @@ def _shadowing(on_ray: bool) -> Path | None:
     return None
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    if shadow := _shadowing(
-        on_ray=words[:1] not in (["draw"], ["grade"], ["data"], ["compare"], ["solve"], ["presets"])
-    ):
-        print(f"error: {shadow} hides our package of the same name; rename it, as in my_rewards.py", file=sys.stderr)
-        return 2
-    from metareason_rl.files.writing import DISK_FULL
-    from rollouts.errors import RunError, UserError
-
+def parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="metareason", **_help("", "Teach a vision-language model to solve plane geometry by drawing.")
     )
-    if words[:1] == ["--version"]:  # looking it up would slow every other command
-        from importlib.metadata import version
-
-        print(f"metareason-rl {version('metareason-rl')}")
-        return 0
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     data = commands.add_parser("data", help="import, generate and check data")
@@ -100,6 +86,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:
         args.settings += rest
+    return args
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["--version"]:  # looking it up would slow every other command
+        from importlib.metadata import version
+
+        print(f"metareason-rl {version('metareason-rl')}")
+        return 0
+    if shadow := _shadowing(on_ray=words[:1] in (["train"], ["sft"], ["doctor"], ["eval"])):
+        print(f"error: {shadow} hides our package of the same name; rename it, as in my_rewards.py", file=sys.stderr)
+        return 2
+    from metareason_rl.files.writing import DISK_FULL
+    from rollouts.errors import RunError, UserError
+
+    args = parse(words)
     try:
         with on_signals(signal.default_int_handler, signal.SIGTERM):
             return args.run(args) or 0

@@ -1,7 +1,5 @@
 """Builds a `Config` from a base, such as a preset, then a file, then `key=value` words, each over the last."""
 
-from __future__ import annotations
-
 import copy
 import difflib
 import os

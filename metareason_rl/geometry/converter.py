@@ -4,8 +4,6 @@ The model writes points as a list, in whole thousandths of a unit box. A strict 
 grammar can bound the decimals of a number.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The figure judge: may the reasoner draw on this figure in place of the picture?"""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The paper's measures of the converter and the figure judge, on problems whose figure is known."""
 
-from __future__ import annotations
-
 import itertools
 import random
 from collections.abc import Sequence

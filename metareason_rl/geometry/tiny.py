@@ -4,8 +4,6 @@ The picture is too small for the policy to read the names, and every figure has 
 each answer. So the picture and the question give nothing away, and only what the tool draws does.
 """
 
-from __future__ import annotations
-
 import cmath
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Whether two figures are the same but for their pose, and ways to make a figure that is not."""
 
-from __future__ import annotations
-
 import itertools
 import random
 from collections.abc import Callable, Iterator

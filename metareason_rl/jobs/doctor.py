@@ -1,7 +1,5 @@
 """Proves a set-up before a long run: the checks, an estimate of memory, and a short real run."""
 
-from __future__ import annotations
-
 import shutil
 from dataclasses import replace
 from typing import Any
@@ -11,6 +9,7 @@ from metareason_rl.jobs import grpo, preflight
 from metareason_rl.launch import cluster
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.engines.vllm import GPU_SHARE
+from rollouts.errors import RunError
 
 _GIB = 1 << 30
 
@@ -70,6 +69,8 @@ def _findings(rows: list[dict[str, Any]]) -> list[str]:
     lines = [f"parity    the log-prob gap was {before} before a weight update and {after} after it"]
     if not rows[0].get("train/grad_norm"):
         lines.append("warning   no group had unequal rewards, so the weights did not change and the update is unproven")
+    elif not rows[0]["train/weights_changed"]:
+        raise RunError("the first step had a gradient, and changed no weight. Is train.learning_rate too low?")
     if not any(row["rollout/observation_images"] for row in rows):
         lines.append("warning   the policy drew nothing, so pictures inside a trajectory are unproven")
     if peaks := [row["train/peak_gpu_gib"] for row in rows if "train/peak_gpu_gib" in row]:

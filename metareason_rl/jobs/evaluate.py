@@ -1,7 +1,5 @@
 """Evaluates a model on a data set, on the rollout workers."""
 
-from __future__ import annotations
-
 import random
 import time
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The main job: checks, the warm-up, rollout workers, and the learner."""
 
-from __future__ import annotations
-
 import asyncio
 import shlex
 import shutil

@@ -1,7 +1,5 @@
 """Runs a learner under Ray Train while the driver shows its progress, feeds MLflow and passes on a request to stop."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import signal
@@ -84,9 +82,9 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
 
     class Trainer(TorchTrainer):
         def _create_default_callbacks(self) -> list[Any]:
-            """Leaves out a detached actor that outlives a killed job. Ray frees a dead job's resources without it."""
-            callbacks = super()._create_default_callbacks()
-            return [one for one in callbacks if type(one).__name__ != "PlacementGroupCleanerCallback"]
+            """Leaves out two actors: one outlives a killed job, and one takes seconds to start and serves Ray Data."""
+            unused = ("PlacementGroupCleanerCallback", "DatasetsCallback")
+            return [one for one in super()._create_default_callbacks() if type(one).__name__ not in unused]
 
     def rank() -> None:
         import torch

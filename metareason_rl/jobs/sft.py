@@ -1,7 +1,5 @@
 """Supervised fine-tuning, in one stage or several."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Sequence

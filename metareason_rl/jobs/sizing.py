@@ -1,7 +1,5 @@
 """Estimates a run's memory and disk from the model's config, without loading its weights."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

@@ -1,7 +1,5 @@
 """Solves one problem, in this process."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 from collections.abc import Callable, Mapping, Sequence

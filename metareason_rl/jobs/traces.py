@@ -1,7 +1,5 @@
 """Builds the traces of a whole data set, and accounts for every problem."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field

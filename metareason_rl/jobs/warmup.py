@@ -1,7 +1,5 @@
 """The short SFT that a preset may ask for before GRPO. It is cached."""
 
-from __future__ import annotations
-
 import itertools
 import shutil
 from collections.abc import Iterator, Sequence

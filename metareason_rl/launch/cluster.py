@@ -1,7 +1,5 @@
 """The Ray cluster: joining or starting one, what it has, and the preset and engine that fit it."""
 
-from __future__ import annotations
-
 import logging
 import os
 import shutil
@@ -33,6 +31,7 @@ _QUIET = {
     "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
+    "GOMP_SPINCOUNT": "1000",  # by default, torch's idle threads spin on cores that the job's other processes need
 }
 
 

@@ -1,7 +1,5 @@
 """Turns a config into running models: the policy's rollout workers, and the models that are only asked."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Which config a command runs with: what the user gave, over a saved run's settings or a preset."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Builds an untrained Qwen3-VL of about a million parameters, with its tokenizer and processor."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any

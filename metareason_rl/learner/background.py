@@ -4,8 +4,6 @@ Jobs run in order on one thread. So an evaluation sees one version of the weight
 its checkpoint, and a folder is announced only when its files are whole.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait

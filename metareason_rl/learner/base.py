@@ -1,7 +1,5 @@
 """What GRPO and SFT share: a sharded model, its optimiser, and one step over micro-batches."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any

@@ -5,8 +5,6 @@ unpickled. It gets its name only once it is complete. There is no random state t
 learning rate follows from the step.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

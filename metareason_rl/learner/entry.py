@@ -1,7 +1,5 @@
 """What each learner rank runs under Ray Train, and how its ending reaches the driver."""
 
-from __future__ import annotations
-
 import re
 import traceback
 from typing import Any

@@ -1,7 +1,5 @@
 """The arithmetic that the language model does on a pack, and the share of a GPU's peak that it amounts to."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One step of GRPO: advantages, loss, gradient, update."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Sequence
 from functools import partial

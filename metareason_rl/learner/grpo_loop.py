@@ -1,7 +1,5 @@
 """The learner's side of GRPO: take a batch, train, publish. The rest happens in the background."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -36,7 +34,7 @@ class GRPOLoop(Loop):
         self._unscored_steps = 0
 
     def begin(self) -> None:
-        weights = publish(self.learner, self.step, self.run.weights)
+        weights = self._published = publish(self.learner, self.step, self.run.weights)
         cursor = Cursor(**self.state.get("cursor", {}))
         self.on_first(lambda: _result(self._pool.begin(weights, cursor), self.check))
         if self.step == 0:
@@ -52,6 +50,7 @@ class GRPOLoop(Loop):
         self.step, self.state = step, {"cursor": asdict(batch.cursor)}
         with self.timed("publish"):
             weights = publish(self.learner, step, self.run.weights, self.background.submit)
+        row["train/weights_changed"], self._published = float(weights.checksum != self._published.checksum), weights
         if self.first:
             self.background.submit(partial(self._finish_step, weights, batch, self.with_times(row), self.state))
         self._check_judge(batch, row)

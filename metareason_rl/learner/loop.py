@@ -1,7 +1,5 @@
 """What the GRPO and SFT loops share: resuming, stepping until the end or a stop, timing, and saving."""
 
-from __future__ import annotations
-
 import contextlib
 import shutil
 import time

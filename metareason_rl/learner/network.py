@@ -1,7 +1,5 @@
 """The model under training: its parts, which of them learn, and its forward pass on a pack."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from typing import Any

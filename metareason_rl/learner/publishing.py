@@ -1,7 +1,5 @@
 """Writes the learner's weights for others: each version for the engines, and `final/` for users."""
 
-from __future__ import annotations
-
 import shutil
 import uuid
 from collections.abc import Iterable

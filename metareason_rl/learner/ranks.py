@@ -1,7 +1,5 @@
 """Everything that depends on the number of learner ranks. With one rank, each function does the plain thing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One step of supervised fine-tuning."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The learner's side of SFT."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from metareason_rl.config.schema import Config

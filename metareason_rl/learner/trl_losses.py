@@ -3,8 +3,6 @@
 This is the only file that uses TRL's private names. The gradient tests are the gate for a new version of TRL.
 """
 
-from __future__ import annotations
-
 import importlib
 import tempfile
 from typing import Any

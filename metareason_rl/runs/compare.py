@@ -1,7 +1,5 @@
 """Compares two evaluations of the same problems, pair by pair."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from statistics import fmean, stdev

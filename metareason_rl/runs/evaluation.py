@@ -1,7 +1,5 @@
 """Samples held-out problems and measures the result, during training and in `metareason eval` alike."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 from collections import defaultdict

@@ -3,8 +3,6 @@
 The file's first line holds the fingerprint of the work; each later line is `{"key": …, "result": …}`.
 """
 
-from __future__ import annotations
-
 import asyncio
 import fcntl
 import json

@@ -1,7 +1,5 @@
 """The numbers that describe a set of trajectories."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean

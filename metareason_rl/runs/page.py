@@ -1,7 +1,5 @@
 """Trajectories as one HTML page that needs no other file. Everything from a user or a model is escaped."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 

@@ -1,7 +1,5 @@
 """Shows a run's steps, evaluations and notes in the terminal, from its directory."""
 
-from __future__ import annotations
-
 import json
 import time
 from collections import deque

@@ -1,7 +1,5 @@
 """Trajectories as JSON."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict

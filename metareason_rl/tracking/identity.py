@@ -1,7 +1,5 @@
 """What an MLflow run says about itself: its settings, versions and data, and the runs before and after it."""
 
-from __future__ import annotations
-
 import importlib.metadata
 import re
 from collections.abc import Mapping

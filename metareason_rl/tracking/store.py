@@ -1,7 +1,5 @@
 """Which MLflow store a run uses, and how it is opened."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

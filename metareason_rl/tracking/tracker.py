@@ -1,7 +1,5 @@
 """Follows a run directory, and sends what is new in it. However long the run, what is sent has a bound."""
 
-from __future__ import annotations
-
 import json
 import math
 import time

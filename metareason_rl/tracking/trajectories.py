@@ -1,7 +1,5 @@
 """Trajectories as MLflow traces, and an evaluation's results as a table."""
 
-from __future__ import annotations
-
 import itertools
 import json
 from collections.abc import Sequence

@@ -54,6 +54,7 @@ def first_run(cluster, home, tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     examples("rewards.md", folder)
     settings = ["sft.max_steps=200", "sft.batch_size=8", "train.max_steps=4", "train.save_every=2", "eval.problems=16"]
+    settings += ["tracking.groups=4"]
     result = cluster.submit(
         ["-m", "metareason_rl.train", "--config", "brief.yaml", "output_dir=first", *settings], working_dir=folder
     )

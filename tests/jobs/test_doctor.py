@@ -11,5 +11,6 @@ def test_the_doctor_proves_parity_across_an_update_and_leaves_no_run(cluster, fi
     assert result.returncode == 0, result.stdout
     [gaps] = re.findall(r"gap was (\S+) before a weight update and (\S+) after", result.stdout)
     assert max(map(float, gaps)) < 1e-3
+    assert "unproven" not in result.stdout
     assert "on each rank" in result.stdout
     assert list((home / "planned").iterdir()) == []

@@ -30,13 +30,17 @@ def test_the_run_directory_keeps_its_contract(first_run):
     assert len({problem for row in steps for problem in row["problem_ids"]}) == 16
     assert all(row["policy/logprob_gap"] < 1e-3 and row["rollout/staleness_max"] == 0 for row in steps)
     assert sum(row["rollout/observation_images"] for row in steps) > 0
-    assert all(0 <= row["tools/success_rate"] <= 1 for row in steps)
+    for row in steps:
+        saved = read_trajectories(run / "trajectories" / f"step-{row['step']:06d}.jsonl")
+        calls = [call.ok for trajectory in saved for call in trajectory.calls]
+        assert len(saved) == 32
+        assert row["tools/success_rate"] == pytest.approx(sum(calls) / len(calls))
+        assert row["grading/accuracy"] == pytest.approx(sum(t.answer == (t.problem.answer,) for t in saved) / 32)
     ending = summary(run)
     assert ending["status"] == "finished"
     assert ending["eval/accuracy"] == steps[-1]["eval/accuracy"]
     assert 0 < ending["eval/accuracy_before"] < 1
     assert sorted(path.name for path in (run / "checkpoints").iterdir()) == ["step-000002", "step-000004"]
-    assert len(read_trajectories(run / "trajectories" / "step-000001.jsonl")) == 8
     assert not (run / "weights").exists()
     assert "vllm engine" in log
     assert "mlflow ui --backend-store-uri" in log
@@ -131,13 +135,16 @@ async def test_vllms_own_server_serves_the_final_model_to_the_remote_client(firs
 
 def test_a_real_judge_on_vllm_rules_on_a_training_run(cluster, first_run, smolvlm, home):
     settings = [f"model.name={first_run[0] / 'final'}", f"judge.model={smolvlm}", "rewards.0.judge=always"]
-    settings += ["rollout.engine=transformers", "train.max_steps=1", "train.batch_size=2", "eval.problems=1"]
+    settings += ["rollout.engine=transformers", "train.max_steps=1", "train.batch_size=1", "eval.problems=1"]
+    settings += ["rollout.group_size=4"]
     result = cluster.submit(["-m", "metareason_rl.train", "output_dir=judged", *settings])
     assert result.returncode == 0, result.stdout
     [row] = rows(home / "judged")
     assert row["reward/unscored"] == 0
-    assert row["grading/judged"] > 0.5
-    assert 0 <= row["grading/judge_agreement"] <= 1
+    judged = [t for t in read_trajectories(home / "judged/trajectories/step-000001.jsonl") if t.answer]
+    assert row["grading/judged"] == len(judged) / 4 >= 0.5
+    agreed = [t.score.metrics["accuracy"] == (t.answer == (t.problem.answer,)) for t in judged]
+    assert row["grading/judge_agreement"] == pytest.approx(sum(agreed) / len(judged))
 
 
 def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home, tmp_path):

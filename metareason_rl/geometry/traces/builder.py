@@ -1,7 +1,5 @@
 """One problem's traces. Each is played through the real environment and graded before it is kept."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence

@@ -3,8 +3,6 @@
 The teacher only says where calls go. So the interleaved trace has the words of the text-only one, already checked.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict

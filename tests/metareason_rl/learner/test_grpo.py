@@ -70,6 +70,19 @@ def test_observations_and_prompts_get_no_loss(tiny_model, chat, groups):
     assert chat.tokenizer.decode(pack.targets[0]) == "".join(f"{turn.text}<|im_end|>" for turn in trajectory.turns)
 
 
+def test_each_trajectory_keeps_its_identity_in_a_pack(tiny_model, chat, groups):
+    from metareason_rl.learner.packing import Row
+
+    sampled = [trajectory.tokens for group in groups for trajectory in group.trajectories]
+    [pack] = learner_for(tiny_model).packs([Row.of(tokens, chat.vision, n) for n, tokens in enumerate(sampled)])
+    assert sorted(pack.advantages.tolist()) == list(range(len(sampled)))
+    for number, ids, mask in zip(pack.advantages, pack.by_row(pack.targets), pack.by_row(pack.mask), strict=True):
+        own = sampled[int(number)]
+        assert ids[mask == 1].tolist() == [
+            one for one, has_loss in zip(own.ids, own.loss_mask, strict=True) if has_loss
+        ]
+
+
 def test_packed_log_probs_equal_single_ones(tiny_model, chat, groups):
     import torch
 

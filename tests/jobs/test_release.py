@@ -1,0 +1,106 @@
+"""What the first release promised. `tests/release/make.py` wrote the files with that release's code."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import metareason_rl
+from metareason_rl.cli import main
+from metareason_rl.config.loading import keys, preset_names
+from metareason_rl.data.problems import load_problems, write_problems
+from metareason_rl.data.traces import TraceFiles
+from metareason_rl.runs.records import read_trajectories
+from rewards.builtins import BUILTINS
+from rollouts.sampler import shuffled_index
+from tests.jobs.processes import rows, summary
+from tests.metareason_rl.geometry.stand_ins import playing
+from tests.mock_endpoint import MockEndpoint
+
+HERE = Path(__file__).parents[1] / "release"
+NAMES = json.loads((HERE / "names.json").read_text())
+
+
+@pytest.fixture
+def endpoint():
+    with MockEndpoint(playing()) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def stored(tmp_path, endpoint):
+    shutil.copytree(HERE / "files", tmp_path, dirs_exist_ok=True)
+    for path in tmp_path.rglob("*"):
+        if path.suffix in (".json", ".jsonl", ".yaml", ".journal"):
+            path.write_text(path.read_text().replace("/ROOT", str(tmp_path)).replace("http://ENDPOINT", endpoint.url))
+    return tmp_path
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.mark.parametrize("command", NAMES["commands"])
+def test_every_command_keeps_its_flags(command, capsys):
+    with pytest.raises(SystemExit):
+        main([*command.split(), "--help"])
+    assert set(NAMES["commands"][command]) <= set(re.findall(r"--?[a-z][\w-]*", capsys.readouterr().out))
+
+
+def test_every_key_preset_reward_and_public_name_exists():
+    now = {"keys": dict(keys()), "presets": preset_names(), "rewards": BUILTINS, "public": metareason_rl.__all__}
+    assert [name for kind, names in now.items() for name in NAMES[kind] if name not in names] == []
+
+
+def test_problems_traces_and_trajectories_open_whole(stored):
+    write_problems(load_problems(str(stored / "problems.jsonl")), stored / "again.jsonl")
+    assert lines(stored / "again.jsonl") == lines(stored / "problems.jsonl")
+
+    written = lines(stored / "traces.jsonl")
+    by_role = [TraceFiles([str(stored / "traces.jsonl")], role) for role in ("reasoner", "converter")]
+    opened = [files[index] for files in by_role for index in range(len(files))]
+    assert sorted((t.id, len(t.messages)) for t in opened) == sorted((r["id"], len(r["messages"])) for r in written)
+
+    path = stored / "grpo/trajectories/step-000001.jsonl"
+    assert [t.response for t in read_trajectories(path)] == [row["turns"][-1]["text"] for row in lines(path)]
+
+
+def test_a_conversion_goes_on_from_its_journal(stored, endpoint):
+    words = ["data", "convert", str(stored / "pictures.jsonl"), "-o", str(stored / "converted.jsonl")]
+    assert main([*words, "converter.model=m", f"converter.url={endpoint.url}"]) == 0
+    assert ["figure" in row for row in lines(stored / "converted.jsonl")] == [True, True]
+    assert {"first" in request.text for request in endpoint.requests} == {False}
+
+
+@pytest.mark.slow
+def test_an_evaluation_resumes_with_its_converter_and_keeps_its_measures(stored, endpoint, cluster):
+    cluster.command("eval", f"output_dir={stored / 'eval'}")
+    assert [row["path"] for row in lines(stored / "eval/results.jsonl")] == ["converted_figure"] * 2
+    assert summary(stored / "eval")["eval/accuracy"] == 1
+    assert not any("first" in json.dumps(request.body["messages"][1:]) for request in endpoint.requests)
+
+
+@pytest.mark.slow
+def test_a_stopped_run_resumes_with_the_work_that_was_in_flight(stored, cluster):
+    run = stored / "grpo"
+    before, about = rows(run), json.loads((run / "run.json").read_text())
+    steps = len(before) + 2
+    cluster.command("train", f"output_dir={run}", f"train.max_steps={steps}")
+
+    assert rows(run)[: len(before)] == before
+    ids = [problem.id for problem in load_problems(str(stored / "problems.jsonl"))]
+    order = [ids[shuffled_index(place, len(ids), 0)] for place in range(2 * steps)]
+    assert sorted(one for row in rows(run) for one in row["problem_ids"]) == sorted(order)
+    assert {*before[0], *about["before"]} - {key for row in rows(run)[len(before) :] for key in row} == set()
+
+
+@pytest.mark.slow
+def test_a_finished_sft_run_trains_longer(stored, cluster):
+    before = rows(stored / "sft")
+    cluster.command("sft", f"output_dir={stored / 'sft'}", "sft.max_steps=3")
+    *old, new = rows(stored / "sft")
+    assert old == before
+    assert set(before[0]) <= set(new)
+    assert new["problem_ids"] not in [row["problem_ids"] for row in before]
