@@ -3,10 +3,15 @@
 import re
 from collections.abc import Callable
 
-from rewards.metareason import metareason
 from rollouts.trajectory import Trajectory
 
 _WELL_ENDED = re.compile(r"<answer>\s*\$?\\boxed\{.*\}\$?\s*</answer>\s*", re.DOTALL)
+
+
+def metareason(trajectory: Trajectory, share: float, alpha: float = 0.15, beta: float = 0.05) -> float:
+    """The paper's reward, from 0 to 1.2."""
+    right, drew = share == 1, any(call.ok for call in trajectory.calls)
+    return share + alpha * right + beta * (right and drew)
 
 
 def accuracy(trajectory: Trajectory, share: float) -> float:

@@ -1,7 +1,5 @@
 """Runs a user's reward function so that nothing it does can pass for a score, or stall the episodes."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import math
@@ -9,7 +7,7 @@ import threading
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, Self
 
 from rewards import signatures
 from rewards.judge import Judge
@@ -143,7 +141,7 @@ class _Raised(str):
     """What a function raised and where, as text, since the exception itself may not cross processes."""
 
     @classmethod
-    def of(cls, error: BaseException) -> _Raised:
+    def of(cls, error: BaseException) -> Self:
         frames = traceback.extract_tb(error.__traceback__)[1:2]
         return cls(describe(error) + "".join(f" at line {frame.lineno}" for frame in frames))
 

@@ -1,5 +1,7 @@
 """How a policy meets an environment. Knows no geometry."""
 
-from rollouts.torchvision_import import allow_missing_operators
+import sys
 
-allow_missing_operators()
+from rollouts.torchvision_import import MissingOperators
+
+sys.meta_path.insert(0, MissingOperators())

@@ -44,13 +44,11 @@ class Remote:
         # Actors reserve no CPUs: GPUs decide where they go, and a two-core laptop must hold the whole job.
         named = type(build.__name__, (_Shell,), {})  # as Ray's dashboard and `ps` show it
         recovery = {"max_restarts": restarts, "max_task_retries": -1} if restarts else {}
-        shell = ray.remote(num_cpus=0, num_gpus=gpus, max_concurrency=100_000, enable_task_events=False, **recovery)(
-            named
-        )
+        shell = ray.remote(num_cpus=0, num_gpus=gpus, max_concurrency=100_000, enable_task_events=False)(named)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         where = "DEFAULT" if gpus else "SPREAD" if spread else here
         variables = {"env_vars": {"OMP_NUM_THREADS": str(threads)}}
-        self._actor = shell.options(runtime_env=variables, scheduling_strategy=where).remote(build, args)
+        self._actor = shell.options(runtime_env=variables, scheduling_strategy=where, **recovery).remote(build, args)
 
     def __getattr__(self, method: str) -> Callable[..., Awaitable[Any]]:
         if method.startswith("_"):

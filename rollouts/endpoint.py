@@ -1,7 +1,5 @@
 """A model behind an OpenAI-compatible endpoint. It gives text, not ids, so it cannot be trained."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence
@@ -11,7 +9,7 @@ from typing import Any
 from rollouts.environment import Opening
 from rollouts.errors import RunError, UserError, describe
 from rollouts.messages import Message
-from rollouts.policy import PromptTooLong, Reply, Sampling, Unavailable
+from rollouts.policy import Conversation, PromptTooLong, Reply, Sampling, Unavailable
 from rollouts.trajectory import StopReason, Tokens
 
 # Narrow, since a judge's case that is too long scores 0 and any other refusal must be seen.
@@ -45,7 +43,7 @@ class RemotePolicy:
             base_url=endpoint.url, api_key=self._key or "none", timeout=endpoint.timeout, max_retries=endpoint.retries
         )
 
-    def converse(self, opening: Opening, sampling: Sampling) -> _RemoteConversation:
+    def converse(self, opening: Opening, sampling: Sampling) -> Conversation:
         return _RemoteConversation(self, opening, sampling)
 
     async def complete(self, messages: Sequence[Message], sampling: Sampling, max_tokens: int) -> tuple[Reply, int]:

@@ -1,17 +1,13 @@
 """The seam between the episode loop and a task."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from rollouts.messages import Message
+from rollouts.sandbox import Sandbox
 from rollouts.trajectory import Call, Problem, StopReason
-
-if TYPE_CHECKING:
-    from rollouts.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
@@ -62,4 +58,4 @@ class Environment(Protocol):
         ...
 
 
-EnvironmentFactory = Callable[[Problem, "Sandbox"], Environment]
+EnvironmentFactory = Callable[[Problem, Sandbox], Environment]

@@ -1,13 +1,11 @@
 """What a policy is shown: messages made of text and compressed pictures."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import io
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 from PIL import Image
 
@@ -19,7 +17,7 @@ class Picture:
     png: bytes = field(repr=False)
 
     @classmethod
-    def of(cls, image: Image.Image) -> Picture:
+    def of(cls, image: Image.Image) -> Self:
         """Compresses `image`. Transparent areas become white, as on paper; a bare `convert` would make them black."""
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -10,7 +10,7 @@ import sys
 _UNGUARDED = ("nms", "qnms")
 
 
-class _Finder:
+class MissingOperators:
     """Finds nothing. It acts during torchvision's import, so that importing our packages does not load torch."""
 
     def find_spec(self, name: str, *_: object) -> None:
@@ -20,7 +20,3 @@ class _Finder:
                 if not hasattr(torch.ops.torchvision, operator):
                     schema = "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
                     torch.library.define(f"torchvision::{operator}", schema)
-
-
-def allow_missing_operators() -> None:
-    sys.meta_path.insert(0, _Finder())

@@ -4,13 +4,11 @@ Ids are appended and never rebuilt from text: the policy may split a word in a w
 and the learner must see what the sampler saw.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, Self
 
 from jinja2 import TemplateError
 from PIL import Image
@@ -64,7 +62,7 @@ class ChatFormat:
         self._knows_tools = "probe_tool" in self._render(_EXCHANGE[:1], [probe])
 
     @classmethod
-    def load(cls, model: str) -> ChatFormat:
+    def load(cls, model: str) -> Self:
         try:
             architectures.register(model)  # every process loads a model's format before the model
             processor = AutoProcessor.from_pretrained(model, trust_remote_code=False)

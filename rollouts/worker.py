@@ -1,11 +1,8 @@
 """One engine with its sandbox and its episodes. Ray runs this class as an actor."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from rollouts.endpoint import Endpoint
 from rollouts.engines import EngineSpec
@@ -17,9 +14,7 @@ from rollouts.policy import Reply, Sampling
 from rollouts.sandbox import Sandbox
 from rollouts.served import Model, start_policy
 from rollouts.trajectory import Group, Problem, Score, Trajectory
-
-if TYPE_CHECKING:
-    from rollouts.weights import Weights
+from rollouts.weights import Weights
 
 Scorer = Callable[[Sequence[Trajectory]], Awaitable[Sequence[Score]]]
 

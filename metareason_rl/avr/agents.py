@@ -1,15 +1,10 @@
 """Scripted agents, which read the simulator's ground truth and not the pictures."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
+from metareason_rl.avr.environment import AVREnvironment
 from metareason_rl.avr.state import Option, State
-
-if TYPE_CHECKING:
-    from metareason_rl.avr.environment import AVREnvironment
 
 
 def boxed(option: Option) -> str:

@@ -1,10 +1,8 @@
 """A scene in the middle of an episode: what has been moved, what has been seen, and what can be done next."""
 
-from __future__ import annotations
-
 import random
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 from metareason_rl.avr.camera import HIGH, LOW, TURN, Camera
 from metareason_rl.avr.questions import Question
@@ -51,7 +49,7 @@ class State:
     steps: int = 0
 
     @classmethod
-    def first(cls, scene: Scene, question: Question, candidates: tuple[str, ...]) -> State:
+    def first(cls, scene: Scene, question: Question, candidates: tuple[str, ...]) -> Self:
         plain = frozenset(index for index, spot in enumerate(scene.spots) if not spot.cover)
         return cls(scene, question, candidates, Camera(), plain)
 
@@ -96,7 +94,7 @@ class State:
                 actions.append(Action("move_object", f"Move the {name} aside", spot))
         return actions
 
-    def after(self, action: Action, exposed: frozenset[int] = frozenset()) -> State:
+    def after(self, action: Action, exposed: frozenset[int] = frozenset()) -> Self:
         state, target = replace(self, seen=self.seen | exposed, steps=self.steps + 1), action.target
         if isinstance(target, Camera):
             return replace(state, camera=target)

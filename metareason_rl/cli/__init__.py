@@ -10,7 +10,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from metareason_rl.console import on_signals
+from metareason_rl.console import on_signals, say
 
 # A command's code is in the module of its name, with underscores for spaces. It has `add_arguments(parser)` and
 # `run(args)`, and imports what is heavy inside `run`.
@@ -97,7 +97,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"metareason-rl {version('metareason-rl')}")
         return 0
     if shadow := _shadowing(on_ray=words[:1] in (["train"], ["sft"], ["doctor"], ["eval"])):
-        print(f"error: {shadow} hides our package of the same name; rename it, as in my_rewards.py", file=sys.stderr)
+        say(f"error: {shadow} hides our package of the same name; rename it, as in my_rewards.py")
         return 2
     from metareason_rl.files.writing import DISK_FULL
     from rollouts.errors import RunError, UserError
@@ -107,7 +107,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with on_signals(signal.default_int_handler, signal.SIGTERM):
             return args.run(args) or 0
     except (UserError, RunError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        say(f"error: {error}")
         return 2 if isinstance(error, UserError) else 1
     except KeyboardInterrupt:
         return 130
@@ -118,8 +118,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         if error.errno not in DISK_FULL:
             raise
-        print(
-            f"error: the disk is full ({error.filename or 'a write failed'}). Make room, then run again.",
-            file=sys.stderr,
-        )
+        say(f"error: the disk is full ({error.filename or 'a write failed'}). Make room, then run again.")
         return 1

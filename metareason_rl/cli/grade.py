@@ -41,6 +41,4 @@ def run(args: argparse.Namespace) -> None:
     grade_all(rows, args.settings, args.always, show)
     say(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()))
     if outages:
-        raise RunError(
-            f"the judge could not rule on {len(outages)} of {len(rows)} rows, which are printed as undecided"
-        )
+        raise RunError(f"the judge could not rule on {len(outages)} of {len(rows)} rows; they are printed as undecided")

@@ -1,7 +1,5 @@
 """Every setting of a run. docs/config.md is generated from these models."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -240,10 +238,10 @@ class Config(Section):
     def sampling(self, temperature: float) -> Sampling:
         return Sampling(temperature, self.rollout.max_tokens, self.rollout.max_turns)
 
-    def changed(self, section: str, **values: Any) -> Config:
+    def changed(self, section: str, **values: Any) -> Self:
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
 
-    def policy_as(self, *roles: str) -> Config:
+    def policy_as(self, *roles: str) -> Self:
         """Gives the policy's model to those of `roles` that have none."""
         model, rollout = self.model, self.rollout.model_dump(include={"engine", "gpus", "max_prompt_tokens", "vllm"})
         role = RoleConfig(

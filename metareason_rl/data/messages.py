@@ -25,11 +25,9 @@ class PictureFolder:
 
 def messages_to_json(messages: Iterable[Message], pictures: PictureFolder) -> list[dict[str, Any]]:
     def part(value: str | Picture) -> dict[str, str]:
-        return (
-            {"type": "text", "text": value}
-            if isinstance(value, str)
-            else {"type": "image", "image": pictures.save(value)}
-        )
+        if isinstance(value, str):
+            return {"type": "text", "text": value}
+        return {"type": "image", "image": pictures.save(value)}
 
     return [{"role": message.role, "content": list(map(part, message.content))} for message in messages]
 

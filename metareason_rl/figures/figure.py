@@ -1,14 +1,12 @@
 """A figure as immutable data, and its JSON form."""
 
-from __future__ import annotations
-
 import re
 import reprlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from metareason_rl.figures.plane import Box, Stroke
 from rollouts.errors import UserError
@@ -100,7 +98,7 @@ class Figure:
         return [self.points[shape.center] + sign * shape.radius * (1 + 1j) for sign in (-1, 1)]
 
     @classmethod
-    def from_json(cls, obj: object) -> Figure:
+    def from_json(cls, obj: object) -> Self:
         fields = _object(obj, "a figure", ("points",), ("shapes", "labels"))
         if not isinstance(fields["points"], Mapping) or not fields["points"]:
             raise FigureError('points must map at least one name to coordinates, as in {"A": [0, 0]}')

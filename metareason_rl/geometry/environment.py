@@ -30,10 +30,8 @@ def system_prompt(options: GeometryOptions, drawing: bool) -> str:
 
 
 def question(problem: Problem) -> str:
-    lines = [problem.question.strip()]
-    lines += [
-        f"{letter}. {choice}" for letter, choice in zip(string.ascii_uppercase, problem.choices or (), strict=False)
-    ]
+    choices = zip(string.ascii_uppercase, problem.choices or (), strict=False)
+    lines = [problem.question.strip(), *(f"{letter}. {choice}" for letter, choice in choices)]
     if isinstance(problem.answer, tuple) and len(problem.answer) > 1:
         lines.append(f"This problem has {len(problem.answer)} parts. Give one \\boxed{{}} for each part, in order.")
     return "\n".join(lines)

@@ -82,9 +82,8 @@ def _measure_policy(
     engine = serving.policy_endpoint(config) or serving.sampling_engine(config, warmup.named_model(config))
     models, rollout = roles.on_cluster(), config.rollout
     worker = serving.worker_spec(config, task, engine, models.get("judge"))
-    fleet = new_fleet(
-        worker, rollout.workers, rollout.patience, rollout.threads or cluster.cpu_threads(rollout.workers)
-    )
+    threads = rollout.threads or cluster.cpu_threads(rollout.workers)
+    fleet = new_fleet(worker, rollout.workers, rollout.patience, threads)
     sampling, pictures = config.sampling(config.eval.temperature), PictureFolder(run.path)
 
     async def sample(problem: Problem) -> dict[str, Any]:

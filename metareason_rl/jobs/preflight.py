@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from metareason_rl.config.loading import references
 from metareason_rl.config.schema import Config
+from metareason_rl.data.traces import in_batches
 from metareason_rl.jobs import problems as data
 from metareason_rl.launch import cluster, serving, tasks
 from metareason_rl.launch.models import base_model
@@ -20,7 +21,6 @@ from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.task import Task
 from rewards.compose import check_terms
 from rollouts.engines import EngineSpec
-from rollouts.environment import Opening
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
 
@@ -79,16 +79,14 @@ def _check_prompts(
             f"rollout.max_prompt_tokens: {most} leaves no room to reply in the model's context of {context}"
         )
 
-    async def openings(problems: Sequence[Problem]) -> list[Opening]:
-        return await asyncio.gather(*(task.environment(problem, sandbox).open() for problem in problems))
-
     with task.sandbox() as sandbox:
         for key, problems in sets.items():
             longest = heapq.nlargest(
                 OPENED, problems, lambda p: len(f"{p.question}{p.choices}".encode(errors="replace"))
             )
             chosen = [*longest, *random.Random(0).sample(problems, min(OPENED, len(problems)))]
-            lengths = [len(chat.opening(opening).ids) for opening in asyncio.run(openings(chosen))]
+            openings = asyncio.run(in_batches(task.environment(problem, sandbox).open() for problem in chosen))
+            lengths = [len(chat.opening(opening).ids) for opening in openings]
             if (length := max(lengths)) > most:
                 raise UserError(
                     f"{key}: the prompt of problem {chosen[lengths.index(length)].id} has {length} tokens, and "

@@ -97,11 +97,8 @@ def _fingerprint(config: Config, sources: Sequence[Source]) -> str:
                 kinds.add(str(row["kind"]))
         else:
             digest.update(fingerprint.of_problems("data", source)["data"].lstrip("#").encode())
-            kinds |= (
-                {trace.kind for trace in tasks.load_task(config).worked(source[:32], checked=True)}
-                if config.sft.kinds
-                else set()
-            )
+            if config.sft.kinds:
+                kinds |= {trace.kind for trace in tasks.load_task(config).worked(source[:32], checked=True)}
     check_kinds(config.sft.kinds, kinds)
     return digest.hexdigest()
 

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from metareason_rl.config.schema import Config
 from metareason_rl.data.pictures import load_original
 from metareason_rl.jobs.warmup import named_model
 from metareason_rl.launch import cluster, serving, tasks
@@ -72,7 +72,10 @@ def solve(
                 prepared = await task.prepare(problem, Services(sandbox, models))
                 path, reason = (prepared.extra.get(key, "") for key in ("solver_path", "solver_reason"))
                 show(f"[{path}: {reason}]")
-                trajectory = await _reason(prepared, task.environment(prepared, sandbox), reasoner, resolved, show)
+                await reasoner.start()
+                assert reasoner.policy
+                world, sampling = task.environment(prepared, sandbox), resolved.sampling(resolved.eval.temperature)
+                trajectory = await run_episode(prepared, world, reasoner.policy, sampling, partial(_tell, show))
                 return Solution(trajectory.answer, path, reason, trajectory)
             except PromptTooLong as error:
                 raise UserError(f"the problem is too long: {error}") from error
@@ -91,14 +94,7 @@ def solve(
         return asyncio.run(work())
 
 
-async def _reason(
-    problem: Problem, environment: Any, reasoner: ServedModel, config: Config, show: Callable[[str], object]
-) -> Trajectory:
-    def on_turn(turn: Turn) -> None:
-        show(turn.text)
-        for call in turn.calls:
-            show(f"[{'drawn' if call.ok else 'refused'}: {call.message}]")
-
-    await reasoner.start()
-    assert reasoner.policy
-    return await run_episode(problem, environment, reasoner.policy, config.sampling(config.eval.temperature), on_turn)
+def _tell(show: Callable[[str], object], turn: Turn) -> None:
+    show(turn.text)
+    for call in turn.calls:
+        show(f"[{'drawn' if call.ok else 'refused'}: {call.message}]")

@@ -62,9 +62,8 @@ def build_traces(problems: Sequence[Problem], config: Config, output: Path) -> S
 def _write(results: Results, output: Path, journal: Path) -> Summary:
     summary = Summary()
     for result in results:
-        for part in (
-            part for trace in result["traces"] for message in trace["messages"] for part in message["content"]
-        ):
+        messages = (message for trace in result["traces"] for message in trace["messages"])
+        for part in (part for message in messages for part in message["content"]):
             if "image" in part and not (picture := output.parent / part["image"]).is_file():
                 raise UserError(f"{picture}: is gone; delete {journal} to start again")
         summary.kinds.update(trace["kind"] for trace in result["traces"])

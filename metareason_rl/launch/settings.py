@@ -42,9 +42,7 @@ def inference_config(source: str | None, words: Sequence[str], gpus: Callable[[]
     if run := run_of(named.name):
         trained = run.saved_config()
         base = {key: value for key, value in trained.items() if key not in _OF_THE_RUN}
-        base["data"] = {
-            key: trained["data"][key] for key in ("generator", "eval", "columns", "encoding") if key in trained["data"]
-        }
+        base["data"] = {key: value for key, value in trained["data"].items() if key not in ("train", "generated")}
         base["rollout"] = {
             key: value
             for key, value in trained["rollout"].items()

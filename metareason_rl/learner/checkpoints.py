@@ -75,9 +75,8 @@ def restore(learner: Learner, run: RunDirectory) -> tuple[int, dict[str, Any]]:
             with torch.no_grad():
                 parameter.copy_(ranks.like(tensor, parameter))
         else:
-            learner.optimiser.state[parameter][kind] = (
-                tensor if kind == "step" else ranks.like(tensor, parameter)
-            ).clone()
+            own = tensor if kind == "step" else ranks.like(tensor, parameter)
+            learner.optimiser.state[parameter][kind] = own.clone()
     if missing:
         raise UserError(f"{folder} is of another model: it lacks {min(missing)}")
     return manifest["step"], manifest["state"]

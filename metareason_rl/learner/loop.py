@@ -30,7 +30,7 @@ class Loop:
         self._times: dict[str, float] = {}
 
     def begin(self) -> None:
-        raise NotImplementedError
+        """Comes after any checkpoint has been restored, and before the first step."""
 
     def take_step(self, step: int) -> None:
         """Must set `self.step`, and a new `self.state` that goes with it, as soon as the weights have changed."""

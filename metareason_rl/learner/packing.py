@@ -5,11 +5,9 @@ group's prompt, often more. A pack holds only what each adds, end to end, and `p
 see what they share. The result equals running each trajectory alone.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -33,7 +31,7 @@ class Row:
     """Where each picture begins."""
 
     @classmethod
-    def of(cls, tokens: Tokens, vision: Vision, advantage: float = 0.0) -> Row:
+    def of(cls, tokens: Tokens, vision: Vision, advantage: float = 0.0) -> Self:
         keys = np.array(tokens.ids, dtype=np.int64)
         slots = np.flatnonzero(keys == vision.placeholder)
         starts = []

@@ -18,11 +18,8 @@ class SFTLoop(Loop):
         self.learner = SFTLearner(config)
         self._traces = TraceFiles(config.sft.data, config.sft.role, config.sft.kinds)
 
-    def begin(self) -> None:
-        self.state.setdefault("position", 0)
-
     def take_step(self, step: int) -> None:
-        start, size = self.state["position"], self.config.sft.batch_size
+        start, size = self.state.get("position", 0), self.config.sft.batch_size
         traces = [self._traces[shuffled_index(start + i, len(self._traces), self.config.seed)] for i in range(size)]
         with self.timed("learn"):
             row = self.learner.step([trace.tokens(self.learner.chat) for trace in traces], step)

@@ -1,7 +1,5 @@
 """The files of a run. The learner writes them; the driver reads them to show progress and to feed MLflow."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import math
@@ -11,9 +9,8 @@ import shutil
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 from filelock import FileLock, Timeout
@@ -38,24 +35,21 @@ def ending(error: BaseException) -> dict[str, Any]:
     return {"status": "failed", "error": str(error) if isinstance(error, RunError | UserError) else describe(error)}
 
 
-@dataclass(frozen=True)
 class RunDirectory:
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path, self.final, self.checkpoints = path, path / "final", path / "checkpoints"
+        self.metrics, self.notes, self.trajectories = path / "metrics.jsonl", path / "notes.log", path / "trajectories"
+        self.weights = path / "weights"  # versions on their way to the engines, removed when the job ends
+        self.stop_request = path / "stop"  # while it exists, the learner saves and stops as soon as it can
+        self.journal = path / "journal.jsonl"  # an evaluation's trajectories so far, from which it resumes
+        self.results, self.report = path / "results.jsonl", path / "report.html"
 
     @classmethod
-    def of(cls, config: Config, kind: str) -> tuple[Config, RunDirectory]:
+    def of(cls, config: Config, kind: str) -> tuple[Config, Self]:
         """The run's directory, and the config with its path filled in."""
         name = f"runs/{config.preset or 'run'}-{kind}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
         path = run_path(config.output_dir or name)
         return config.model_copy(update={"output_dir": str(path)}), cls(path)
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
-
-    @property
-    def trajectories(self) -> Path:
-        return self.path / "trajectories"
 
     def trajectories_of(self, step: int) -> Path:
         return self.trajectories / f"step-{step:06d}.jsonl"
@@ -63,41 +57,6 @@ class RunDirectory:
     def results_of(self, step: int) -> Path:
         """Of an evaluation during training."""
         return self.path / "evaluations" / f"step-{step:06d}.jsonl"
-
-    @property
-    def weights(self) -> Path:
-        """Versions on their way to the engines. Removed when the job ends."""
-        return self.path / "weights"
-
-    @property
-    def final(self) -> Path:
-        return self.path / "final"
-
-    @property
-    def metrics(self) -> Path:
-        return self.path / "metrics.jsonl"
-
-    @property
-    def notes(self) -> Path:
-        return self.path / "notes.log"
-
-    @property
-    def journal(self) -> Path:
-        """An evaluation's trajectories so far, from which it resumes."""
-        return self.path / "journal.jsonl"
-
-    @property
-    def results(self) -> Path:
-        return self.path / "results.jsonl"
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
-
-    @property
-    def stop_request(self) -> Path:
-        """While this file exists, the learner saves and stops as soon as it can."""
-        return self.path / "stop"
 
     def refuse_if_busy(self) -> None:
         if (self.path / "run.json").exists():

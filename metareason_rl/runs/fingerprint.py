@@ -32,6 +32,8 @@ KEYS = {
 def of_settings(config: Config | Mapping[str, Any], keys: Iterable[str]) -> Fingerprint:
     """A key that names a section stands for all the keys in it."""
     tree = without_secrets(config.model_dump(mode="json") if isinstance(config, Config) else config)
+    if tree.get("converter") and not tree.get("figure_judge"):  # the converter's model then judges too
+        tree["figure_judge"] = {"model": tree["converter"]["model"]}
     found: Fingerprint = {}
     for key in keys:
         value: Any = tree

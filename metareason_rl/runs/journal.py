@@ -33,8 +33,6 @@ class Results(Sequence[Any]):
         return len(self._offsets)
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return Results(self._path, self._offsets[index])
         with self._path.open("rb") as file:
             file.seek(self._offsets[index])
             return json.loads(file.readline())["result"]
@@ -84,7 +82,7 @@ async def run_journal(
                     later.append(key)
                     outages.append(f"{key}: {error}")
                     continue
-                offsets[key] = _append(file, path, {"key": key, "result": result})
+                offsets[key] = _append(file, {"key": key, "result": result})
                 outages.clear()
                 done += 1
                 progress.reach(done, always=done == len(items))
@@ -119,13 +117,10 @@ async def _together(work: Iterable[Awaitable[None]]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _append(file: IO[bytes], path: Path, row: Mapping[str, Any]) -> int:
-    try:
-        offset = file.seek(0, 2)
-        file.write(json.dumps(row).encode() + b"\n")
-        file.flush()
-    except OSError as error:
-        raise RunError(f"{path}: cannot be written: {error.strerror or error}") from error
+def _append(file: IO[bytes], row: Mapping[str, Any]) -> int:
+    offset = file.seek(0, 2)
+    file.write(json.dumps(row).encode() + b"\n")
+    file.flush()
     return offset
 
 
@@ -155,5 +150,5 @@ def _resume(file: IO[bytes], path: Path, work: Fingerprint, problems: Sequence[P
         )
     file.truncate(end if offsets else 0)
     if not offsets:
-        _append(file, path, {"journal": VERSION, "work": work})
+        _append(file, {"journal": VERSION, "work": work})
     return offsets

@@ -64,9 +64,8 @@ class RunProgress:
         shown = _SHOWN if self._kind == "grpo" else {"train/loss": "loss {:.3f}"} | _SHOWN
         columns = {key: [r[key] for r in self._unshown if r.get(key) is not None] for key in shown}
         figures = "  ".join(shown[key].format(fmean(values)) for key, values in columns.items() if values)
-        if self._steps.reach(
-            step, figures, always=evaluated or step in (1, self._max_steps), pace=fmean(self._seconds)
-        ):
+        always = evaluated or step in (1, self._max_steps)
+        if self._steps.reach(step, figures, always=always, pace=fmean(self._seconds)):
             self._unshown, self._said = [], time.monotonic()
         if evaluated:
             self._say(f"held-out  step {step}: {evaluation_line(row)}")

@@ -22,7 +22,9 @@ def open_run(client: Any, experiment: str, config: Config, run: RunDirectory, ki
     """The id of the run directory's MLflow run, which is made or brought up to date."""
     about, name = run.read("run"), kind if kind == "warm-up" else run.path.name
     mine = client.search_runs([experiment], f"tags.run_key = '{about['key']}'")
-    found = mine[0] if mine else client.create_run(experiment, tags=_tags(run, about, kind), run_name=name)
+    tags = {"run_key": about["key"], "kind": kind, "run_directory": str(run.path), "data": about["data"]}
+    tags |= {f"version.{n}": d.version for n in _LIBRARIES for d in importlib.metadata.distributions(name=n)}
+    found = mine[0] if mine else client.create_run(experiment, tags=tags, run_name=name)
     run_id = found.info.run_id
     client.update_run(run_id, "RUNNING", name)
     _log_settings(client, run_id, config, kind, found.data.params)
@@ -35,22 +37,13 @@ def open_run(client: Any, experiment: str, config: Config, run: RunDirectory, ki
     return run_id
 
 
-def _tags(run: RunDirectory, about: Mapping[str, Any], kind: str) -> dict[str, str]:
-    tags = {"run_key": about["key"], "kind": kind, "run_directory": str(run.path), "data": about["data"]}
-    for name in _LIBRARIES:
-        tags |= {f"version.{name}": found.version for found in importlib.metadata.distributions(name=name)}
-    return tags
-
-
 def _log_settings(client: Any, run_id: str, config: Config, kind: str, known: Mapping[str, str]) -> None:
     from mlflow.entities import Param
 
     other = {"options", *ENVIRONMENTS} - set(config.shown)
     tree = config.model_dump(mode="json", exclude=_UNUSED.get(kind, _UNUSED_BY_SFT) | other)
     settings = {legal(key): str(value)[:2000] for key, value in flatten(without_secrets(tree))}
-    fresh = [Param(key, value) for key, value in settings.items() if key not in known]
-    for start in range(0, len(fresh), 100):
-        client.log_batch(run_id, params=fresh[start : start + 100])
+    client.log_batch(run_id, params=[Param(key, value) for key, value in settings.items() if key not in known])
     for key, value in settings.items():
         if known.get(key, value) != value:  # MLflow refuses to change a parameter
             client.set_tag(run_id, f"resumed.{key}", value)

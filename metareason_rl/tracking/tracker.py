@@ -24,7 +24,6 @@ TRACED_STEPS = 100
 TABLES = 20
 """Evaluations that have a table, besides the first and the last."""
 _SYNC_SECONDS = 5
-_METRICS_A_REQUEST = 1000
 _STATUS = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
 
@@ -88,25 +87,19 @@ class Tracker:
 
         if self._unsent and (before := self._run.read("run").get("before")):
             self._unsent.insert(0, {"step": 0, **before})
-        while self._unsent:
-            now, metrics, rows = int(time.time() * 1000), list[Any](), dict[int, dict[str, Any]]()
-            taken = 0
-            while taken < len(self._unsent) and len(metrics) < _METRICS_A_REQUEST / 2:
-                row, taken = self._unsent[taken], taken + 1
-                step = row["step"]
-                numbers = {key: value for key, value in self._news(row).items() if key not in rows.get(step, {})}
-                metrics += [Metric(legal(key), value, now, step) for key, value in numbers.items()]
-                rows[step] = rows.get(step, {}) | numbers
-            if metrics:
-                self._client.log_batch(self._id, metrics=metrics)
-            del self._unsent[:taken]
-            for mark, steps in self._sent.items():
-                steps.update(step for step, numbers in rows.items() if mark in numbers)
-            for step, numbers in rows.items():
-                if "time/step" in numbers and (step - 1) % self._trace_every == 0:
-                    self._send_traces(step)
-                if "eval/problems" in numbers:
-                    self._send_table(step)
+        now, rows = int(time.time() * 1000), dict[int, dict[str, float]]()
+        for row in self._unsent:
+            rows[row["step"]] = self._news(row) | rows.get(row["step"], {})
+        if metrics := [Metric(legal(k), v, now, step) for step, numbers in rows.items() for k, v in numbers.items()]:
+            self._client.log_batch(self._id, metrics=metrics)
+        self._unsent = []
+        for mark, steps in self._sent.items():
+            steps.update(step for step, numbers in rows.items() if mark in numbers)
+        for step, numbers in rows.items():
+            if "time/step" in numbers and (step - 1) % self._trace_every == 0:
+                self._send_traces(step)
+            if "eval/problems" in numbers:
+                self._send_table(step)
 
     def _news(self, row: Mapping[str, Any]) -> dict[str, float]:
         def is_new(key: str) -> bool:

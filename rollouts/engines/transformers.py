@@ -1,24 +1,20 @@
 """An engine on plain transformers, for machines and models that vLLM does not serve."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch.nn.functional import pad
 from transformers import AutoModelForImageTextToText
 
 from rollouts.engines import Completion, EngineSpec, Request
+from rollouts.transcript import ChatFormat
 from rollouts.vision import Encoder
 from rollouts.weights import Weights, checksum, read_tensors
-
-if TYPE_CHECKING:
-    from rollouts.transcript import ChatFormat
 
 _MAX_BATCH_TOKENS = 16_384
 

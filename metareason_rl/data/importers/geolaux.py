@@ -10,12 +10,9 @@ from rollouts.errors import UserError
 
 
 def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
-    found = [file for file in (path.glob("*.json") if path.is_dir() else [path]) if _is_geolaux(file)]
+    files = path.glob("*.json") if path.is_dir() else [path]
+    found = [f for f in files if tables.first_row_has(f, "problem_text", "number_answer", "original_image_name")]
     return map(_problem, tables.read(found[0], encoding) or ()) if len(found) == 1 else None
-
-
-def _is_geolaux(path: Path) -> bool:
-    return tables.first_row_has(path, "problem_text", "number_answer", "original_image_name")
 
 
 def _problem(row: Row) -> Row:

@@ -95,9 +95,7 @@ def _csv(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, Any]
 
     skipped, delimiter = max(candidates, key=likeness)
     if any(line.strip(_DELIMITERS + " \n") for line in head[:skipped]):
-        logging.getLogger(__name__).warning(
-            "%s: the header is line %d; what is above it is not read", path, skipped + 1
-        )
+        logging.getLogger(__name__).warning(f"{path}: the header is line {skipped + 1}; what is above it is not read")
     lines = itertools.chain(head[skipped:], lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = skipped + 1

@@ -80,7 +80,7 @@ def test_a_remote_judge_and_its_outage_without_heavy_imports(tmp_path):
     assert result.returncode == 1, result.stderr
     assert [json.loads(line)["verdict"] for line in result.stdout.splitlines()] == ["right", "right", "undecided"]
     assert f"{path}, line 3: InternalServerError: Error code: 503" in result.stderr
-    assert result.stderr.endswith("could not rule on 1 of 3 rows, which are printed as undecided\n")
+    assert result.stderr.endswith("could not rule on 1 of 3 rows; they are printed as undecided\n")
     proof = {"question": "Prove it.", "reference_proof": "By ASA.", "proof": "By SAS."}
     assert proof in [json.loads(request.text) for request in endpoint.requests]
     assert {request.body["model"] for request in endpoint.requests} == {"marker"}
