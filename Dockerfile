@@ -23,6 +23,7 @@ USER 10001
 WORKDIR /data
 # Mount storage that every node shares here. It holds the runs, the MLflow store and downloaded models.
 ENV HOME=/home/metareason METAREASON_HOME=/data HF_HOME=/data/huggingface
+ENV RAY_USAGE_STATS_ENABLED=0 VLLM_NO_USAGE_STATS=1 MLFLOW_DISABLE_TELEMETRY=true HF_HUB_DISABLE_TELEMETRY=1
 VOLUME /data
 # Ray's own port, and its dashboard and job server.
 EXPOSE 6379 8265

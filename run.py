@@ -35,6 +35,7 @@ def setup(tests: bool) -> Path:
     # The tests use vLLM's CPU build, which cannot share an environment with the official one.
     folder = ROOT / (".venv-tests" if tests and gpu else ".venv")
     programs = folder / "bin"
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()[:12]
     stamp = folder / f"installed-{digest}{'-tests' * tests}"
     if not stamp.exists():

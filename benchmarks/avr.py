@@ -19,7 +19,7 @@ from metareason_rl.config.environments import AVROptions
 from metareason_rl.config.home import home
 from metareason_rl.config.schema import Config
 from metareason_rl.data.traces import in_batches, replay
-from metareason_rl.jobs.problems import for_evaluation
+from metareason_rl.jobs.selection import for_evaluation
 from metareason_rl.launch import tasks
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
@@ -42,7 +42,7 @@ def play(config: Config, problems: Sequence[Problem], agent: Callable[[Any], Ite
 
 
 def scripted(config: Config, count: int) -> dict[str, dict[str, Any]]:
-    problems = for_evaluation(config, tasks.load_task(config), count)
+    problems = for_evaluation(config.changed("eval", problems=count), tasks.load_task(config))
     oracle, first = (play(config, problems, agent) for agent in (agents.oracle, agents.first_view))
     hidden = [t for t in first if t.problem.level != "1 step"]
     return {
@@ -74,7 +74,7 @@ def main() -> None:
     results: dict[str, dict[str, Any]] = {}
     for part in dict.fromkeys(["slice", *args.parts]):
         config = load_config("avr-tiny", PARTS[part])
-        results |= {f"{part}, {agent}": own for agent, own in scripted(config, config.eval.problems).items()}
+        results |= {f"{part}, {agent}": own for agent, own in scripted(config, config.eval.generated).items()}
         for training in dict.fromkeys(["all-traces", *args.trainings]):
             results |= trained(f"{part}-{training}", PARTS[part] + TRAININGS[training])
     for name, figures in results.items():

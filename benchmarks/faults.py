@@ -20,7 +20,7 @@ import ray
 from parts.local_cluster import LocalCluster, family, title
 
 from metareason_rl.jobs import warmup
-from metareason_rl.jobs.problems import for_training
+from metareason_rl.jobs.selection import split
 from metareason_rl.launch import tasks
 from metareason_rl.launch.models import base_model
 from metareason_rl.launch.settings import load_config
@@ -80,7 +80,7 @@ class Trial:
         histories = [sorted(m.step for m in client.get_metric_history(one.info.run_id, "time/step")) for one in logged]
         last = json.loads((self.run.checkpoints / f"step-{len(rows):06d}" / "checkpoint.json").read_text())
         cursor, config = last["state"]["cursor"], load_config("tiny")
-        problems = for_training(config, tasks.load_task(config))
+        problems = split(config, tasks.load_task(config)).training
         expected = [problems[shuffled_index(place, len(problems), 0)].id for place in range(cursor["sampler"]["drawn"])]
         for _, pending in cursor["pending"]:
             expected.remove(pending)

@@ -34,6 +34,7 @@ def ours(model: Path, steps: int, more: list[str]) -> dict[str, float]:
         data, run = Path(scratch, "problems.jsonl"), RunDirectory(Path(scratch, "run"))
         write_problems(workload.problems(steps * workload.BATCH, 1), data)
         words = [f"data.train={data}", f"output_dir={run.path}", f"train.max_steps={steps}", "eval.problems=1"]
+        words.append("data.eval=generated")
         words += ["rollout.engine=vllm", "train.micro_batch_tokens=4096"]
         command = [sys.executable, "-m", "metareason_rl.train", "--config", "tiny", *workload.settings(model)]
         subprocess.run([*command, *words, *more], check=True, stdout=sys.stderr)

@@ -26,4 +26,4 @@ rollout:
   max_turns: 6
 train: {gpus: 0, max_steps: 60, batch_size: 4, learning_rate: 1.0e-4, warmup_steps: 5, decay: 0.4, save_every: 10}
 sft: {gpus: 0, max_steps: 900, batch_size: 16, learning_rate: 1.0e-3, warmup_steps: 30, decay: 0.3, save_every: 450}
-eval: {every: 60, problems: 300}
+eval: {every: 60}

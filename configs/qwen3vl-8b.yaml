@@ -29,4 +29,4 @@ sft:
   micro_batch_tokens: 16384
   gradient_checkpointing: true
   save_every: 200
-eval: {every: 20, problems: 500}
+eval: {every: 20, generated: 500}

@@ -15,4 +15,4 @@ rewards:
 rollout: {gpus: 0, group_size: 4, max_prompt_tokens: 2048, max_tokens: 256, max_turns: 3, sandbox_workers: 1}
 train: {gpus: 0, max_steps: 3, batch_size: 2, learning_rate: 1.0e-5, micro_batch_tokens: 2048, save_every: 5}
 sft: {gpus: 0, max_steps: 16, batch_size: 2, learning_rate: 2.0e-3, warmup_steps: 2, decay: 0.3, micro_batch_tokens: 2048}
-eval: {every: 20, problems: 4}
+eval: {every: 20, problems: 4} # on a CPU, a whole file would take hours

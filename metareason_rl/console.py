@@ -1,6 +1,7 @@
 """The terminal: progress and logs, which go to standard error, and its signals."""
 
 import contextlib
+import os
 import signal
 import sys
 import threading
@@ -10,10 +11,26 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 PROGRESS_SECONDS = 10
+_TELLING = 12  # characters of a secret that are no longer only its maker's prefix
+SECRETS: set[str] = set()
+"""The keys and passwords that this process knows of."""
 
 
 def say(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
+    try:
+        print(printable(scrubbed(line)), file=sys.stderr, flush=True)
+    except OSError:  # Its reader, such as `head`, has left, or its disk is full. The work must go on.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
+def scrubbed(text: str) -> str:
+    """The text without any known secret, nor the start of one, which is what a shortened message leaves."""
+    for secret in sorted(SECRETS, key=len, reverse=True):
+        text = text.replace(secret, "***")
+        if secret[:_TELLING] in text:
+            for length in range(len(secret) - 1, _TELLING - 1, -1):
+                text = text.replace(secret[:length], "***")
+    return text
 
 
 class Progress:

@@ -70,6 +70,8 @@ class Task:
     """Modules that the environment runs in the sandbox."""
 
     _: KW_ONLY
+    generators: Mapping[str, Generator] = field(default_factory=dict)
+    """By the names that `data.train` and `data.eval` may give. `generated` always names `generate`."""
     prepare: Callable[[Problem, Services], Awaitable[Problem]] = _as_it_is
     """Adds to a problem's `extra` what its episodes need. Every command does this once before it shows a problem."""
     roles: Callable[[Problem], tuple[str, ...]] = lambda problem: ()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 from rollouts.environment import Opening
 from rollouts.errors import RunError, UserError, describe
@@ -24,10 +25,15 @@ _SHORTEST_SECRET = 12  # a shorter key is a stand-in such as EMPTY, which a repl
 class Endpoint:
     url: str
     model: str
-    key_variable: str = "OPENAI_API_KEY"
+    key_variable: str | None = None
     """The key is read from the environment where it is used, so it is in no config, message or log."""
     timeout: float = 120
     retries: int = 3
+
+    @property
+    def is_openai(self) -> bool:
+        parts = urlsplit(self.url)
+        return parts.scheme == "https" and f".{parts.hostname}".endswith(".api.openai.com")
 
 
 class RemotePolicy:
@@ -35,13 +41,17 @@ class RemotePolicy:
         from openai import AsyncOpenAI
 
         self._endpoint = endpoint
-        self._key = os.environ.get(endpoint.key_variable, "").strip()
+        self._variable = endpoint.key_variable or ("OPENAI_API_KEY" if endpoint.is_openai else "")
+        self._key = os.environ.get(self._variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise UserError(f"the key in {endpoint.key_variable} holds a line break or a character that is not ASCII")
+            raise UserError(f"the key in {self._variable} holds a line break or a character that is not ASCII")
         # The client retries timeouts, 429s and server errors with backoff, and obeys Retry-After.
         self._client = AsyncOpenAI(
             base_url=endpoint.url, api_key=self._key or "none", timeout=endpoint.timeout, max_retries=endpoint.retries
         )
+        if not endpoint.is_openai:  # The client reads these from the environment, and would send them to any host.
+            self._client.organization = self._client.project = None
+            self._client._custom_headers = {}
 
     def converse(self, opening: Opening, sampling: Sampling) -> Conversation:
         return _RemoteConversation(self, opening, sampling)
@@ -68,8 +78,7 @@ class RemotePolicy:
             if error.status_code == 413 or (error.status_code in (400, 422) and _TOO_LONG.search(str(error))):
                 raise PromptTooLong(cause) from None
             if error.status_code < 500 and error.status_code not in (408, 409, 429):
-                source = self._endpoint.key_variable + ("" if self._key else ", which is not set here")
-                hint = f" The key is read from {source}." * (error.status_code in (401, 403))
+                hint = self._key_hint() if error.status_code in (401, 403) else ""
                 raise RunError(f"the endpoint for {self._endpoint.model} refused a request: {cause}{hint}") from None
             raise Unavailable(cause) from None
         except openai.APIError as error:
@@ -80,6 +89,11 @@ class RemotePolicy:
         if len(self._key) >= _SHORTEST_SECRET:
             text = text.replace(self._key, "***")  # some proxies report a wrong key as the model's reply
         return Reply(text, StopReason.TOKEN_LIMIT if choice.finish_reason == "length" else None), used
+
+    def _key_hint(self) -> str:
+        if not self._variable:
+            return " No key was sent: OPENAI_API_KEY goes only to OpenAI, unless key_variable names it beside the url."
+        return f" The key is read from {self._variable}{'' if self._key else ', which is not set here'}."
 
     def _safe(self, error: Exception) -> str:
         """Servers quote a wrong key back."""
@@ -93,10 +107,16 @@ class _RemoteConversation:
     def __init__(self, policy: RemotePolicy, opening: Opening, sampling: Sampling) -> None:
         self._policy, self._sampling = policy, sampling
         self._messages = list(opening.with_tools_as_text())
-        self._room = sampling.max_tokens
+        self._room, self._replied = sampling.max_tokens, False
 
     async def reply(self) -> Reply:
-        reply, used = await self._policy.complete(self._messages, self._sampling, self._room)
+        try:
+            reply, used = await self._policy.complete(self._messages, self._sampling, self._room)
+        except PromptTooLong:
+            if self._replied:  # The episode filled the context itself, which must not excuse its problem.
+                return Reply("", StopReason.OBSERVATION_LIMIT)
+            raise
+        self._replied = True
         self._room -= used
         self._messages.append(Message("assistant", (reply.text,)))
         return reply

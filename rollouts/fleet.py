@@ -20,6 +20,7 @@ _PING_SECONDS = 10
 class Worker(Protocol):
     async def start(self) -> tuple[str, ...]: ...
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group: ...
+    async def score(self, group: Group) -> Group: ...
     async def load(self, weights: Weights) -> None: ...
     async def ping(self) -> None: ...
     async def close(self) -> None:
@@ -81,11 +82,7 @@ class Fleet:
         faults = 0
         # One lost node takes several workers with it, and the group may be sent to each before that is known.
         for _ in range(ATTEMPTS + self._size - 1):
-            async with self._changed:
-                await self._changed.wait_for(lambda: self._ready or self._failure)
-            if self._failure:
-                raise self._failure
-            member = min(self._ready, key=lambda member: member.load)
+            member = await self._least_loaded()
             self._count(member, +samples)
             try:
                 result = await member.worker.rollout(problem, samples, sampling)
@@ -107,6 +104,24 @@ class Fleet:
             finally:
                 self._count(member, -samples)
         raise ProblemFailed(cause)
+
+    async def score(self, group: Group) -> Group:
+        """Scores a group again after an outage. Sampling it again would favour the answers that need no judge."""
+        member = await self._least_loaded()
+        try:
+            return await member.worker.score(group)
+        except Exception:
+            await self._check(member)
+            if member in self._ready:
+                raise
+            return group
+
+    async def _least_loaded(self) -> _Member:
+        async with self._changed:
+            await self._changed.wait_for(lambda: self._ready or self._failure)
+        if self._failure:
+            raise self._failure
+        return min(self._ready, key=lambda member: member.load)
 
     async def load(self, weights: Weights) -> None:
         async def send(member: _Member) -> None:

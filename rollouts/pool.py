@@ -118,6 +118,9 @@ class Pool:
                 raise self._failure
         return await self._fleet.rollout(problem, samples, sampling)
 
+    async def score(self, group: Group) -> Group:
+        return await self._fleet.score(group)
+
     async def fail(self, error: Exception) -> None:
         """Makes the learner's next request raise `error`."""
         self._failure = self._failure or error

@@ -29,17 +29,20 @@ def shuffled_index(position: int, size: int, seed: int) -> int:
 class Sampler:
     """Goes through the problems of one source without end, in a new order each epoch."""
 
-    def __init__(self, problems: Sequence[Problem], seed: int, source: str = "train") -> None:
-        self.problems = {Draw(source, problem.id): problem for problem in problems}
-        self._draws = [Draw(source, problem.id) for problem in problems]
+    def __init__(self, problems: Sequence[Problem], seed: int, among: Sequence[Problem] = ()) -> None:
+        """`among` is the whole source, if a part of it is not trained on. The rest keeps its order."""
+        self.problems = {Draw("train", problem.id): problem for problem in problems}
+        self._draws = [Draw("train", problem.id) for problem in among or problems]
         self._seed, self._drawn = seed, 0
 
     def at(self, position: int) -> Draw:
         return self._draws[shuffled_index(position, len(self._draws), self._seed)]
 
     def draw(self) -> Draw:
-        self._drawn += 1
-        return self.at(self._drawn - 1)
+        while True:
+            draw, self._drawn = self.at(self._drawn), self._drawn + 1
+            if draw in self.problems:
+                return draw
 
     def state(self) -> dict[str, Any]:
         """As JSON, for a checkpoint. Only the sampler reads it."""

@@ -41,7 +41,7 @@ class Schedule:
         self._batch_size, self._max_staleness, self._max_steps = batch_size, max_staleness, max_steps
         self._step = step  # batches taken, which is also the version that trains on the next one
         sampler.restore(cursor.sampler)
-        self._sampler, self._again = sampler, [Draw(*draw) for draw in cursor.pending]
+        self._sampler, self._again = sampler, [Draw(*d) for d in cursor.pending if Draw(*d) in sampler.problems]
         self._numbers = itertools.count()
         self._tickets: dict[int, Ticket] = {}
 

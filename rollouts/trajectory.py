@@ -129,3 +129,8 @@ class Group:
     @property
     def scored(self) -> tuple[Trajectory, ...]:
         return tuple(trajectory for trajectory in self.trajectories if trajectory.score.total is not None)
+
+    @property
+    def outage(self) -> str | None:
+        """Why one of the trajectories is unscored."""
+        return next(filter(None, (trajectory.score.outage for trajectory in self.trajectories)), None)

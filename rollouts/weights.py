@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from safetensors import safe_open
 
 if TYPE_CHECKING:
     import torch
+
+UNMERGED = "unmerged-adapter"
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,18 @@ class Weights:
     """A folder of safetensors that every node sees: the whole model, or a PEFT adapter."""
     checksum: int
     adapter: bool = False
+
+
+def own_adapter(model: str | Path) -> Path | None:
+    """A LoRA adapter that is part of this model, and that whoever loads the model must apply.
+
+    Merged into bf16 weights, most of a small update would be rounded away.
+    """
+    return Path(model, UNMERGED) if os.path.isdir(Path(model, UNMERGED)) else None
+
+
+def adapter_config(adapter: Path) -> dict[str, Any]:
+    return json.loads((adapter / "adapter_config.json").read_text())
 
 
 def read_tensors(folder: str | Path) -> Iterator[tuple[str, torch.Tensor]]:

@@ -56,9 +56,12 @@ class RolloutWorker:
             if isinstance(result, BaseException):
                 raise result
             trajectories.append(result)
-        scores = await self._score(trajectories)
-        scored = tuple(replace(t, score=score) for t, score in zip(trajectories, scores, strict=True))
-        return Group(problem, scored, self._engine.cache_counts() if self._engine else {})
+        group = await self.score(Group(problem, tuple(trajectories)))
+        return replace(group, caches=self._engine.cache_counts() if self._engine else {})
+
+    async def score(self, group: Group) -> Group:
+        pairs = zip(group.trajectories, await self._score(group.trajectories), strict=True)
+        return Group(group.problem, tuple(replace(trajectory, score=score) for trajectory, score in pairs))
 
     async def load(self, weights: Weights) -> None:
         assert self._engine, "a remote model cannot be trained"

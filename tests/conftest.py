@@ -71,3 +71,24 @@ def geometry_sandbox():
 
     with load_task(load_config("tiny")).sandbox() as sandbox:
         yield sandbox
+
+
+@pytest.fixture
+def metareason(monkeypatch, capsys, tmp_path):
+    """Runs a command without Ray, in `tmp_path`. Returns its output, and its log too if it is to fail."""
+    from metareason_rl.cli import main
+    from metareason_rl.runs import journal
+    from tests import without_ray
+
+    without_ray.patch(monkeypatch)
+    monkeypatch.setattr(journal, "PAUSES", (0.01, 0.01))
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, status=0):
+        capsys.readouterr()
+        code = main(list(map(str, words)))
+        out, run.log = capsys.readouterr()
+        assert code == status, run.log
+        return out + run.log * bool(status)
+
+    return run

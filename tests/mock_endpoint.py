@@ -12,6 +12,7 @@ class Request:
     path: str
     key: str
     body: dict
+    headers: dict = field(default_factory=dict)
 
     def _parts(self):
         content = self.body["messages"][-1]["content"]
@@ -78,7 +79,9 @@ class MockEndpoint(ThreadingHTTPServer):
 class _Exchange(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        request = Request(self.path, self.headers.get("authorization", "").removeprefix("Bearer "), body)
+        request = Request(
+            self.path, self.headers.get("authorization", "").removeprefix("Bearer "), body, dict(self.headers)
+        )
         self.server.requests.append(request)
         response = self.server.handler(request)
         if response is None:

@@ -116,7 +116,7 @@ def untrained() -> Path:
 
 
 def warmed_up(length: str) -> Path:
-    from metareason_rl.learner.publishing import export
+    from metareason_rl.learner.exporting import export
     from metareason_rl.learner.sft import SFTLearner
 
     run, (steps, rate) = folder() / length, _WARMUP[length]

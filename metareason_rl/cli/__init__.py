@@ -99,12 +99,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     if shadow := _shadowing(on_ray=words[:1] in (["train"], ["sft"], ["doctor"], ["eval"])):
         say(f"error: {shadow} hides our package of the same name; rename it, as in my_rewards.py")
         return 2
+    from metareason_rl.cli.outputs import output_path
+    from metareason_rl.files import guarding
     from metareason_rl.files.writing import DISK_FULL
+    from metareason_rl.launch.variables import quieten
     from rollouts.errors import RunError, UserError
 
     args = parse(words)
     try:
         with on_signals(signal.default_int_handler, signal.SIGTERM):
+            quieten()
+            for name in {"output", "sheet"} & {name for name, value in vars(args).items() if value}:
+                setattr(args, name, output_path(getattr(args, name)))
             return args.run(args) or 0
     except (UserError, RunError) as error:
         say(f"error: {error}")
@@ -120,3 +126,5 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         say(f"error: the disk is full ({error.filename or 'a write failed'}). Make room, then run again.")
         return 1
+    finally:
+        guarding.release()

@@ -29,17 +29,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from metareason_rl.data import contact_sheet, report
+    from metareason_rl.data.identity import identities
     from metareason_rl.jobs.problems import prepared, read
-    from metareason_rl.launch.models import is_toy
     from metareason_rl.launch.settings import load_config
     from metareason_rl.launch.tasks import load_task
 
-    sheet = (args.sheet or _default_sheet(args.source)).expanduser()
+    sheet = args.sheet or _default_sheet(args.source)
     if sheet.suffix.lower() != ".png" or os.path.isdir(sheet):
         raise UserError(f"--sheet {sheet}: name a file that ends in .png")
     config = load_config(args.config, settings.words(args))
-    if not is_toy(config.model.name):  # whose thumbnails and empty system prompt would understate every length
-        config = settings.data_config_of(args)
     source = report.plain(args.source, 200)
 
     if files := report.trace_files(args.source):
@@ -53,11 +51,9 @@ def run(args: argparse.Namespace) -> None:
         task = load_task(config)
         problems = prepared(config, task, read(config, args.source))
         held_out = [] if args.eval is None else prepared(config, task, read(config, args.eval))
-        if os.path.exists(sheet) and any(p.image and sheet.samefile(p.image) for p in (*problems, *held_out)):
-            raise UserError(f"--sheet {sheet}: is a picture of the data; choose another name")
         chat = _chat(config)
         with task.sandbox(workers=1) as sandbox:
-            known = report.identities(problems)
+            known = identities(problems)
             _section(f"Problems in {source}: {len(problems):,}", report.counts(problems))
             _section(
                 "Findings",
@@ -68,7 +64,7 @@ def run(args: argparse.Namespace) -> None:
             cards = [contact_sheet.problem_card(p, sandbox) for p in contact_sheet.sample(problems, config.seed)]
         if held_out:
             title = f"Of the {len(held_out):,} in {report.plain(args.eval, 200)} (evaluation id = training id)"
-            _section(title, report.shared(problems, known, held_out, report.identities(held_out)))
+            _section(title, report.shared(problems, known, held_out, identities(held_out)))
 
     unshown = contact_sheet.write_sheet(cards, sheet)
     print(f"Contact sheet of {len(cards)}: {sheet}")

@@ -25,10 +25,9 @@ def run(args: argparse.Namespace) -> None:
     from metareason_rl.launch import cluster, tasks
     from metareason_rl.launch.settings import inference_config
 
-    output, source = args.output.expanduser(), Path(args.source).expanduser()
-    if output.suffix != ".jsonl" or (output.exists() and source.exists() and output.samefile(source)):
-        raise UserError(f"{output}: the output must be a .jsonl file other than the input")
-    cluster.quieten()
+    output = args.output
+    if output.suffix != ".jsonl":
+        raise UserError(f"{output}: the output must be a .jsonl file")
     if args.config or Given(None, args.settings).model:
         config = inference_config(args.config, settings.words(args), cluster.local_gpus)
         if not (config.converter and config.figure_judge):  # this command has no other use for the model

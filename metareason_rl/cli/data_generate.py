@@ -6,7 +6,7 @@ from pathlib import Path
 
 from metareason_rl.cli import settings
 from metareason_rl.console import counted
-from metareason_rl.files.writing import write_file
+from metareason_rl.files.writing import write_once
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
 
@@ -27,19 +27,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from metareason_rl.data.problems import write_problems
+    from metareason_rl.data.problems import pictures_of, write_problems
     from metareason_rl.launch.tasks import load_task
 
     if args.n < 1:
         raise UserError(f"-n must be at least 1, but is {args.n}")
     task = load_task(settings.data_config_of(args))
-    pictures = args.output.parent / f"{args.output.stem}.pictures"
+    pictures = pictures_of(args.output)
 
     def with_picture(problem: Problem) -> Problem:
         if not (picture := task.picture(problem)):
             return problem
-        # An id holds the split and the seed, so a run that fails spoils no picture of an earlier file.
-        write_file(image := pictures.absolute() / f"{problem.id}.png", picture.png, durable=False)
+        # It is named after its content, so it replaces no picture of an earlier file.
+        write_once(image := pictures / f"{picture.digest}.png", picture.png)
         return replace(problem, image=str(image))
 
     problems = counted(task.problems(args.n, args.seed, args.split), "generated", args.n)

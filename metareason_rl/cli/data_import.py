@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from metareason_rl.data.problems import stream_problems, write_problems
+    from metareason_rl.data.problems import pictures_of, stream_problems, write_problems
 
     columns: dict[str, str] = {}
     for pair in (pair for word in args.columns for pair in (word.split(",") if word.count("=") > 1 else [word])):
@@ -32,9 +32,6 @@ def run(args: argparse.Namespace) -> None:
         if not column or field in columns:
             raise UserError(f"--columns {pair}: write FIELD=COLUMN, once for each field, as in question=body")
         columns[field] = column
-    output, source = args.output.expanduser(), Path(args.source).expanduser()
-    if output.is_file() and source.exists() and output.samefile(source):
-        raise UserError(f"{output}: is the input; choose another name for the output")
-    pictures = output.absolute().parent / f"{output.stem}.pictures"
-    count = write_problems(stream_problems(args.source, columns, pictures, args.encoding), output)
+    output = args.output
+    count = write_problems(stream_problems(args.source, columns, pictures_of(output), args.encoding), output)
     print(f"Wrote {count} problem{'s' * (count > 1)} to {output}")

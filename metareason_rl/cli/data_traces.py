@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from metareason_rl.cli import settings
+from metareason_rl.files.guarding import guard
 from rollouts.errors import RunError, UserError
 
 
@@ -21,12 +22,10 @@ def run(args: argparse.Namespace) -> None:
     from metareason_rl.jobs.traces import build_traces, set_aside_path
 
     config = settings.data_config_of(args)
-    output, source = args.output.expanduser(), Path(args.source).expanduser()
+    output = args.output
     if output.suffix != ".jsonl" or (output.exists() and not output.is_file()):
         raise UserError(f"{output}: the output must be a file whose name ends in .jsonl")
-    for path in (output, set_aside_path(output)):
-        if path.exists() and source.exists() and path.samefile(source):
-            raise UserError(f"{path}: is the input; choose another name for the output")
+    guard(set_aside_path(output))
     problems = read(config, args.source)
     preset = args.config or "the Qwen3-VL presets"
     say(f"Using the {config.environment} settings of {preset}. GRPO must run with the same ones.")

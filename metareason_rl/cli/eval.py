@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import sys
 
 from metareason_rl.cli import settings
 from metareason_rl.console import printable
@@ -22,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from metareason_rl.config.home import run_path
+    from metareason_rl.config.loading import Given
     from metareason_rl.jobs.evaluate import evaluate
     from metareason_rl.launch import cluster, tasks
     from metareason_rl.launch.settings import inference_config
@@ -37,9 +38,10 @@ def run(args: argparse.Namespace) -> None:
         if not (without_tools := tasks.load_task(config).without_tools):
             raise UserError(f"--no-tools: the environment {config.environment} has no tools to turn off")
         config = without_tools()
-    # A data set is evaluated whole, unless this very command asks for fewer.
-    limited = not config.data.eval or any(word.startswith("eval.problems=") for word in words)
-    folder = evaluate(config, config.eval.problems if limited else sys.maxsize, args.module)
+    resumed = config.output_dir and (run_path(config.output_dir) / "config.yaml").exists()
+    if config.data.eval and not resumed and "eval.problems" not in Given(None, words).typed:
+        config = config.changed("eval", problems=None)  # the limit in a config is for the evaluations of training
+    folder = evaluate(config, args.module)
     lines = evaluation.readable(folder.read("summary")) | {"results": folder.path, "MLflow": where_to_look(config)}
     if folder.report.exists():
         lines["examples"] = folder.report

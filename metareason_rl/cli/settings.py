@@ -22,15 +22,16 @@ def words(args: argparse.Namespace) -> list[str]:
 
 
 def config_of(args: argparse.Namespace) -> "Config":
-    from metareason_rl.launch.cluster import preset_for_hardware
+    from metareason_rl.launch import cluster
     from metareason_rl.launch.settings import load_config
 
-    return load_config(args.config, words(args), preset_for_hardware)
+    return load_config(args.config, words(args), cluster.gpus)
 
 
 def data_config_of(args: argparse.Namespace) -> "Config":
     """For a command that makes data for a real model, whatever this machine has."""
+    from metareason_rl.config.loading import read_preset
     from metareason_rl.launch.cluster import REAL_PRESET
     from metareason_rl.launch.settings import load_config
 
-    return load_config(args.config, words(args), lambda: REAL_PRESET)
+    return load_config(args.config, words(args), base=read_preset(REAL_PRESET))

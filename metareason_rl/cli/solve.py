@@ -26,11 +26,11 @@ def run(args: argparse.Namespace) -> None:
 
     words = [args.question, *args.settings]
     # The question may stand anywhere among the settings.
-    question = next((word for word in words if not re.match(r"(\w+(\.\w+)+|seed|preset)=", word)), None)
+    question = next((word for word in words if not re.match(r"(\w+(\.\w+)+|seed|preset|environment)=", word)), None)
     if question is None:
         raise UserError("give the question, in quotes")
     words.remove(question)
-    output = args.output.expanduser()
+    output = args.output
     if output.is_dir() or not output.parent.is_dir():
         raise UserError(f"{output}: name a file in a folder that exists")
     solution = solve(

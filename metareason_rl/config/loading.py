@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from metareason_rl.config.home import home
 from metareason_rl.config.schema import ENVIRONMENTS, REFERENCES, Config
-from metareason_rl.config.secrets import HIDDEN, without_secrets
+from metareason_rl.config.secrets import HIDDEN, remember_environment, with_variables, without_secrets
 from metareason_rl.files.reading import read_text
 from rollouts.errors import UserError
 
@@ -84,7 +84,7 @@ class Given:
         tree = {"rewards": [{"name": "metareason"}]} | copy.deepcopy(dict(base))
         if self.model and self.model != dict(flatten(base)).get("model.name"):
             tree["warmup"] = None
-        tree = _merged(tree, copy.deepcopy(self._file))
+        tree = merged(tree, copy.deepcopy(self._file))
         for key, value in self._words:
             _assign(tree, key, value)
         return _validate(_with_absolute_paths(tree, self._beside), self._source, self.typed)
@@ -138,10 +138,10 @@ def setting(word: str) -> tuple[str, Any]:
     return key, text if key.endswith(_NAMES) and text != "null" else _parse(text, key)
 
 
-def _merged(base: Any, over: Any) -> Any:
+def merged(base: Any, over: Any) -> Any:
     if isinstance(over, dict):  # always a copy: YAML anchors make two sections one object
         base = base if isinstance(base, dict) else {}
-        return base | {key: _merged(base.get(key), value) for key, value in over.items()}
+        return base | {key: merged(base.get(key), value) for key, value in over.items()}
     return over
 
 
@@ -157,7 +157,7 @@ def _assign(tree: Any, key: str, value: Any, above: str = "") -> None:
         tree[slot] = old if isinstance(old, dict | list) else {}
         _assign(tree[slot], rest, value, f"{above}{name}.")
     else:
-        tree[slot] = _merged(old, value)
+        tree[slot] = merged(old, value)
 
 
 def _with_absolute_paths(tree: Any, beside: Path, key: tuple[str, ...] = ()) -> Any:
@@ -166,10 +166,14 @@ def _with_absolute_paths(tree: Any, beside: Path, key: tuple[str, ...] = ()) -> 
         return {name: _with_absolute_paths(value, beside, (*key, str(name))) for name, value in tree.items()}
     if isinstance(tree, list):
         return [_with_absolute_paths(value, beside, (*key, str(index))) for index, value in enumerate(tree)]
-    if isinstance(tree, str) and HIDDEN in tree and without_secrets(tree.replace(HIDDEN, "x"), key[-1]) == tree:
-        raise UserError(f"{'.'.join(key)} holds a secret, which the saved config leaves out; give it again")
+    if isinstance(tree, str) and _was_hidden(tree, key):
+        raise UserError(
+            f"{'.'.join(key)} holds a secret, which the saved config leaves out; give it again, "
+            "or name its environment variable as ${env:NAME}"
+        )
+    tree = with_variables(tree, ".".join(key)) if isinstance(tree, str) else tree
     kind = REFERENCES.get(".".join(name for name in key if not name.isdecimal()))
-    if kind and isinstance(tree, str) and tree not in _BUILT_IN:
+    if kind and isinstance(tree, str) and (kind == "data" or tree not in _BUILT_IN):
         name, colon, function = tree.rpartition(":") if kind == "code" else (tree, "", "")
         models = [home() / name] if kind == "model" else []  # where a relative output_dir put them
         for path in (Path(os.path.expanduser(name)), beside / name, *models):
@@ -177,6 +181,10 @@ def _with_absolute_paths(tree: Any, beside: Path, key: tuple[str, ...] = ()) -> 
                 # A linked file keeps its own name and folder: in the Hugging Face cache, the target has no suffix.
                 return f"{path.resolve() if path.is_dir() else path.parent.resolve() / path.name}{colon}{function}"
     return tree
+
+
+def _was_hidden(text: str, key: Sequence[str]) -> bool:
+    return HIDDEN in text and any(without_secrets(text.replace(HIDDEN, "x"), name) == text for name in key)
 
 
 def references(config: Config) -> Iterator[tuple[str, str, str]]:
@@ -207,6 +215,8 @@ def _validate(tree: dict[str, Any], source: str | None, given: Mapping[str, Any]
         where = f"{source}: " if source and source not in preset_names() and not typed else ""
         return UserError(f"{where}{key}: {message}")
 
+    remember_environment()
+    without_secrets(tree)  # so that no message from here on shows one
     try:
         config = Config.model_validate(tree)
     except ValidationError as error:

@@ -32,6 +32,13 @@ REFERENCES = {
 Part = Literal["vision", "connector", "language"]
 Gpus = Annotated[float, Field(ge=0), AfterValidator(_share_or_whole)]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])]
+KeyVariable = Annotated[
+    str | None,
+    Field(
+        pattern="^[A-Z_][A-Z0-9_]*$",
+        description="The environment variable with the key for `url`. Unset, only OpenAI is sent `OPENAI_API_KEY`.",
+    ),
+]
 
 
 class Section(BaseModel):
@@ -44,13 +51,13 @@ class Lora(Section):
 
 
 class ModelConfig(Section):
-    name: str = Field(min_length=1, description="A hub name, a run's `final/` or checkpoint, `tiny` or `physvlm`.")
+    name: str = Field(
+        min_length=1, description="A hub name, a run's `final/`, `adapter/` or checkpoint, `tiny` or `physvlm`."
+    )
     url: str | None = Field(
         None, pattern="^https?://.", description="For `eval` and `solve`: an OpenAI-compatible endpoint that serves it."
     )
-    key_variable: str = Field(
-        "OPENAI_API_KEY", pattern="^[A-Z_][A-Z0-9_]*$", description="The environment variable with the key for `url`."
-    )
+    key_variable: KeyVariable = None
     dtype: Literal["float32", "bfloat16"] = Field(
         "bfloat16", description="The precision of the arithmetic. Trainable weights are always fp32."
     )
@@ -69,8 +76,18 @@ class ModelConfig(Section):
 
 
 class DataConfig(Section):
-    train: str | None = Field(None, description="Anything that `data import` reads. Unset, problems are generated.")
-    eval: str | None = Field(None, description="Held-out problems, likewise. Unset, they are generated.")
+    train: str | None = Field(
+        None, description="Anything that `data import` reads, or a generator's name. Unset, problems are generated."
+    )
+    eval: str | None = Field(
+        None, description="Held-out problems, likewise. Unset, they are a part of `data.train`, or else generated."
+    )
+    hold_out: float = Field(
+        0.1, gt=0, lt=1, description="The share of `data.train` that is held out, up to 500, if `data.eval` is unset."
+    )
+    train_on_eval: bool = Field(
+        False, description="Leave evaluation problems in the training data, to check that a model can fit them."
+    )
     columns: dict[str, str] = Field({}, description="Our field names mapped to the data's, where those are unusual.")
     encoding: str | None = Field(
         None, description="The encoding of data files that are not Unicode, such as `cp1252` or `gbk`."
@@ -125,9 +142,7 @@ class RoleConfig(Section):
         "Qwen/Qwen3-VL-8B-Instruct", min_length=1, description="A hub name, a folder, or its name at `url`."
     )
     url: str | None = Field(None, pattern="^https?://.", description="An OpenAI-compatible endpoint, ending in `/v1`.")
-    key_variable: str = Field(
-        "OPENAI_API_KEY", pattern="^[A-Z_][A-Z0-9_]*$", description="The environment variable that holds the API key."
-    )
+    key_variable: KeyVariable = None
     engine: Literal["auto", "vllm", "transformers"] = Field("auto", description="As for `rollout`.")
     gpus: Gpus | None = Field(None, description="As for `rollout`. Unset: 1 if the cluster has GPUs, else 0.")
     max_prompt_tokens: int = Field(8192, ge=1, description="The longest prompt, pictures included.")
@@ -188,7 +203,8 @@ class SFTConfig(Optimisation):
 
 class EvalConfig(Section):
     every: int = Field(50, ge=1, description="Steps between evaluations. The start and the end are always evaluated.")
-    problems: int = Field(300, ge=1, description="At most this many of `data.eval`, the same ones every time.")
+    problems: int | None = Field(None, ge=1, description="Score only this many problems, the same ones every time.")
+    generated: int = Field(300, ge=1, description="The number of generated problems, if `eval.problems` is unset.")
     samples: int = Field(1, ge=1, description="Episodes for each problem. More than one adds pass@k.")
     temperature: float = Field(1.0, ge=0, description="0 is greedy, at which a weak policy may never call a tool.")
 
@@ -203,6 +219,9 @@ class Config(Section):
     preset: str | None = Field(None, description="The preset that a config file starts from.")
     output_dir: str | None = Field(
         None, description="The run directory, under `METAREASON_HOME` if relative. Giving it again resumes the run."
+    )
+    accept_changes: bool = Field(
+        False, exclude=True, description="Go on although the work has changed since it began. It is never saved."
     )
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the data, its order, the engines and the adapters.")
     environment: str = Field("geometry", description="`geometry`, `avr`, or your own as `file.py:function`.")
@@ -234,6 +253,10 @@ class Config(Section):
         """The keys and sections that decide how problems are shown. A user's environment may build on ours."""
         sections = [self.environment] if self.environment in ENVIRONMENTS else ["options", *ENVIRONMENTS]
         return ["environment", *sections]
+
+    @property
+    def judges_always(self) -> bool:
+        return any(term.options.get("judge") == "always" for term in self.rewards)
 
     def sampling(self, temperature: float) -> Sampling:
         return Sampling(temperature, self.rollout.max_tokens, self.rollout.max_turns)

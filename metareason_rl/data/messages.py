@@ -19,6 +19,10 @@ class PictureFolder:
         write_once(self.root / relative, picture.png)
         return relative
 
+    def named_in(self, messages: Iterable[Mapping[str, Any]]) -> list[Path]:
+        parts = (part for message in messages if isinstance(message["content"], list) for part in message["content"])
+        return [self.root / part["image"] for part in parts if part["type"] == "image"]
+
     def load(self, relative: str) -> Picture:
         return Picture((self.root / relative).read_bytes())
 

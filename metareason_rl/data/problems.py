@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from metareason_rl.config.home import home
+from metareason_rl.config.home import home, is_transient
 from metareason_rl.console import counted, say
 from metareason_rl.data.importers import read_rows
 from metareason_rl.data.importers.fields import PICTURE_EXTRAS, check_columns, to_problem
+from metareason_rl.data.importers.pictures import store_picture
 from metareason_rl.files.writing import write_rows
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
@@ -51,18 +52,26 @@ def stream_problems(
         say(f"  {count:>5}  {note} (first: {first})")
 
 
+def pictures_of(path: Path) -> Path:
+    """The folder for the pictures of a file of problems that have no lasting place of their own."""
+    return path.absolute().parent / f"{path.stem}.pictures"
+
+
 def write_problems(problems: Iterable[Problem], path: Path) -> int:
     """Writes one problem at a time and returns their number. The file appears whole or not at all."""
     folder = Path(os.path.realpath(path)).parent
-    return write_rows(path, (_row(problem, folder) for problem in problems))
+    return write_rows(path, (_row(problem, folder, pictures_of(path)) for problem in problems))
 
 
-def _row(problem: Problem, folder: Path) -> dict[str, Any]:
+def _row(problem: Problem, folder: Path, pictures: Path) -> dict[str, Any]:
     row: dict[str, Any] = {"id": problem.id, "question": problem.question, "answer": problem.answer}
     for name in ("image", "choices", "solution", "level", "category"):
         if (value := getattr(problem, name)) is not None:
             row[name] = value
     row |= {name: value for name, value in problem.extra.items() if name not in row}
+    for name, value in row.items():
+        if isinstance(value, str) and value.startswith("/") and os.path.isfile(value) and is_transient(value):
+            row[name] = store_picture(Path(value).read_bytes(), Path(value).suffix[1:], pictures)
     for name in ("image", *PICTURE_EXTRAS):
         if row.get(name):
             picture = Path(row[name])

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
-import json
 import math
 import string
-import sys
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from metareason_rl.console import counted, printable
-from metareason_rl.data.pictures import load_original
+from metareason_rl.data.identity import Identity
 from metareason_rl.data.traces import TraceFiles, holds_traces
-from metareason_rl.figures.figure import Figure
 from metareason_rl.files.reading import read_json_lines
 from rewards import answers
 from rollouts.environment import EnvironmentFactory
@@ -30,30 +25,6 @@ if TYPE_CHECKING:
 
 SHOWN_IDS = 5
 SHOWN_GROUPS = 12
-
-
-class Identity(NamedTuple):
-    """What makes a problem the same as another. A missing picture or figure is empty."""
-
-    question: str
-    picture: str
-    figure: str
-
-    @classmethod
-    def of(cls, problem: Problem) -> Identity:
-        picture = figure = ""
-        if problem.image:
-            image = load_original(problem, sys.maxsize).open()
-            picture = f"{image.size}{hashlib.blake2b(image.tobytes(), digest_size=16).hexdigest()}"
-        if "figure" in problem.extra:
-            parts = Figure.from_json(problem.extra["figure"]).to_json()
-            listed = sorted(json.dumps(part) for part in (*parts["shapes"], *parts.get("labels", ())))
-            figure = hashlib.blake2b(json.dumps([parts["points"], listed], sort_keys=True).encode()).hexdigest()
-        return cls(" ".join(unicodedata.normalize("NFC", problem.question).split()), picture, figure)
-
-    def marks(self) -> list[tuple[str, str]]:
-        """Two problems are the same if they have one of these in common."""
-        return [(self.question, shown) for shown in (self.picture, self.figure) if shown] or [(self.question, "")]
 
 
 def plain(text: object, longest: int = 60) -> str:
@@ -118,10 +89,6 @@ def unreadable(problems: Sequence[Problem], sandbox: Sandbox) -> Iterator[str]:
 
     unread = [problem.id for problem in counted(problems, "answers", len(problems)) if not readable(problem)]
     yield _finding("answers the checker cannot read", unread)
-
-
-def identities(problems: Sequence[Problem]) -> list[Identity]:
-    return [Identity.of(problem) for problem in counted(problems, "pictures", len(problems))]
 
 
 def duplicates(problems: Sequence[Problem], known: Sequence[Identity], sandbox: Sandbox) -> Iterator[str]:

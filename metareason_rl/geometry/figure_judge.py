@@ -1,6 +1,8 @@
 """The figure judge: may the reasoner draw on this figure in place of the picture?"""
 
 import json
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from metareason_rl.geometry.converter import parse_reply, record
@@ -12,6 +14,10 @@ from rollouts.served import Model
 
 PROMPT = PROMPTS / "figure_judge.txt"
 _GREEDY = Sampling(temperature=0, max_tokens=32, schema=record(holds={"type": "boolean"}))
+# Capitals in a row, as in ABC or A' B, or one that follows a word for a point, an angle or a circle.
+_POINTS = re.compile(
+    r"((?:[A-Z](?![a-z])(?:['′]|_?\d)? ?){2,})|(?:[Pp]oint|[Aa]ngle|[Cc]ircle|odot|[∠⊙点圆]) ?([A-Z])(?![a-z])"
+)
 _CHECKS = {
     "topology": "its topology matches the picture's",
     "constraints": "it differs from the picture, but meets the text's constraints",
@@ -24,9 +30,19 @@ class Ruling:
     reason: str
 
 
-async def judge_figure(model: Model, question: str, picture: Picture, render: Picture, instructions: str) -> Ruling:
+def constrains(question: str, points: Collection[str]) -> bool:
+    """Whether the text names most of the points. Any figure meets a text such as "Find x"."""
+    named = {letter for match in _POINTS.finditer(re.sub("[{}$]", "", question)) for letter in match[1] or match[2]}
+    return 2 * sum(point[0] in named for point in points) > len(points)
+
+
+async def judge_figure(
+    model: Model, question: str, points: Collection[str], picture: Picture, render: Picture, instructions: str
+) -> Ruling:
     """Accepts a render with the picture's topology or, failing that, one that meets the text's constraints."""
     for check, reason in _CHECKS.items():
+        if check == "constraints" and not constrains(question, points):
+            return Ruling(False, "its topology differs from the picture's, and the text does not describe the figure")
         case = json.dumps({"check": check, "problem": question}, ensure_ascii=False)
         messages = Message("system", (instructions,)), Message("user", ("Picture:", picture, "Drawing:", render, case))
         try:

@@ -64,7 +64,7 @@ class Preparation:
             return figure_judge.Ruling(False, f"it could not be rendered: {error}")
         model = services.models["figure_judge" if "figure_judge" in services.models else "converter"]
         picture = await self._picture(problem)
-        return await figure_judge.judge_figure(model, problem.question, picture, drawn, self._judging)
+        return await figure_judge.judge_figure(model, problem.question, figure.points, picture, drawn, self._judging)
 
     async def _picture(self, problem: Problem) -> Picture:
         return await asyncio.to_thread(load_original, problem, self._options.max_picture_size)

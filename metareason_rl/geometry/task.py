@@ -29,6 +29,7 @@ def task(config: Config) -> Task:
         partial(GeometryEnvironment, options=config.geometry),
         GENERATORS[config.data.generator],
         preload=PRELOAD,
+        generators=GENERATORS,
         prepare=preparation.prepare,
         roles=preparation.roles,
         paths=PATHS,

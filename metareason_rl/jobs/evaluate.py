@@ -1,8 +1,10 @@
 """Evaluates a model on a data set, on the rollout workers."""
 
+import json
 import random
 import time
 from collections.abc import Sequence
+from itertools import groupby
 from statistics import fmean
 from typing import Any
 
@@ -10,119 +12,144 @@ from metareason_rl.config.schema import Config
 from metareason_rl.console import say
 from metareason_rl.data.messages import PictureFolder
 from metareason_rl.files.writing import write_file, write_rows
-from metareason_rl.jobs import problems as data
-from metareason_rl.jobs import running, warmup
+from metareason_rl.jobs import preflight, running, selection, warmup
+from metareason_rl.jobs.problems import prepared
 from metareason_rl.launch import cluster, serving, tasks
 from metareason_rl.runs import evaluation, fingerprint
 from metareason_rl.runs.directory import RunDirectory, parent_key
-from metareason_rl.runs.fingerprint import Fingerprint
-from metareason_rl.runs.journal import run_journal
+from metareason_rl.runs.journal import Results, run_journal
 from metareason_rl.runs.page import page
-from metareason_rl.runs.records import trajectory_from_json, trajectory_to_json, write_trajectories
+from metareason_rl.runs.records import read_trajectories, trajectory_from_json, trajectory_to_json, write_trajectories
 from metareason_rl.task import Module, Services, Task
 from rewards.compose import check_terms
-from rollouts.errors import RunError, UserError
+from rollouts.errors import BadProblem, RunError, UserError
 from rollouts.fleet import ProblemFailed
-from rollouts.policy import Unavailable
+from rollouts.policy import PromptTooLong, Unavailable
 from rollouts.trajectory import Group, Problem
 
 EXAMPLES = 10
 """Right ones, and as many wrong ones, on the page."""
 
 
-def evaluate(config: Config, limit: int, module: str | None = None) -> RunDirectory:
-    """Runs or resumes the evaluation of the policy, or of one of its task's modules, on up to `limit` problems."""
-    cluster.quieten()
+def evaluate(config: Config, module: str | None = None) -> RunDirectory:
+    """Runs or resumes the evaluation of the policy, or of one of its task's modules."""
     config, run = RunDirectory.of(config, "eval")
     task = tasks.load_task(config)
     check_terms(config.rewards, config.judge is not None)
     if module and module not in task.modules:
         raise UserError(f"--module: the environment {config.environment} has no {module}")
-    problems = data.for_evaluation(config, task, limit)
+    given, model = selection.limited(config, selection.for_evaluation(config, task)), None
     if module:
-        problems, config = task.modules[module].usable(problems), config.policy_as(module)
-        roles = serving.Roles({module: getattr(config, module)}, cluster.gpus)
+        problems, config = task.modules[module].usable(given), config.policy_as(module)
+        given, roles = problems, serving.Roles({module: getattr(config, module)}, cluster.gpus)
     else:
+        problems = list(selection.gradable(config, "data.eval", given))
         roles = serving.Roles({"judge": config.judge}, cluster.gpus, config.model)
         gpus = 0 if config.model.url else config.rollout.gpus
         cluster.check_resources({"rollout": (config.rollout.workers, gpus)} | roles.needs)
+        model = None if config.model.url else warmup.named_model(config)
     with run.locked():
-        work = run.adopt("eval", config, fingerprint.of_problems("data.eval", problems) | {"module": module})
+        run.adopt("eval", config, fingerprint.of_problems("data.eval", given) | {"module": module})
         run.update("run", parent=parent_key(config.model.name))
         say(f"plan      {module or config.model.name} on {len(problems)} problems × {config.eval.samples}")
         say(f"run       {run.path}")
+        if run.read("run").get("accepted_changes") and config.accept_changes:
+            run.rewind(0)  # or the summary would show the old figures if this attempt failed
         with running.watched(config, run, "eval", 1):
             started = time.monotonic()
             if module:
-                figures = _measure_module(task, task.modules[module], roles, run, work, problems)
+                figures = _measure_module(config, task, task.modules[module], roles, run, problems)
             else:
-                figures = _measure_policy(config, task, roles, run, work, problems)
-            run.record({"step": 1, **figures, "time/step": time.monotonic() - started})
+                problems = prepared(config, task, problems, on_cluster=True)
+                results = _sample(config, task, model, roles, run, problems, given)
+                figures = _write(config, task, run, given, results)
+            if not any(figures.items() <= row.items() for row in run.rows()):
+                run.rewind(0, {"step": 1, **figures, "time/step": time.monotonic() - started})
     return run
 
 
 def _measure_module(
-    task: Task, module: Module, roles: serving.Roles, run: RunDirectory, work: Fingerprint, problems: Sequence[Problem]
+    config: Config, task: Task, module: Module, roles: serving.Roles, run: RunDirectory, problems: Sequence[Problem]
 ) -> dict[str, Any]:
     with task.sandbox() as sandbox:
-        services = Services(sandbox, roles.on_cluster())
-        attempts = run_journal(run.journal, work, problems, lambda p: module.attempt(p, services), label="eval")
+        services, work = Services(sandbox, roles.on_cluster()), run.read("run")["work"]
+        attempts = run_journal(
+            run.journal,
+            work,
+            problems,
+            lambda p: module.attempt(p, services),
+            label="eval",
+            accept=config.accept_changes,
+        )
         results = list(serving.with_models(services.models, attempts))
-    run.rewind(0)
     write_rows(run.results, results)
     return module.measure(results)
 
 
-def _measure_policy(
-    config: Config, task: Task, roles: serving.Roles, run: RunDirectory, work: Fingerprint, given: Sequence[Problem]
-) -> dict[str, Any]:
+def _sample(
+    config: Config,
+    task: Task,
+    model: str | None,
+    roles: serving.Roles,
+    run: RunDirectory,
+    problems: Sequence[Problem],
+    given: Sequence[Problem],
+) -> Results:
+    """Every problem's scored trajectories. A problem that has none stops the evaluation, and is never left out."""
     from rollouts.actors import new_fleet
 
-    problems = data.prepared(config, task, given, on_cluster=True)
-    engine = serving.policy_endpoint(config) or serving.sampling_engine(config, warmup.named_model(config))
-    models, rollout = roles.on_cluster(), config.rollout
+    if model:
+        from rollouts.transcript import ChatFormat
+
+        preflight.check_prompts(config, task, ChatFormat.load(model), model, {"data.eval": problems})
+    engine = serving.policy_endpoint(config) or serving.sampling_engine(config, str(model))
+    models, rollout, work = roles.on_cluster(), config.rollout, run.read("run")["work"]
     worker = serving.worker_spec(config, task, engine, models.get("judge"))
-    threads = rollout.threads or cluster.cpu_threads(rollout.workers)
-    fleet = new_fleet(worker, rollout.workers, rollout.patience, threads)
+    fleet = new_fleet(
+        worker, rollout.workers, rollout.patience, rollout.threads or cluster.cpu_threads(rollout.workers)
+    )
     sampling, pictures = config.sampling(config.eval.temperature), PictureFolder(run.path)
+    # Episodes that wait for the judge are kept until it rules, even across a stop.
+    waiting = run.path / f"unscored-{fingerprint.digest([json.dumps(work, sort_keys=True)])[1:]}.jsonl"
+    saved = groupby(read_trajectories(waiting) if waiting.exists() else [], lambda trajectory: trajectory.problem)
+    unscored = {problem.id: Group(problem, tuple(own)) for problem, own in saved}
 
     async def sample(problem: Problem) -> dict[str, Any]:
         await fleet.start()  # only now, since a finished evaluation needs no engine
         try:
-            group = await fleet.rollout(problem, config.eval.samples, sampling)
+            old = unscored.get(problem.id)
+            group = await (fleet.score(old) if old else fleet.rollout(problem, config.eval.samples, sampling))
         except ProblemFailed as error:
-            return {"failed": str(error), "trajectories": []}
-        for trajectory in group.trajectories:
-            if trajectory.score.outage:
-                raise Unavailable(trajectory.score.outage)  # so it is tried again, and not left out
+            kind = UserError if isinstance(error.__cause__, PromptTooLong | BadProblem) else RunError
+            raise kind(f"problem {problem.id} cannot be evaluated, so there is no accuracy: {error}") from error
+        if group.outage:
+            unscored[problem.id] = group
+            raise Unavailable(group.outage)
+        unscored.pop(problem.id, None)
         return {"trajectories": [trajectory_to_json(trajectory, pictures) for trajectory in group.trajectories]}
 
-    at_once = evaluation.concurrency(config.eval.samples, rollout.workers)
-    sampled = run_journal(run.journal, work, problems, sample, label="eval", concurrency=at_once, among=given)
-    results = serving.with_models(models | {"policy": fleet}, sampled)
-    run.rewind(0)
-    return _write(config, task, run, problems, results)
+    at_once, accept = evaluation.concurrency(config.eval.samples, rollout.workers), config.accept_changes
+    sampled = run_journal(
+        run.journal, work, problems, sample, label="eval", concurrency=at_once, among=given, accept=accept
+    )
+    try:
+        return serving.with_models(models | {"policy": fleet}, sampled)
+    finally:
+        waiting.unlink(missing_ok=True)
+        if unscored:
+            write_trajectories((t for group in unscored.values() for t in group.trajectories), waiting)
 
 
-def _write(
-    config: Config, task: Task, run: RunDirectory, problems: Sequence[Problem], results: Sequence[Any]
-) -> dict[str, Any]:
+def _write(config: Config, task: Task, run: RunDirectory, given: Sequence[Problem], results: Results) -> dict[str, Any]:
     pictures = PictureFolder(run.path)
-    groups, rows = [], []
-    for problem, result in zip(problems, results, strict=True):
-        if "failed" in result:
-            say(f"warning: problem {problem.id!r} was left out: {result['failed']}")
-            rows.append({"id": problem.id, "accuracy": None, "failed": result["failed"]})
-            continue
-        trajectories = tuple(trajectory_from_json(row, pictures) for row in result["trajectories"])
-        groups.append(Group(trajectories[0].problem, trajectories))
-        rows.append(evaluation.result(groups[-1]))
-    if not groups:
-        raise RunError(f"no problem could be evaluated. {rows[0]['id']}: {rows[0]['failed']}")
-    figures = evaluation.measure(groups, len(problems) - len(groups)) | evaluation.breakdown(groups)
+    episodes = (tuple(trajectory_from_json(row, pictures) for row in result["trajectories"]) for result in results)
+    groups = [Group(own[0].problem, own) for own in episodes]
+    figures = evaluation.measure(groups, len(given) - len(groups)) | evaluation.breakdown(groups)
     for path in task.paths:
         figures[f"eval/path/{path}"] = fmean(group.problem.extra["solver_path"] == path for group in groups)
-    write_rows(run.results, rows)
+    rows = {group.problem.id: evaluation.result(group) for group in groups}
+    aside = {"accuracy": None, "failed": selection.NO_JUDGE}
+    write_rows(run.results, (rows.get(problem.id) or {"id": problem.id, **aside} for problem in given))
 
     firsts = random.Random(0).sample([group.trajectories[0] for group in groups], len(groups))
     examples = {
@@ -130,6 +157,6 @@ def _write(
         for heading, mark in (("Wrong", 0), ("Right", 1))
     }
     write_trajectories([*examples["Wrong"], *examples["Right"]], run.trajectories_of(1))
-    facts = {"model": config.model.name, "data": config.data.eval or "generated"} | evaluation.readable(figures)
-    write_file(run.report, page("Evaluation", facts, examples))
+    facts = {"model": config.model.name, "data": config.data.eval or config.data.train or "generated"}
+    write_file(run.report, page("Evaluation", facts | evaluation.readable(figures), examples))
     return figures

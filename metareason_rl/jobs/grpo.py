@@ -2,18 +2,18 @@
 
 import asyncio
 import shlex
-import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from metareason_rl.config.schema import Config
 from metareason_rl.console import say
-from metareason_rl.files.writing import replacing
-from metareason_rl.jobs import preflight, running, warmup
+from metareason_rl.files.reading import read_json_lines
+from metareason_rl.jobs import preflight, running, selection, starting, warmup
 from metareason_rl.launch import cluster, serving
+from metareason_rl.launch.models import for_training
 from metareason_rl.runs import migrations
-from metareason_rl.runs.directory import RunDirectory, parent_key
+from metareason_rl.runs.directory import RunDirectory, numbered, parent_key
 from metareason_rl.runs.evaluation import shown
 from metareason_rl.tracking import where_to_look
 from rollouts.pool import PoolSpec
@@ -24,36 +24,37 @@ from rollouts.worker import WorkerSpec
 
 def train(config: Config) -> None:
     """Runs or resumes GRPO."""
-    cluster.quieten()
     config, run = RunDirectory.of(config, "grpo")
     run.refuse_if_busy()
-    plan = preflight.check(config)
+    plan = preflight.check(config, run)
     carry_out(config, run, plan)
-    _closing_words(config, run, ("accuracy", *plan.task.headline))
+    _closing_words(config, run, plan)
 
 
 def carry_out(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
     with run.locked():
         run.adopt("grpo", config, plan.data)
-        sampler = Sampler(plan.problems, config.seed)
+        _check_held_out(run, plan.held_out)
+        selection.save_held_out(config, plan.task, plan.split, run)
+        sampler = Sampler(plan.problems, config.seed, plan.split.source)
         migrations.checkpoints(run.checkpoints, sampler)
         preflight.check_shared_paths(config, run, plan)
-        _announce(config, run, plan.engine.kind, len(plan.problems), len(plan.held_out))
-        start = _starting_model(config, run, plan.problems)
+        _announce(config, run, plan)
+        start = _starting_model(config, run, plan)
         with running.watched(config, run, "grpo", config.train.max_steps):
+            if run.has_exported(config.train.max_steps) and run.rows()[-1].get("eval/accuracy") is not None:
+                return
             # A resumed run must not draw the random numbers of its first steps again.
             engine = replace(plan.engine, model=start, seed=plan.engine.seed + 100 * len(run.rows()))
             models = plan.roles.on_cluster()
             try:
                 worker = serving.worker_spec(config, plan.task, engine, models.get("judge"))
-                _learn(config.changed("model", name=start), run, worker, sampler, plan.held_out)
+                _learn(config.changed("model", name=start), run, worker, sampler, plan)
             finally:
                 asyncio.run(serving.close(models))
 
 
-def _learn(
-    config: Config, run: RunDirectory, worker: WorkerSpec, sampler: Sampler, held_out: Sequence[Problem]
-) -> None:
+def _learn(config: Config, run: RunDirectory, worker: WorkerSpec, sampler: Sampler, plan: preflight.Plan) -> None:
     from rollouts.actors import start_pool
 
     rollout, settings = config.rollout, config.train
@@ -76,30 +77,36 @@ def _learn(
             started = starter.submit(lambda: say(f"sandbox   protections: {', '.join(asyncio.run(pool.start()))}"))
             if 0 < rollout.gpus < 1:
                 started.result()  # vLLM measures free memory as it starts, and a learner beside it would upset that
-            running.fit("grpo", config, settings, run, threads, pool, held_out)
+            running.fit("grpo", config, settings, run, threads, pool, plan.held_out, plan.left_out)
         finally:
             asyncio.run(pool.close())
 
 
-def _starting_model(config: Config, run: RunDirectory, problems: Sequence[Problem]) -> str:
-    """A model from the cache is copied into the run, which must resume on the same weights if the cache is cleared."""
-    start = run.path / "start"
-    if not (start.exists() and run.has_progress()):
-        source = warmup.warmed_model(config, problems)
-        run.update("run", parent=parent_key(source if config.warmup else config.model.name))
-        if source == config.model.name:
-            return source
-        with replacing(start) as draft:
-            shutil.copytree(source, draft)
-    return str(start)
+def _check_held_out(run: RunDirectory, held_out: Sequence[Problem]) -> None:
+    """A correction may change which problems count, as it does for a run that scored proofs with no judge."""
+    since = run.read("run").get("measured_since", 0)
+    for path in [path for step, path in numbered(run.path / "evaluations").items() if step > since or not since][-1:]:
+        if {(row["id"], row["question"]) for _, row in read_json_lines(path)} != {(p.id, p.question) for p in held_out}:
+            run.accept(["the held-out problems that count have changed"], measured_alike=False)
 
 
-def _announce(config: Config, run: RunDirectory, engine: str, problems: int, held_out: int) -> None:
-    rollout, settings = config.rollout, config.train
+def _starting_model(config: Config, run: RunDirectory, plan: preflight.Plan) -> str:
+    model = plan.model
+    if config.warmup and not (run.has_progress() and run.start.exists()):
+        warmed = warmup.warmed_model(config, plan.problems)
+        run.update("run", parent=parent_key(warmed))
+        model = for_training(warmed, config.model)
+    elif not run.has_progress():
+        run.update("run", parent=parent_key(config.model.name))
+    return starting.kept(model, run, run.path)
+
+
+def _announce(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
+    rollout, settings, data, engine = config.rollout, config.train, config.data, plan.engine.kind
     trained = f"LoRA of rank {config.model.lora.rank}" if config.model.lora else "full weights"
     say(f"model     {config.model.name}, {trained}, {config.model.dtype}")
-    say(f"data      {problems} problems from {config.data.train or 'the generator'}")
-    say(f"held-out  {held_out} problems from {config.data.eval or 'the generator; set data.eval for your own'}")
+    say(f"data      {len(plan.problems)} problems from {data.train or 'the generator'}")
+    say(f"held-out  {len(plan.held_out)} problems from {data.eval or data.train or 'the generator'}")
     say(f"reward    {' + '.join(f'{term.weight:g} × {term.name}' for term in config.rewards)}")
     say(
         f"plan      {settings.max_steps} steps of {settings.batch_size} problems × {rollout.group_size} episodes; "
@@ -108,13 +115,16 @@ def _announce(config: Config, run: RunDirectory, engine: str, problems: int, hel
     say(f"run       {run.path}")
 
 
-def _closing_words(config: Config, run: RunDirectory, measures: Sequence[str]) -> None:
-    summary = run.read("summary")
-    print(f"Finished {summary['step']} steps. On {summary.get('eval/problems', 0)} held-out problems:")
-    for key in measures:
+def _closing_words(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
+    summary, seen = run.read("summary"), plan.split.trained_on
+    problems = f"evaluation problems, with {seen} left in the training data" if seen else "held-out problems"
+    print(f"Finished {summary['step']} steps. On {len(plan.held_out)} {problems}:")
+    for key in ("accuracy", *plan.task.headline):
         before, after = (shown(summary.get(f"eval/{key}{when}")) for when in ("_before", ""))
         print(f"  {key.replace('tool_', 'tool '):<13} {before} -> {after}")
     print(f"Model           {run.final}")
+    if summary.get("best_step", summary["step"]) != summary["step"]:
+        print(f"Best            {summary['best_checkpoint']}, with {shown(summary['best_accuracy'])}")
     print(f"Curves, traces  {where_to_look(config)}")
     longer = f"output_dir={shlex.quote(str(run.path))} train.max_steps={2 * summary['step']}"
     print(f"Evaluate        metareason eval model.name={shlex.quote(str(run.final))}")

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 
 from metareason_rl.config.loading import references
 from metareason_rl.config.schema import Config
+from metareason_rl.console import counted
 from metareason_rl.data.traces import in_batches
-from metareason_rl.jobs import problems as data
+from metareason_rl.jobs import selection, starting
+from metareason_rl.jobs.problems import prepared
 from metareason_rl.launch import cluster, serving, tasks
-from metareason_rl.launch.models import base_model
 from metareason_rl.runs import fingerprint
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.task import Task
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from rollouts.transcript import ChatFormat
 
 OPENED = 32
-"""Of each data set, this many of the longest problems are shown to the tokenizer, and as many others."""
+"""This many of the longest training problems are shown to the tokenizer, and as many others."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,17 @@ class Plan:
     engine: EngineSpec
     model: str
     """Before any warm-up."""
+    split: selection.Split
     problems: Sequence[Problem]
     held_out: Sequence[Problem]
+    """These two are what can be graded of the split, and are prepared."""
+    left_out: int
+    """The evaluation problems that cannot be graded."""
     data: fingerprint.Fingerprint
     """Of the problems as they were read."""
 
 
-def check(config: Config) -> Plan:
+def check(config: Config, run: RunDirectory) -> Plan:
     """The quick checks come first. The last ones load the tokenizer, and no weights of the policy."""
     rollout, settings = config.rollout, config.train
     if config.model.url:
@@ -56,21 +61,27 @@ def check(config: Config) -> Plan:
     roles = serving.Roles({"judge": config.judge}, cluster.gpus)
     cluster.check_resources(needs | roles.needs)
     engine = serving.policy_engine(config)
-    problems, held_out = data.for_training(config, task), data.for_evaluation(config, task, config.eval.problems)
-    given = fingerprint.of_problems("data.train", problems)
-    model = base_model(config)
+    split = selection.split(config, task)
+    scored = selection.limited(config, split.evaluation)
+    given = fingerprint.of_problems("data.train", split.source) | fingerprint.of_problems("data.eval", scored)
+    problems = selection.gradable(config, "data.train", split.training)
+    held_out = selection.gradable(config, "data.eval", scored)
+    model = starting.before_warmup(config, run)
     from rollouts.transcript import ChatFormat
 
     chat = ChatFormat.load(model)
     chat.check_tool_pictures()
-    problems, held_out = (data.prepared(config, task, own, on_cluster=True) for own in (problems, held_out))
-    _check_prompts(config, task, chat, model, {"data.train": problems, "data.eval": held_out})
-    return Plan(task, roles, engine, model, problems, held_out, given)
+    problems, held_out = (prepared(config, task, own, on_cluster=True) for own in (problems, held_out))
+    longest = heapq.nlargest(OPENED, problems, lambda p: len(f"{p.question}{p.choices}".encode(errors="replace")))
+    some = [*longest, *random.Random(0).sample(problems, min(OPENED, len(problems)))]
+    check_prompts(config, task, chat, model, {"data.train": some, "data.eval": held_out})
+    return Plan(task, roles, engine, model, split, problems, held_out, len(scored) - len(held_out), given)
 
 
-def _check_prompts(
+def check_prompts(
     config: Config, task: Task, chat: ChatFormat, model: str, sets: Mapping[str, Sequence[Problem]]
 ) -> None:
+    """Every one of these problems must fit the prompt's limit."""
     from rollouts.served import context_length
 
     context, most = context_length(model), config.rollout.max_prompt_tokens
@@ -79,18 +90,21 @@ def _check_prompts(
             f"rollout.max_prompt_tokens: {most} leaves no room to reply in the model's context of {context}"
         )
 
+    async def length(problem: Problem) -> int:
+        opening = await task.environment(problem, sandbox).open()
+        try:
+            return len(chat.opening(opening).ids)
+        except ValueError as error:  # such as a picture 200 times as wide as it is high
+            raise UserError(f"problem {problem.id} cannot be shown to the model: {error}") from error
+
     with task.sandbox() as sandbox:
         for key, problems in sets.items():
-            longest = heapq.nlargest(
-                OPENED, problems, lambda p: len(f"{p.question}{p.choices}".encode(errors="replace"))
-            )
-            chosen = [*longest, *random.Random(0).sample(problems, min(OPENED, len(problems)))]
-            openings = asyncio.run(in_batches(task.environment(problem, sandbox).open() for problem in chosen))
-            lengths = [len(chat.opening(opening).ids) for opening in openings]
-            if (length := max(lengths)) > most:
+            lengths = asyncio.run(in_batches(map(length, counted(problems, "prompts", len(problems)))))
+            if (longest := max(lengths)) > most:
                 raise UserError(
-                    f"{key}: the prompt of problem {chosen[lengths.index(length)].id} has {length} tokens, and "
-                    f"rollout.max_prompt_tokens is {most}. Raise that, or remove the problems that are too long."
+                    f"{key}: the prompt of problem {problems[lengths.index(longest)].id} has {longest} tokens, and "
+                    f"rollout.max_prompt_tokens is {most}. Set rollout.max_prompt_tokens={longest}, or remove the "
+                    "problems that are too long."
                 )
 
 

@@ -1,6 +1,6 @@
-"""How every command comes by its problems, and prepares them for the policy."""
+"""How every command reads its problems, and prepares them for the policy."""
 
-import random
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,11 +8,11 @@ from typing import Any
 
 from filelock import FileLock
 
+from metareason_rl.config.home import home
 from metareason_rl.config.schema import Config
 from metareason_rl.data.problems import load_problems
 from metareason_rl.data.traces import in_batches
 from metareason_rl.launch import cluster
-from metareason_rl.launch.models import cache_folder
 from metareason_rl.launch.serving import Roles, with_models
 from metareason_rl.runs import fingerprint
 from metareason_rl.runs.journal import run_journal
@@ -24,24 +24,10 @@ def read(config: Config, source: str) -> list[Problem]:
     return load_problems(source, config.data.columns, config.data.encoding)
 
 
-def for_training(config: Config, task: Task) -> list[Problem]:
-    if config.data.train:
-        return read(config, config.data.train)
-    return list(task.problems(config.data.generated, config.seed, "train"))
-
-
-def for_evaluation(config: Config, task: Task, limit: int) -> list[Problem]:
-    """The same for every seed, so that runs can be compared."""
-    if not config.data.eval:
-        return list(task.problems(limit, 0, "eval"))
-    problems = read(config, config.data.eval)
-    return [problems[i] for i in sorted(random.Random(0).sample(range(len(problems)), min(limit, len(problems))))]
-
-
 def prepared(
     config: Config, task: Task, problems: Sequence[Problem], *, on_cluster: bool = False, journal: Path | None = None
 ) -> list[Problem]:
-    """The problems after the task's `prepare`. What it asks of models is kept in `journal`, or else in the cache.
+    """The problems after the task's `prepare`. What it asks of models is kept in `journal`, or else at home.
 
     Those models have ended when this returns, so the policy can have their GPUs.
     """
@@ -60,9 +46,12 @@ def prepared(
         if asking:
             work = fingerprint.of_settings(config, [*config.shown, *fingerprint.PREPARING])
             work |= fingerprint.of_problems("data", problems)
-            cache = cache_folder("prepared", work)
-            with FileLock(f"{cache}.lock"):
-                extras = await run_journal(journal or cache, work, asking, extra, label="prepare", among=problems)
+            # Not in the cache: a run must resume on the figures that it began with.
+            own = home() / "prepared" / f"{fingerprint.digest([json.dumps(work, sort_keys=True)])[1:]}.journal"
+            with FileLock(own.with_suffix(".lock")):
+                extras = await run_journal(
+                    journal or own, work, asking, extra, label="prepare", among=problems, accept=config.accept_changes
+                )
             known = dict(zip((problem.id for problem in asking), extras, strict=True))
         return await in_batches(map(one, problems))
 

@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from metareason_rl import console
 from metareason_rl.config.schema import Config, Optimisation
 from metareason_rl.console import on_signals, say
 from metareason_rl.launch import cluster
 from metareason_rl.runs.directory import RunDirectory, ending
 from metareason_rl.runs.progress import RunProgress
+from metareason_rl.runs.summary import figures, method
 from metareason_rl.tracking import Tracker
 from rollouts.errors import RunError, UserError, describe
 
@@ -56,7 +58,8 @@ def watched(config: Config, run: RunDirectory, kind: str, max_steps: int) -> Ite
     finally:
         run.free_space()
         show()
-        summary = outcome | _figures(run) | {"seconds": round(time.monotonic() - started, 1)}
+        summary = outcome | figures(run) | {"seconds": round(time.monotonic() - started, 1)}
+        summary |= method(config) if kind in ("grpo", "eval") else {}
         if outcome["status"] == "finished" and run.final.exists():
             summary["model"] = str(run.final)
         run.write("summary", summary)
@@ -64,20 +67,16 @@ def watched(config: Config, run: RunDirectory, kind: str, max_steps: int) -> Ite
             say("warning: MLflow lacks part of this run. To send it, run again with the same output_dir.")
 
 
-def _figures(run: RunDirectory) -> dict[str, Any]:
-    rows = run.rows()
-    before = {f"{key}_before": value for key, value in run.read("run").get("before", {}).items()}
-    evaluated: dict[str, Any] = next((row for row in reversed(rows) if "eval/accuracy" in row), {})
-    last = {key: value for key, value in (rows[-1] if rows else {"step": 0}).items() if key != "problem_ids"}
-    return last | before | {key: value for key, value in evaluated.items() if key.startswith("eval/")}
-
-
 def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, threads: int, *arguments: Any) -> None:
     """Returns if the learner finished, and raises the reason if it did not."""
     cluster.connect()
+    cluster.ask_for_time_to_save()
     from ray import train
-    from ray.train.torch import TorchConfig, TorchTrainer
+    from ray.train.torch import TorchTrainer
 
+    from metareason_rl.launch.rendezvous import Rendezvous
+
+    secrets = set(console.SECRETS)
     logging.getLogger("ray.train").setLevel(logging.ERROR)
 
     class Trainer(TorchTrainer):
@@ -92,11 +91,12 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
         from metareason_rl.learner.entry import run_rank
 
         torch.set_num_threads(threads)
+        console.SECRETS.update(secrets)
         run_rank(kind, config, run, *arguments)
 
     options = {
         # The other ranks wait in a collective while rank 0 waits for a batch.
-        "torch_config": TorchConfig(timeout_s=_A_WEEK),
+        "torch_config": Rendezvous(timeout_s=_A_WEEK),
         "scaling_config": train.ScalingConfig(
             num_workers=settings.workers,
             use_gpu=bool(settings.gpus),
@@ -125,6 +125,11 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
     if crashes:
         causes = list(getattr(crashes[0], "worker_failures", {}).values()) or crashes
         raise RunError(f"the learner keeps failing, or cannot be placed. The last cause: {describe(causes[0])}")
+    conclude(run)
+
+
+def conclude(run: RunDirectory) -> None:
+    """Raises whatever the learner wrote as the reason that it did not finish."""
     summary = run.read("summary")
     if summary["status"] == "stopped":
         raise KeyboardInterrupt
@@ -138,5 +143,5 @@ def _request_stop(run: RunDirectory, *_: object) -> None:
         raise KeyboardInterrupt
     run.stop_request.touch()
     if run.read("summary")["status"] == "running":
-        run.write("summary", {"status": "stopped"})  # now, since `ray job stop` kills this process in three seconds
+        run.write("summary", {"status": "stopped"})  # now, since whoever asked may soon kill this process
     say("stopping, with a checkpoint. Press Ctrl-C again to stop at once.")

@@ -1,6 +1,5 @@
 """Supervised fine-tuning, in one stage or several."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,12 +10,12 @@ from pydantic import ValidationError
 from metareason_rl.config.schema import Config, ModelConfig, Stage
 from metareason_rl.console import say
 from metareason_rl.data.traces import TraceFiles, check_kinds, holds_traces, write_traces
-from metareason_rl.jobs import running
+from metareason_rl.jobs import running, selection, starting
 from metareason_rl.jobs.problems import read
 from metareason_rl.launch import cluster, tasks
-from metareason_rl.launch.models import base_model
-from metareason_rl.runs import fingerprint
-from metareason_rl.runs.directory import RunDirectory, parent_key
+from metareason_rl.runs import fingerprint, migrations
+from metareason_rl.runs.directory import RunDirectory, ending, parent_key
+from metareason_rl.runs.fingerprint import Fingerprint
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
 
@@ -25,32 +24,26 @@ Source = str | list[Problem]  # a file of traces, or problems that hold their ow
 
 def fine_tune(config: Config) -> dict[str, Any]:
     """Runs or resumes SFT, and returns the summary. Stages before the last are runs of their own inside this one."""
-    cluster.quieten()
     config, run = RunDirectory.of(config, "sft")
     stages = [_staged(config, stage) for stage in config.sft.stages or (Stage(),)]
     sources = [_sources(stage) for stage in stages]
-    prints = [_fingerprint(stage, found) for stage, found in zip(stages, sources, strict=True)]
+    data = _fingerprint(config, stages, sources)
     cluster.check_resources({"sft": (config.sft.workers, config.sft.gpus)})
 
     with run.locked():
-        run.adopt("sft", config, {"sft.data": "#" + "+".join(prints)})
+        work = run.adopt("sft", config, data)
         say(f"run       {run.path}")
-        model = base_model(config)
-        from rollouts.transcript import ChatFormat
-
-        ChatFormat.load(model).check_tool_pictures()
-        for number, (stage, found, data) in enumerate(zip(stages, sources, prints, strict=True), 1):
+        model = config.model.name
+        for number, (stage, found) in enumerate(zip(stages, sources, strict=True), 1):
             here = run if number == len(stages) else RunDirectory(run.path / f"stage-{number}")
-            parent = parent_key(model if number > 1 else config.model.name)
             if here is run:
-                _run_stage(stage.changed("model", name=model), here, found, parent)
+                _run_stage(stage.changed("model", name=model), here, run, found)
             elif not here.final.exists():
-                here.path.mkdir(exist_ok=True)
-                here.adopt("sft", stage, {"sft.data": f"#{data}"})
+                here.describe("sft", stage, work, work["sft.data"], migrations.run(here.path, here.read("run")))
                 try:
-                    _run_stage(stage.changed("model", name=model), here, found, parent)
-                except BaseException:
-                    run.write("summary", here.read("summary"))
+                    _run_stage(stage.changed("model", name=model), here, run, found)
+                except BaseException as error:
+                    run.write("summary", here.read("summary") | ending(error))
                     raise
             model = str(here.final)
     return run.read("summary")
@@ -67,18 +60,20 @@ def _staged(config: Config, stage: Stage) -> Config:
 
 
 def _sources(config: Config) -> list[Source]:
-    names = config.sft.data or ((config.data.train,) if config.data.train else ())
-    if not names:
+    task, train = tasks.load_task(config), config.data.train
+    if _generates(config):
         count = min(config.data.generated, config.sft.max_steps * config.sft.batch_size)
-        return [list(tasks.load_task(config).problems(count, config.seed, "train"))]
+        return [selection.problems_of(config, task, train, count, config.seed, "train")]
     sources: list[Source] = []
-    for name in names:
+    for name in config.sft.data or (str(train),):
         if holds_traces(Path(name)):
             sources.append(name)
             continue
-        sources.append(problems := read(config, name))
+        # GRPO will hold out the same part of `data.train`, which must be new to the model.
+        problems = read(config, name) if config.sft.data else list(selection.split(config, task).training)
+        sources.append(problems)
         lacking = [problem.id for problem in problems if "turns" not in problem.extra]
-        if lacking and not tasks.load_task(config).traces:
+        if lacking and not task.traces:
             raise UserError(
                 f"{name}: {len(lacking)} problems, such as {lacking[0]}, are neither traces nor generated. "
                 "Make traces of them with `metareason data traces`."
@@ -86,36 +81,61 @@ def _sources(config: Config) -> list[Source]:
     return sources
 
 
-def _fingerprint(config: Config, sources: Sequence[Source]) -> str:
+def _generates(config: Config) -> bool:
+    return not config.sft.data and selection.is_generated(config.data.train, tasks.load_task(config))
+
+
+def _fingerprint(config: Config, stages: Sequence[Config], sources: Sequence[Sequence[Source]]) -> Fingerprint:
     """Reading the traces also finds a bad one before anything heavy starts."""
-    digest = hashlib.blake2b(json.dumps([config.sft.role, config.sft.kinds]).encode(), digest_size=8)
-    kinds = set()
-    for source in sources:
-        if isinstance(source, str):
-            for _, row in TraceFiles([source], config.sft.role).rows:
-                digest.update(json.dumps(row["messages"]).encode())
-                kinds.add(str(row["kind"]))
-        else:
-            digest.update(fingerprint.of_problems("data", source)["data"].lstrip("#").encode())
-            if config.sft.kinds:
-                kinds |= {trace.kind for trace in tasks.load_task(config).worked(source[:32], checked=True)}
-    check_kinds(config.sft.kinds, kinds)
-    return digest.hexdigest()
+    digests, pictures, rest = [], list[Path](), []
+    for stage, found in zip(stages, sources, strict=True):
+        texts, kinds = [json.dumps([stage.sft.role, stage.sft.kinds])], set[str]()
+        for source in found:
+            if isinstance(source, str):
+                for folder, row in TraceFiles([source], stage.sft.role).rows:
+                    texts.append(json.dumps(row["messages"]))
+                    rest.append(fingerprint.digest([json.dumps(row["tools"])]))
+                    pictures += folder.named_in(row["messages"])
+                    kinds.add(str(row["kind"]))
+                continue
+            if _generates(stage):  # a longer run generates more of the same problems
+                texts.append(json.dumps([stage.data.train, stage.data.generator]))
+            else:
+                given, *parts = fingerprint.of_problems("data", source).values()
+                texts, rest = [*texts, given.lstrip("#")], rest + parts
+            if stage.sft.kinds:
+                kinds |= {trace.kind for trace in tasks.load_task(stage).worked(source[:32], checked=True)}
+        check_kinds(stage.sft.kinds, kinds)
+        digests.append(fingerprint.digest(texts).lstrip("#"))
+    return {
+        "sft.data": "#" + "+".join(digests),
+        "a picture of sft.data": fingerprint.of_files(dict.fromkeys(pictures)),
+        "another part of sft.data": fingerprint.digest(rest),
+        # A stage that has ended is not run again.
+        "sft.stages": fingerprint.digest(one.model_dump_json(exclude={"data"}) for one in config.sft.stages[:-1]),
+    }
 
 
-def _run_stage(config: Config, run: RunDirectory, sources: Sequence[Source], parent: str | None) -> None:
+def _run_stage(config: Config, run: RunDirectory, job: RunDirectory, sources: Sequence[Source]) -> None:
+    from rollouts.transcript import ChatFormat
+
     settings, model = config.sft, config.model
-    run.update("run", parent=parent)
+    start = starting.before_warmup(config, run)
+    ChatFormat.load(start).check_tool_pictures()
+    if not run.rows():
+        run.update("run", parent=parent_key(model.name))
     learns = f"LoRA of rank {model.lora.rank}" if model.lora else f"frozen: {', '.join(model.freeze) or 'nothing'}"
     say(f"model     {model.name} as the {settings.role}; {learns}")
     say(f"plan      {settings.max_steps} steps of {settings.batch_size} traces; {settings.workers} × learner")
     with running.watched(config, run, "sft", settings.max_steps):
+        if run.has_exported(settings.max_steps):
+            return
         files = [
             source if isinstance(source, str) else _write(config, source, run.path / "traces" / f"{index}.jsonl")
             for index, source in enumerate(sources)
         ]
-        threads = cluster.cpu_threads(settings.workers)
-        running.fit("sft", config.changed("sft", data=tuple(files)), settings, run, threads)
+        config = config.changed("sft", data=tuple(files)).changed("model", name=starting.kept(start, run, job.path))
+        running.fit("sft", config, settings, run, cluster.cpu_threads(settings.workers))
 
 
 def _write(config: Config, problems: Sequence[Problem], path: Path) -> str:

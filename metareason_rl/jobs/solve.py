@@ -13,6 +13,7 @@ from metareason_rl.data.pictures import load_original
 from metareason_rl.jobs.warmup import named_model
 from metareason_rl.launch import cluster, serving, tasks
 from metareason_rl.launch.settings import inference_config
+from metareason_rl.launch.variables import quieten
 from metareason_rl.runs.page import page
 from metareason_rl.task import Services
 from rollouts.episode import run_episode
@@ -52,7 +53,7 @@ def solve(
     """`config` and `settings` are `--config` and the `key=value` words. `show` gets each turn as it ends."""
     if not question.strip():
         raise UserError("the question is empty")
-    cluster.quieten()
+    quieten()
     resolved = inference_config(config, settings, cluster.local_gpus)
     picture = str(Path(image).expanduser().absolute()) if image else None
     problem = Problem("question", question, None, picture, extra={} if figure is None else {"figure": figure})

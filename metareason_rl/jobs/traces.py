@@ -35,7 +35,6 @@ def set_aside_path(output: Path) -> Path:
 
 def build_traces(problems: Sequence[Problem], config: Config, output: Path) -> Summary:
     """Writes `output`, unless there is no trace for it, and the set-aside file."""
-    cluster.quieten()
     task, pictures, journal = tasks.load_task(config), picture_folder(output), output.with_suffix(".journal")
     models = serving.Roles({"teacher": config.teacher, "judge": config.judge}, cluster.local_gpus).here()
     keys = [*config.shown, "teacher.model", "teacher.prompt", *fingerprint.PREPARING, *fingerprint.GRADING]
@@ -50,7 +49,16 @@ def build_traces(problems: Sequence[Problem], config: Config, output: Path) -> S
             return {"traces": [t.to_json(pictures) for t in traces], "set_aside": [s._asdict() for s in set_aside]}
 
         at_once = config.teacher.concurrency if config.teacher else 32
-        return await run_journal(journal, work, ready, build, label="traces", concurrency=at_once, among=problems)
+        return await run_journal(
+            journal,
+            work,
+            ready,
+            build,
+            label="traces",
+            concurrency=at_once,
+            among=problems,
+            accept=config.accept_changes,
+        )
 
     with task.sandbox(config.rollout.sandbox_workers) as sandbox:
         summary = _write(serving.with_models(models, build_all(sandbox)), output, journal)
@@ -63,8 +71,8 @@ def _write(results: Results, output: Path, journal: Path) -> Summary:
     summary = Summary()
     for result in results:
         messages = (message for trace in result["traces"] for message in trace["messages"])
-        for part in (part for message in messages for part in message["content"]):
-            if "image" in part and not (picture := output.parent / part["image"]).is_file():
+        for picture in picture_folder(output).named_in(messages):
+            if not picture.is_file():
                 raise UserError(f"{picture}: is gone; delete {journal} to start again")
         summary.kinds.update(trace["kind"] for trace in result["traces"])
         summary.reasons.update((failure["stage"], failure["reason"]) for failure in result["set_aside"])

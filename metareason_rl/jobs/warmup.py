@@ -11,7 +11,7 @@ from metareason_rl.console import say
 from metareason_rl.data.traces import Trace, check_kinds, write_traces
 from metareason_rl.jobs import running
 from metareason_rl.launch import cluster, tasks
-from metareason_rl.launch.models import WARMUP_SEED, base_model, cache_folder, is_toy
+from metareason_rl.launch.models import WARMUP_SEED, base_model, cache_folder, for_training, is_toy
 from metareason_rl.runs import fingerprint
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import UserError
@@ -36,8 +36,10 @@ def warmed_model(config: Config, problems: Sequence[Problem]) -> str:
             return str(run.final)
         say(f"warm-up   {config.sft.max_steps} steps of SFT on {config.warmup} traces; done once, then cached")
         traces, path = _traces(config, problems), run.path / "traces" / "traces.jsonl"
-        config = config.changed("model", name=base).changed("sft", data=(str(path),))
-        config = config.model_copy(update={"seed": 0, "rewards": Config.model_fields["rewards"].default})
+        config = config.changed("model", name=for_training(base, config.model)).changed("sft", data=(str(path),))
+        config = config.model_copy(
+            update={"seed": 0, "accept_changes": False, "rewards": Config.model_fields["rewards"].default}
+        )
         with run.locked():
             run.adopt("sft", config, work)
             with running.watched(config, run, "warm-up", config.sft.max_steps):

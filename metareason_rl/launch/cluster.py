@@ -1,5 +1,6 @@
 """The Ray cluster: joining or starting one, what it has, and the preset and engine that fit it."""
 
+import json
 import logging
 import os
 import shutil
@@ -10,8 +11,9 @@ from typing import Any, Literal
 
 import psutil
 
-from metareason_rl.console import on_signals, say
+from metareason_rl.console import on_signals
 from metareason_rl.launch.extras import how_to_install, installed
+from metareason_rl.launch.variables import quieten
 from rollouts.errors import UserError
 
 # Largest first: the preset, its GPUs, and the GiB that each must have.
@@ -22,24 +24,7 @@ REAL_PRESET = "qwen3vl-2b-1gpu"
 CPU_FOR_A_RANK = 0.1
 """Ray needs some resource to place a rank that has no GPU. A whole CPU each would not fit a laptop."""
 _PROCESS_BYTES = 700 << 20  # the least that a process with torch and a model takes
-_QUIET = {
-    "TRANSFORMERS_VERBOSITY": "error",
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-    "TOKENIZERS_PARALLELISM": "false",
-    "VLLM_LOGGING_LEVEL": "ERROR",
-    "PYTHONWARNINGS": "ignore",
-    "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "GOMP_SPINCOUNT": "1000",  # by default, torch's idle threads spin on cores that the job's other processes need
-}
-
-
-def quieten() -> dict[str, str]:
-    """Keeps the libraries from flooding the terminal, unless the user has set their variables. Returns what it set."""
-    for name, value in _QUIET.items():
-        os.environ.setdefault(name, value)
-    return {name: os.environ[name] for name in _QUIET}
+_SECONDS_TO_SAVE = 900
 
 
 def connect() -> Any:
@@ -57,10 +42,21 @@ def connect() -> Any:
             options["runtime_env"] = {"env_vars": {k: v for k, v in variables.items() if f'"{k}"' not in job}}
         else:
             options |= {"address": "local", "include_dashboard": False}
+            ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # so that it listens on loopback alone
         # Ray would replace our handler with one that exits without a word.
         with on_signals(signal.getsignal(signal.SIGTERM), signal.SIGTERM):
             ray.init(**options)
     return ray
+
+
+def ask_for_time_to_save() -> None:
+    """`ray job stop` would kill a job three seconds after asking it to stop. Its supervisor reads the wait then."""
+    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("metadata", {}).get("job_submission_id")
+    if job:
+        ray = connect()
+        supervisor = ray.get_actor(f"_ray_internal_job_actor_{job}", namespace="SUPERVISOR_ACTOR_RAY_NAMESPACE")
+        seconds = str(_SECONDS_TO_SAVE)
+        ray.get(supervisor.__ray_call__.remote(lambda _: os.environ.setdefault("RAY_JOB_STOP_WAIT_TIME_S", seconds)))
 
 
 def local_gpus() -> list[float]:
@@ -106,12 +102,6 @@ def choose_preset(memory: Sequence[float]) -> tuple[str, str]:
     if memory:
         return TOY_PRESET, f"the largest GPU has {max(memory):.0f} GiB, and the next preset needs {_GPU_PRESETS[-1][2]}"
     return TOY_PRESET, "the cluster has no GPU"
-
-
-def preset_for_hardware() -> str:
-    name, reason = choose_preset(gpus())
-    say(f"preset    {name}, because {reason}")
-    return name
 
 
 def engine_kind(engine: str, gpus: float, key: str) -> Literal["vllm", "transformers"]:

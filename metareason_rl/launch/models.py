@@ -3,6 +3,7 @@
 import hashlib
 import importlib.metadata
 import json
+import os
 import re
 from collections.abc import Callable
 from functools import partial
@@ -11,13 +12,14 @@ from pathlib import Path
 from filelock import FileLock
 
 from metareason_rl.config.home import home
-from metareason_rl.config.schema import Config
+from metareason_rl.config.schema import Config, ModelConfig
 from metareason_rl.files.writing import replacing
 from metareason_rl.launch.tasks import load_task
-from metareason_rl.runs import fingerprint
+from metareason_rl.runs import fingerprint, migrations, stored
 from metareason_rl.runs.fingerprint import Fingerprint
 from metareason_rl.task import Task
 from rollouts.errors import UserError
+from rollouts.weights import adapter_config
 
 WARMUP_SEED = 2**31
 """No run's seed, so that what is built or warmed up has never seen a run's training problems."""
@@ -35,21 +37,52 @@ def cache_folder(name: str, work: Fingerprint) -> Path:
 
 
 def base_model(config: Config) -> str:
-    """The policy, before any warm-up."""
+    """The policy as it is named, before any warm-up. What its environment builds, and what lacks a base, is whole."""
     name, task = config.model.name, load_task(config)
     if build := partial(_build_toy, task) if is_toy(name) else task.models.get(name):
         return _built(build, name, fingerprint.of_settings(config, [*config.shown, "data.generator"]))
-    return loadable(name, "model.name")
+    return whole(name, "model.name")
 
 
-def loadable(name: str, key: str) -> str:
-    if Path(name, "checkpoint.json").is_file():
-        from metareason_rl.learner.checkpoints import export_checkpoint
+def whole(name: str, key: str) -> str:
+    """A hub name, or a folder in the form of a `final/`."""
+    if not os.path.isdir(name):
+        if re.search(r"^[/.~]|/.*/|/(final|adapter)$", name):
+            raise UserError(f"{key}: there is no folder {name}")
+        return name
+    folder = migrations.exact_model(Path(name))
+    if folder.name == "adapter" and (folder.parent / "config.json").is_file():
+        return str(folder.parent)
+    if not (base := stored.base_of(folder)):
+        return name
+    if os.path.isabs(base) and not os.path.isdir(base):
+        raise UserError(f"{key}: {name} holds only what was trained on top of {base}, which is gone")
+    from metareason_rl.learner.exporting import make_whole
 
-        return _built(partial(export_checkpoint, Path(name)), "checkpoint", fingerprint.of_model(key, name))
-    if re.search(r"^[/.~]|/.*/|/final$", name) and not Path(name).is_dir():
-        raise UserError(f"{key}: there is no folder {name}")
-    return name
+    return _built(partial(make_whole, folder), "whole", fingerprint.of_model(key, str(folder)))
+
+
+def in_precision(model: str, dtype: str) -> str:
+    """A whole model, fit to be loaded in `dtype`. In bf16, an adapter has to be apart from its base."""
+    if dtype == "float32" or not os.path.isdir(model) or not stored.adapter_of(Path(model)):
+        return model
+    from metareason_rl.learner.exporting import unmerge
+
+    return _built(partial(unmerge, Path(model)), "unmerged", fingerprint.of_model("model", model))
+
+
+def for_training(model: str, settings: ModelConfig) -> str:
+    """A whole model, fit to be trained as `settings` say. Full weights are fp32, and so keep a merged update."""
+    adapter = stored.adapter_of(Path(model)) if os.path.isdir(model) else None
+    if not (adapter and settings.lora) or settings.dtype == "float32":
+        return model
+    own = adapter_config(adapter)
+    if (own["r"], own["lora_alpha"]) != (settings.lora.rank, settings.lora.alpha):
+        raise UserError(
+            f"model.lora: in bf16 training goes on from the model's own adapter, so set model.lora.rank={own['r']} "
+            f"and model.lora.alpha={own['lora_alpha']}. For a new adapter, set model.dtype=float32."
+        )
+    return in_precision(model, settings.dtype)
 
 
 def _built(build: Callable[[Path], None], name: str, work: Fingerprint) -> str:

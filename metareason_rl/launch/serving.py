@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from metareason_rl.config.schema import Config, ModelConfig, RoleConfig
 from metareason_rl.launch import cluster
-from metareason_rl.launch.models import loadable
+from metareason_rl.launch.models import in_precision, whole
 from metareason_rl.task import Task
 from rewards.compose import Scorer
 from rewards.judge import Judge
@@ -39,7 +39,11 @@ def policy_engine(config: Config) -> EngineSpec:
 
 def sampling_engine(config: Config, model: str) -> EngineSpec:
     """For a policy that is not trained. It has room for the replies of a role that shares it."""
-    spec = policy_engine(config)
+    from rollouts import architectures
+
+    if config.rollout.engine == "auto" and architectures.register(model):  # which vLLM does not know
+        config = config.changed("rollout", engine="transformers")
+    spec, model = policy_engine(config), in_precision(model, config.model.dtype)
     return replace(spec, model=model, lora_rank=None, max_tokens=max(spec.max_tokens, ROLE_REPLY_TOKENS))
 
 
@@ -123,12 +127,13 @@ def _spec(role: RoleConfig, key: str, available: Callable[[], Sequence[float]]) 
     if role.url:
         return Endpoint(role.url, role.model, role.key_variable, role.timeout, role.retries)
     gpus = float(bool(available())) if role.gpus is None else role.gpus
+    dtype = "bfloat16" if gpus else "float32"
     return EngineSpec(
         kind=cluster.engine_kind(role.engine, gpus, key),
-        model=loadable(role.model, f"{key}.model"),
+        model=in_precision(whole(role.model, f"{key}.model"), dtype),
         max_prompt_tokens=role.max_prompt_tokens,
         max_tokens=ROLE_REPLY_TOKENS,
-        dtype="bfloat16" if gpus else "float32",
+        dtype=dtype,
         gpus=gpus,
         vllm=role.vllm,
     )

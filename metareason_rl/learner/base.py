@@ -1,19 +1,22 @@
 """What GRPO and SFT share: a sharded model, its optimiser, and one step over micro-batches."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from peft import set_peft_model_state_dict
 from torch.distributed.tensor import DTensor
 
-from metareason_rl.config.schema import ModelConfig, Optimisation
+from metareason_rl.config.schema import Config, Optimisation
 from metareason_rl.learner import ranks
 from metareason_rl.learner.flops import Flops
 from metareason_rl.learner.network import ALL_PARTS, Forward, load_model, lora_config
 from metareason_rl.learner.packing import Pack, Row, pack, split
-from rollouts.errors import RunError
+from metareason_rl.runs import stored
+from rollouts.errors import RunError, UserError
 from rollouts.transcript import ChatFormat
+from rollouts.weights import own_adapter, read_tensors
 
 MAX_SKIPPED_IN_A_ROW = 3
 
@@ -26,17 +29,19 @@ def learning_rate(settings: Optimisation, step: int) -> float:
 
 
 class Learner:
-    def __init__(
-        self, model: ModelConfig, settings: Optimisation, freeze: Collection[str], trainer: Callable[..., Any]
-    ) -> None:
+    def __init__(self, config: Config, settings: Optimisation, trainer: Callable[..., Any]) -> None:
         """`trainer` builds TRL's trainer from the model, its processor and a LoRA config."""
-        self.settings, self.model_config = settings, model
+        model, freeze = config.model, config.model.freeze
+        self.settings, self.model_config, self.card = settings, model, stored.card(config)
         if 0 < settings.gpus < 1:  # or torch's cache would grow into the share of the engine beside it
             torch.cuda.set_per_process_memory_fraction(settings.gpus)
         self.chat = ChatFormat.load(model.name)
         self.network = load_model(model.name, model.dtype, ALL_PARTS if model.lora else freeze)
         self.trainer = trainer(self.network, self.chat.processor, lora_config(self.network, model))
         self.model = self.trainer.model  # the network, or PEFT's wrapper around it
+        if adapter := own_adapter(model.name):  # training goes on from it
+            for name in set_peft_model_state_dict(self.model, dict(read_tensors(adapter))).unexpected_keys:
+                raise UserError(f"model.name: its adapter has {name}, which is not trained here; merge it first")
         self.device = self.trainer.accelerator.device
         self.model.train()
         if settings.gradient_checkpointing:

@@ -15,27 +15,23 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import get_peft_model
-from transformers import AutoModelForImageTextToText
 
-from metareason_rl.config.schema import ModelConfig
 from metareason_rl.files.writing import replacing
 from metareason_rl.learner import ranks
 from metareason_rl.learner.background import Submit, at_once
 from metareason_rl.learner.base import Learner
-from metareason_rl.learner.network import lora_config
 from metareason_rl.learner.publishing import write_tensors
-from metareason_rl.runs.directory import RunDirectory
+from metareason_rl.runs import summary
+from metareason_rl.runs.directory import RunDirectory, numbered
+from metareason_rl.runs.stored import CARD, MANIFEST, write_card
 from rollouts.errors import UserError
-from rollouts.transcript import ChatFormat
 from rollouts.weights import read_tensors
 
 VERSION = 2
-_MANIFEST = "checkpoint.json"
 
 
 def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any], submit: Submit = at_once) -> None:
-    """`state` is whatever else the loop needs to go on, as JSON. Its `accuracy`, if any, marks the best checkpoint."""
+    """`state` is whatever else the loop needs to go on, as JSON."""
     folder, unfinished = run.checkpoints / f"step-{step:06d}", ExitStack()
     draft = unfinished.enter_context(replacing(folder)) if ranks.rank() == 0 else folder
 
@@ -46,7 +42,8 @@ def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any
                 model["name"] = os.path.relpath(model["name"], folder)
             files = {path.name: _crc(path) for path in draft.iterdir()}
             manifest = {"version": VERSION, "step": step, "model": model, "files": files, "state": state}
-            (draft / _MANIFEST).write_text(json.dumps(manifest, indent=1))
+            (draft / MANIFEST).write_text(json.dumps(manifest, indent=1))
+            write_card(learner.card, draft)
         _prune(run, learner.settings.keep_checkpoints)
 
     if ranks.rank() == 0:
@@ -82,26 +79,7 @@ def restore(learner: Learner, run: RunDirectory) -> tuple[int, dict[str, Any]]:
     return manifest["step"], manifest["state"]
 
 
-def export_checkpoint(checkpoint: Path, folder: Path) -> None:
-    """Writes the checkpoint's policy as a model that transformers and vLLM load."""
-    manifest = json.loads((checkpoint / _MANIFEST).read_text())
-    if manifest["version"] > VERSION or not _sound(checkpoint, manifest):
-        raise UserError(f"{checkpoint} is damaged, or from a newer release of metareason-rl")
-    settings = ModelConfig.model_validate(manifest["model"])
-    name = os.path.normpath(checkpoint / settings.name) if settings.name.startswith("..") else settings.name
-    processor = ChatFormat.load(name).processor
-    model = AutoModelForImageTextToText.from_pretrained(name, dtype=settings.dtype)
-    if lora := lora_config(model, settings):
-        model = get_peft_model(model, lora)
-    parameters = dict(model.named_parameters())
-    for key, tensor in read_tensors(checkpoint):
-        if key.startswith("weight/"):
-            parameters[key.removeprefix("weight/")].data.copy_(tensor)
-    (model.merge_and_unload() if lora else model).save_pretrained(folder)
-    processor.save_pretrained(folder)
-
-
-def _sound(folder: Path, manifest: Mapping[str, Any]) -> bool:
+def is_sound(folder: Path, manifest: Mapping[str, Any]) -> bool:
     return all((folder / name).is_file() and _crc(folder / name) == crc for name, crc in manifest["files"].items())
 
 
@@ -120,17 +98,13 @@ def _crc(path: Path) -> int:
     return value
 
 
-def _folders(run: RunDirectory) -> list[Path]:
-    return sorted(run.checkpoints.glob("step-*"), reverse=True)
-
-
 def _newest(run: RunDirectory) -> tuple[Path, dict[str, Any]] | UserError | None:
-    for folder in _folders(run):
+    for folder in reversed(numbered(run.checkpoints).values()):
         try:
-            manifest = json.loads((folder / _MANIFEST).read_text())
+            manifest = json.loads((folder / MANIFEST).read_text())
             if manifest["version"] > VERSION:
                 return UserError(f"{folder} was written by a newer release of metareason-rl; upgrade to resume it")
-            if _sound(folder, manifest):
+            if is_sound(folder, manifest):
                 return folder, manifest
             cause = "a file does not match its checksum"
         except (OSError, ValueError, KeyError, TypeError) as error:
@@ -144,14 +118,8 @@ def _newest(run: RunDirectory) -> tuple[Path, dict[str, Any]] | UserError | None
 
 
 def _prune(run: RunDirectory, keep: int) -> None:
-    def accuracy(folder: Path) -> float:
-        try:
-            return json.loads((folder / _MANIFEST).read_text())["state"]["accuracy"]
-        except (OSError, ValueError, KeyError):  # not evaluated, or damaged
-            return -1
-
-    folders = _folders(run)
-    best = max(folders, key=accuracy)
-    for folder in folders[keep:]:
-        if folder != best:
+    best = summary.best(run).get("step")
+    for step, folder in list(numbered(run.checkpoints).items())[:-keep]:
+        only_ours = all(name in (MANIFEST, CARD) or name.startswith("state") for name in os.listdir(folder))
+        if step != best and only_ours and not folder.is_symlink():
             shutil.rmtree(folder)

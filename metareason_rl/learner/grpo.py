@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from peft import PeftModel
 
 from metareason_rl.config.schema import Config
 from metareason_rl.learner.base import Learner
@@ -14,6 +15,7 @@ from metareason_rl.learner.packing import Pack, Row
 from metareason_rl.learner.readings import Readings, check_gap
 from metareason_rl.learner.trl_losses import GRPOLoss, add_fused_lm_head
 from rollouts.trajectory import Group
+from rollouts.weights import own_adapter
 
 
 def advantages(rewards: Sequence[float], scale: bool) -> list[float]:
@@ -28,9 +30,11 @@ class GRPOLearner(Learner):
         self.config = config
         model, train, temperature = config.model, config.train, config.rollout.temperature
         trainer = partial(GRPOLoss, gpu=bool(train.gpus), seed=config.seed, temperature=temperature, kl=train.kl)
-        super().__init__(model, train, model.freeze, trainer)
+        super().__init__(config, train, trainer)
         if train.kl:
             self._reference = load_model(model.name, model.dtype, ALL_PARTS).to(self.device)
+            if adapter := own_adapter(model.name):
+                PeftModel.from_pretrained(self._reference, adapter)  # changes the layers in place
             add_fused_lm_head(self._reference, temperature=temperature)
             self._reference_forward = Forward(self._reference, self.chat.vision, model.dtype)
 

@@ -27,10 +27,13 @@ MAX_UNSCORED_STEPS = 3
 class GRPOLoop(Loop):
     learner: GRPOLearner
 
-    def __init__(self, config: Config, run: RunDirectory, pool: Pool, held_out: Sequence[Problem]) -> None:
+    def __init__(
+        self, config: Config, run: RunDirectory, pool: Pool, held_out: Sequence[Problem], left_out: int = 0
+    ) -> None:
+        """`left_out` counts the evaluation problems that were set aside."""
         super().__init__(config, run)
         self.learner = GRPOLearner(config)
-        self._pool, self._held_out = pool, held_out
+        self._pool, self._held_out, self._left_out = pool, held_out, left_out
         self._unscored_steps = 0
 
     def begin(self) -> None:
@@ -52,7 +55,7 @@ class GRPOLoop(Loop):
             weights = publish(self.learner, step, self.run.weights, self.background.submit)
         row["train/weights_changed"], self._published = float(weights.checksum != self._published.checksum), weights
         if self.first:
-            self.background.submit(partial(self._finish_step, weights, batch, self.with_times(row), self.state))
+            self.background.submit(partial(self._finish_step, weights, batch, self.with_times(row)))
         self._check_judge(batch, row)
 
     def saves(self, step: int) -> bool:
@@ -61,7 +64,7 @@ class GRPOLoop(Loop):
     def _evaluates(self, step: int) -> bool:
         return step % self.config.eval.every == 0 or step == self.config.train.max_steps
 
-    def _finish_step(self, weights: Weights, batch: Batch, row: dict[str, Any], state: dict[str, Any]) -> None:
+    def _finish_step(self, weights: Weights, batch: Batch, row: dict[str, Any]) -> None:
         step = row["step"]
         try:
             asyncio.run(self._pool.publish(weights))
@@ -74,7 +77,6 @@ class GRPOLoop(Loop):
             if self._evaluates(step):
                 start = time.monotonic()
                 row |= self._evaluate(step) | {"time/evaluate": time.monotonic() - start}
-                state["accuracy"] = row["eval/accuracy"] or 0
         finally:
             self.run.record(row)  # the step was trained and will be in the checkpoint, even if its evaluation failed
 
@@ -92,7 +94,7 @@ class GRPOLoop(Loop):
     def _evaluate_last_step(self) -> None:
         """For a run that was cut short in its last evaluation, or that now ends at a step which had none."""
         last = self.run.rows()[-1]
-        if "eval/accuracy" not in last:
+        if last.get("eval/accuracy") is None:
             last |= self._evaluate(self.step)
             self.run.rewind(self.step - 1, last)
 
@@ -101,10 +103,11 @@ class GRPOLoop(Loop):
         sampling = self.config.sampling(settings.temperature)
         work = evaluation.sample_groups(self._pool, self._held_out, settings.samples, sampling, workers)
         groups, failed = _result(work, self.check_stop)
-        for problem, reason in failed.items():
-            self.run.note(f"warning: problem {problem} was left out of the evaluation: {reason}")
+        for problem, reason in failed.items():  # An accuracy over the rest would not be one of the same problems.
+            self.run.note(f"warning: the evaluation of step {step} has no accuracy. Problem {problem}: {reason}")
+            return {"eval/accuracy": None}
         write_rows(self.run.results_of(step), map(evaluation.result, sorted(groups, key=lambda g: g.problem.id)))
-        return evaluation.measure(groups, len(failed))
+        return evaluation.measure(groups, self._left_out)
 
 
 def _result(work: Awaitable[Any], check: Callable[[], None]) -> Any:

@@ -13,7 +13,7 @@ from metareason_rl.config.schema import Config
 from metareason_rl.learner import checkpoints, flops, ranks
 from metareason_rl.learner.background import ORDERLY, Background, Stopped
 from metareason_rl.learner.base import Learner
-from metareason_rl.learner.publishing import export
+from metareason_rl.learner.exporting import export
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import UserError
 
@@ -66,7 +66,9 @@ class Loop:
         finally:
             with contextlib.suppress(*ORDERLY):  # the run is already ending for an earlier reason
                 self.background.finish()
-        export(self.learner, self.run.path)
+        if not self.on_first(lambda: self.run.has_exported(last)):
+            export(self.learner, self.run.path)
+            self.on_first(lambda: self.run.update("run", exported=last))
 
     def check(self) -> None:
         self.background.check()

@@ -1,21 +1,17 @@
-"""Writes the learner's weights for others: each version for the engines, and `final/` for users."""
+"""Writes each version of the learner's weights for the engines."""
 
-import shutil
 import uuid
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
 import torch
-from peft import PeftModel
 from safetensors.torch import save_file
-from transformers import AutoModelForImageTextToText
 
-from metareason_rl.files.writing import replacing
 from metareason_rl.learner import ranks
 from metareason_rl.learner.background import Submit, at_once
 from metareason_rl.learner.base import Learner
-from rollouts.weights import Weights, checksum, read_tensors
+from rollouts.weights import Weights, checksum
 
 _FILE_BYTES = 2 << 30
 
@@ -56,23 +52,3 @@ def publish(learner: Learner, version: int, parent: Path, submit: Submit = at_on
 
     write_tensors(tensors(), folder, "adapter_model" if adapter else "model", submit)
     return Weights(version, str(folder), total, adapter)
-
-
-def export(learner: Learner, run: Path) -> None:
-    """Writes `final/`, which plain transformers and vLLM load, and with LoRA also `adapter/`."""
-    weights = publish(learner, 0, run / "weights")
-    if ranks.rank() != 0:
-        return
-    model = AutoModelForImageTextToText.from_pretrained(learner.model_config.name, dtype=learner.model_config.dtype)
-    if weights.adapter:
-        model = PeftModel.from_pretrained(model, weights.path, torch_device="cpu").merge_and_unload()
-        with replacing(run / "adapter") as draft:
-            shutil.move(weights.path, draft)
-    else:
-        parameters = dict(model.named_parameters())
-        for name, tensor in read_tensors(weights.path):
-            parameters[name].data.copy_(tensor)
-        shutil.rmtree(weights.path)
-    with replacing(run / "final") as draft:
-        model.save_pretrained(draft)
-        learner.chat.processor.save_pretrained(draft)

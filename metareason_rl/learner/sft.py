@@ -16,7 +16,7 @@ from rollouts.trajectory import Tokens
 class SFTLearner(Learner):
     def __init__(self, config: Config) -> None:
         trainer = partial(SFTLoss, gpu=bool(config.sft.gpus), seed=config.seed)
-        super().__init__(config.model, config.sft, config.model.freeze, trainer)
+        super().__init__(config, config.sft, trainer)
 
     def step(self, traces: Sequence[Tokens], step: int) -> dict[str, float]:
         return self.backward(traces) | self.apply_gradients(step)

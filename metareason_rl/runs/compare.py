@@ -5,30 +5,38 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from metareason_rl.files.reading import read_json_lines
+from metareason_rl.config.loading import flatten
+from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.evaluation import Z95
 from rollouts.errors import UserError
 
+_GRADING = ("judge.model", "judge.prompt", "judge: always", "the revision of judge.model")
+_UNUSED = ("preset", "output_dir", "warmup", "train.", "sft.", "teacher", "tracking.", "data.", "eval.every")
+
 
 def compare(first: Path, second: Path) -> dict[str, Any]:
-    """The difference is the second's accuracy minus the first's, over the problems that both could sample."""
+    """The difference is the second's accuracy minus the first's."""
     runs = RunDirectory(first), RunDirectory(second)
     for run in runs:
-        if not run.results.is_file():
+        if not run.results.is_file() or run.read("summary").get("status") != "finished":
             raise UserError(f"{run.path} is not a finished evaluation")
-    if runs[0].read("run")["data"] != runs[1].read("run")["data"]:
-        raise UserError(f"{first} and {second} evaluated different problems")
-    ours, theirs = ({row["id"]: row["accuracy"] for _, row in read_json_lines(run.results)} for run in runs)
-    pairs = [(ours[key], theirs[key]) for key in ours if ours[key] is not None and theirs.get(key) is not None]
-    if not pairs:
+    differences = _differences(*runs)
+    ours, theirs = ({row["id"]: row for row in migrations.results(run.results, run.read("run"))} for run in runs)
+    keys = [key for key in ours if ours[key]["accuracy"] is not None and theirs[key]["accuracy"] is not None]
+    if not (pairs := [(ours[key]["accuracy"], theirs[key]["accuracy"]) for key in keys]):
         raise UserError(f"{first} and {second} have no evaluated problem in common")
+    tooled = [sum(rows[key].get("path") != "text_only" for key in keys) for rows in (ours, theirs)]
+    if not any(tooled) and any(key.endswith(".tools") for key in differences):
+        raise UserError(f"{first} and {second} differ in their tools, but no problem had a figure to use them on")
     changes = [b - a for a, b in pairs]
     better, worse = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
     spread = Z95 * stdev(changes) / math.sqrt(len(changes)) if len(changes) > 1 else 2
     return {
         "problems": len(pairs),
         "left_out": len(ours) - len(pairs),
+        "first_with_tools": tooled[0],
+        "second_with_tools": tooled[1],
         "first": fmean(a for a, _ in pairs),
         "second": fmean(b for _, b in pairs),
         "difference": fmean(changes),
@@ -37,7 +45,28 @@ def compare(first: Path, second: Path) -> dict[str, Any]:
         "second_better": better,
         "first_better": worse,
         "p_value": sign_test(better, worse),
+        "settings_that_differ": differences,
     }
+
+
+def _differences(first: RunDirectory, second: RunDirectory) -> dict[str, list[Any]]:
+    """Each setting that differs, with its two values. Refuses other problems, or other grading."""
+    one, other = (migrations.about(run.read("run")) for run in (first, second))
+    changes = fingerprint.changes(one["work"], other["work"])
+    if any(key in changes for key in ("data.eval", "a picture of data.eval", "module")):
+        raise UserError(f"{first.path} and {second.path} evaluated different problems")
+    if unlike := [changes[key] for key in _GRADING if key in changes]:
+        raise UserError(
+            f"{first.path} and {second.path} were graded differently, so their accuracies cannot be compared: "
+            f"{'; '.join(unlike)}. Evaluate both with the same judge."
+        )
+    ours, theirs = (dict(flatten(about["config"])) for about in (one, other))
+    found = {key: [one["work"][key], other["work"][key]] for key in changes}
+    for key in ours | theirs:
+        if ours.get(key) != theirs.get(key) and not key.startswith(_UNUSED):
+            found[key] = [ours.get(key), theirs.get(key)]
+    accepted = [[change["change"] for change in about.get("accepted_changes", [])] for about in (one, other)]
+    return found | ({"accepted_changes": accepted} if any(accepted) else {})
 
 
 def sign_test(better: int, worse: int) -> float:

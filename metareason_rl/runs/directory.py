@@ -8,17 +8,18 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import yaml
 from filelock import FileLock, Timeout
 
-from metareason_rl.config.home import run_path
+from metareason_rl.config.home import RAY_COPY, run_path
 from metareason_rl.config.loading import read_config
 from metareason_rl.config.schema import Config
 from metareason_rl.config.secrets import without_secrets
+from metareason_rl.console import say, scrubbed
 from metareason_rl.files.writing import DRAFT, write_file, write_rows
 from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.fingerprint import Fingerprint
@@ -26,13 +27,19 @@ from metareason_rl.runs.lines import Tail
 from rollouts.errors import RunError, UserError, describe
 
 VERSION = 2
+_OURS = re.compile(
+    r"checkpoints|final|adapter|start|weights|trajectories|evaluations|stop|stage-\d+|config\.yaml|report\.html"
+    r"|(run|summary)\.json|(metrics|journal|results|held-out)\.jsonl"
+)
+_TRAINING_ONLY = re.compile(r"data\.train|^rewards|of the reward |^rollout\.(group_size|temperature)|^seed")
 
 
 def ending(error: BaseException) -> dict[str, Any]:
     """The summary of a run that `error` ended."""
     if isinstance(error, KeyboardInterrupt):
         return {"status": "stopped"}
-    return {"status": "failed", "error": str(error) if isinstance(error, RunError | UserError) else describe(error)}
+    cause = str(error) if isinstance(error, RunError | UserError) else describe(error)
+    return {"status": "failed", "error": scrubbed(cause)}
 
 
 class RunDirectory:
@@ -42,6 +49,7 @@ class RunDirectory:
         self.weights = path / "weights"  # versions on their way to the engines, removed when the job ends
         self.stop_request = path / "stop"  # while it exists, the learner saves and stops as soon as it can
         self.journal = path / "journal.jsonl"  # an evaluation's trajectories so far, from which it resumes
+        self.start, self.held_out = path / "start", path / "held-out.jsonl"
         self.results, self.report = path / "results.jsonl", path / "report.html"
 
     @classmethod
@@ -96,36 +104,76 @@ class RunDirectory:
 
         `data` is the fingerprint of its problems. Returns that of the whole run.
         """
-        about, tree = migrations.run(self.path, self.read("run")), without_secrets(config.model_dump(mode="json"))
-        work = fingerprint.of_settings(config, [*config.shown, *fingerprint.KEYS[kind]]) | data
-        if "key" not in about:
-            ours = {"checkpoints", "final", "weights", "trajectories", "start", "adapter", "evaluations", "stop"}
-            ours |= {"config.yaml", "run.json"}
-            ours |= {"summary.json", "metrics.jsonl", "journal.jsonl", "results.jsonl", "report.html"}
-            for name in sorted(ours & {entry.name for entry in self.path.iterdir()}):
-                raise UserError(f"output_dir: {self.path} is not a run, and its {name} would be overwritten")
-        if about.get("version", VERSION) > VERSION:
-            raise UserError(f"{self.path} was written by a newer release of metareason-rl; upgrade to resume it")
-        if self.has_progress():
-            advice = "Give another output_dir for a new run."
-            if self.final.exists() and not any(self.checkpoints.glob("*step-*")):
-                raise UserError(f"output_dir: {self.path} has a final model and no checkpoint to resume from. {advice}")
-            if about["kind"] != kind:
-                raise UserError(f"output_dir: {self.path} holds a run of {about['kind']}, not {kind}. {advice}")
-            if changes := fingerprint.changes(about["work"], work):
-                raise UserError(f"{self.path} began as other work: {'; '.join(changes)}. {advice}")
-        elif about:
+        about = migrations.run(self.path, self.read("run"))
+        self._refuse_to_overwrite(about, kind)
+        # Once the run has its own copy of the model, nothing that happens to the original matters.
+        copied = ["model.name"] if self.has_copy_of(config.model.name) else []
+        keys = [key for key in (*config.shown, *fingerprint.KEYS[kind]) if key not in copied]
+        work = {key: about["work"][key] for key in copied if key in about["work"]}
+        work |= fingerprint.of_settings(config, keys) | data
+        changes = fingerprint.changes(about["work"], work) if self.has_progress() else {}
+        # Checkpoints fit only the model that they were trained on.
+        fixed = changes.keys() & {"model.lora", "model.freeze", *["model.name", "warmup"] * self.start.exists()}
+        if changes and (fixed or not config.accept_changes):
+            other = "" if fixed else ", or accept_changes=true to go on all the same"
+            named = "; ".join(changes.values())
+            raise UserError(f"{self.path} began as other work: {named}. Give another output_dir for a new run{other}.")
+        if about and not self.has_progress():
             self.rewind(0)
+        self.describe(kind, config, work, next(iter(data.values())), about)
+        if changes:
+            self.accept(changes.values(), measured_alike=all(map(_TRAINING_ONLY.search, changes)))
+        return work
+
+    def describe(self, kind: str, config: Config, work: Fingerprint, data: str, about: Mapping[str, Any]) -> None:
+        """Saves the run's settings and identity. `about` is what `run.json` held before."""
+        tree = without_secrets(config.model_dump(mode="json"))
         # The key names the run in MLflow. With no checkpoint and other settings, this is a new run there.
         known = about if self.has_progress() or about.get("config") == tree else {"key": uuid.uuid4().hex}
         # A path into Ray's temporary copy of the working directory is saved as the relative path that it was.
-        text = re.sub(r"/\S*/_ray_pkg_\w+/", "", yaml.safe_dump(tree, sort_keys=False, allow_unicode=True))
+        text = RAY_COPY.sub("", yaml.safe_dump(tree, sort_keys=False, allow_unicode=True))
         write_file(self.path / "config.yaml", text)
-        identity = {"version": VERSION, "kind": kind, "data": next(iter(data.values())).lstrip("#"), "work": work}
-        self.write("run", known | identity | {"config": tree})
+        self.write(
+            "run", {**known, "version": VERSION, "kind": kind, "data": data.lstrip("#"), "work": work, "config": tree}
+        )
         self.stop_request.unlink(missing_ok=True)
         self.write("summary", {"status": "running"})
-        return work
+
+    def accept(self, changes: Collection[str], measured_alike: bool) -> None:
+        """Notes that the work has changed. Unless `measured_alike`, later evaluations start a record of their own."""
+        step = max(numbered(self.checkpoints), default=0)
+        accepted = [{"step": step, "change": change} for change in changes]
+        say(f"changed   {'; '.join(changes)}")
+        self.update("run", accepted_changes=[*self.read("run").get("accepted_changes", []), *accepted])
+        if step and not measured_alike and self.read("run")["kind"] == "grpo":
+            self.update("run", measured_since=step)
+            last = [row for row in self.rows() if row["step"] == step]
+            self.rewind(step - 1, *({k: v for k, v in row.items() if not k.startswith("eval/")} for row in last))
+
+    def _refuse_to_overwrite(self, about: Mapping[str, Any], kind: str) -> None:
+        if "key" not in about:
+            for name in sorted(filter(_OURS.fullmatch, os.listdir(self.path))):
+                raise UserError(f"output_dir: {self.path} is not a run, and its {name} would be overwritten")
+            return
+        if about["version"] > VERSION:
+            raise UserError(f"{self.path} was written by a newer release of metareason-rl; upgrade to resume it")
+        advice, steps = "Give another output_dir for a new run.", len(self.rows())
+        if about["kind"] != kind and (steps or self.has_progress()):
+            raise UserError(f"output_dir: {self.path} holds a run of {about['kind']}, not {kind}. {advice}")
+        # Only a run that crashed before its first checkpoint may begin again.
+        saved = steps > about["config"]["train" if kind == "grpo" else "sft"]["save_every"]
+        saved = (
+            saved or self.final.exists() or (steps and self.read("summary").get("status") in ("finished", "stopped"))
+        )
+        if kind != "eval" and saved and not any(self.checkpoints.glob("*step-*")):
+            raise UserError(f"output_dir: {self.path} has results, and no checkpoint to resume from. {advice}")
+
+    def has_copy_of(self, model: str) -> bool:
+        """Whether this run is under way, from a copy of its own of the model of that name."""
+        if not (self.has_progress() and (self.start.exists() or (self.path / "stage-1" / "start").exists())):
+            return False
+        saved, model = (RAY_COPY.sub("", name) for name in (self.read("run")["config"]["model"]["name"], model))
+        return saved == model or saved.endswith(f"/{model}")  # a path stays relative when nothing lies there
 
     def free_space(self) -> None:
         """Removes what no later run needs."""
@@ -137,7 +185,14 @@ class RunDirectory:
 
     def has_progress(self) -> bool:
         evaluated = self.journal.exists() and len(Tail(self.journal).lines()) > 1
-        return evaluated or self.final.exists() or any(self.checkpoints.glob("step-*"))
+        staged = self.path / "stage-1" / "checkpoints"
+        return evaluated or self.final.exists() or bool(numbered(self.checkpoints) or numbered(staged))
+
+    def has_exported(self, step: int) -> bool:
+        """Whether the run is at this step, and `final/` is its model."""
+        return self.final.exists() and self.read("run").get("exported") == step == max(
+            numbered(self.checkpoints), default=0
+        )
 
     def read(self, name: str) -> dict[str, Any]:
         path = self.path / f"{name}.json"
@@ -152,7 +207,7 @@ class RunDirectory:
     def note(self, line: str) -> None:
         """A line for the user, from a process that has no terminal."""
         with self.notes.open("a", encoding="utf-8") as file:
-            file.write(" ".join(line.split()) + "\n")
+            file.write(" ".join(scrubbed(line).split()) + "\n")
 
     def record(self, row: Mapping[str, Any]) -> None:
         plain = {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in row.items()}
@@ -166,16 +221,30 @@ class RunDirectory:
         """Forgets the steps after `step`, which are about to be taken again, or replaces their rows by `instead`."""
         rows = [*(row for row in self.rows() if row["step"] <= step), *instead]
         write_rows(self.metrics, rows)
-        for path in [*self.trajectories.glob("step-*.jsonl"), *self.path.glob("evaluations/step-*.jsonl")]:
-            if int(path.stem.removeprefix("step-")) > step + len(instead):
+        for number, path in [*numbered(self.trajectories).items(), *numbered(self.path / "evaluations").items()]:
+            if number > step + len(instead):
                 path.unlink()
 
 
+def numbered(folder: Path) -> dict[int, Path]:
+    """What we saved in `folder` for each step, oldest first. A user's copy, such as `step-000002-keep`, is not ours."""
+    matches = {re.fullmatch(r"step-(\d{6,})(\.jsonl)?", path.name): path for path in folder.glob("step-*")}
+    return dict(sorted((int(match[1]), path) for match, path in matches.items() if match))
+
+
+def owner(path: Path) -> RunDirectory | None:
+    """The run that this file is a part of."""
+    path = path.resolve()
+    parts = (part for part in (path, *path.parents) if _OURS.fullmatch(part.name))
+    return next((RunDirectory(part.parent) for part in parts if (part.parent / "run.json").is_file()), None)
+
+
 def run_of(model: str) -> RunDirectory | None:
-    """The run whose `final/`, `start/` or checkpoint this is."""
+    """The run whose `final/`, `adapter/`, `start/` or checkpoint this is."""
     path = Path(model)
     run = path.parent.parent if path.parent.name == "checkpoints" else path.parent
-    return RunDirectory(run) if path.is_absolute() and path.is_dir() and (run / "run.json").is_file() else None
+    ours = (run / "run.json").is_file() and (run != path.parent or _OURS.fullmatch(path.name))
+    return RunDirectory(run) if path.is_absolute() and path.is_dir() and ours else None
 
 
 def parent_key(model: str) -> str | None:

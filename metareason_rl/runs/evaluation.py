@@ -1,14 +1,15 @@
 """Samples held-out problems and measures the result, during training and in `metareason eval` alike."""
 
 import asyncio
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from metareason_rl.runs import journal
 from metareason_rl.runs.measures import behaviour, means
-from rollouts.errors import RunError
 from rollouts.fleet import ProblemFailed
 from rollouts.policy import Sampling
 from rollouts.pool import Pool
@@ -25,20 +26,27 @@ def concurrency(samples: int, workers: int) -> int:
 async def sample_groups(
     pool: Pool, problems: Sequence[Problem], samples: int, sampling: Sampling, workers: int
 ) -> tuple[list[Group], dict[str, str]]:
-    """The groups, and the problems that could not be sampled, by id, with the reason."""
+    """The groups, and why a problem has none. Sampling ends at the first such problem, since no accuracy is left."""
     waiting = iter(problems)
-    groups, failed = [], {}
+    groups, failed = [], dict[str, str]()
 
     async def work() -> None:
-        for problem in waiting:
+        for problem in itertools.takewhile(lambda _: not failed, waiting):
             try:
-                groups.append(await pool.sample(problem, samples, sampling))
+                group = await pool.sample(problem, samples, sampling)
             except ProblemFailed as error:
                 failed[problem.id] = str(error)
+                continue
+            for pause in journal.PAUSES:
+                if group.outage:
+                    await asyncio.sleep(pause)
+                    group = await pool.score(group)
+            if group.outage:
+                failed[problem.id] = group.outage
+            else:
+                groups.append(group)
 
     await asyncio.gather(*(work() for _ in range(concurrency(samples, workers))))
-    if not groups:
-        raise RunError(f"no problem could be evaluated. {problems[0].id}: {failed[problems[0].id]}")
     return groups, failed
 
 
@@ -61,13 +69,14 @@ def pass_at(k: int, samples: int, right: int) -> float:
 
 
 def _marks(group: Group) -> list[float]:
-    return [trajectory.score.metrics["accuracy"] for trajectory in group.scored]
+    return [trajectory.score.metrics["accuracy"] for trajectory in group.trajectories]
 
 
-def measure(groups: Sequence[Group], failed: int = 0) -> dict[str, Any]:
+def measure(groups: Sequence[Group], left_out: int = 0) -> dict[str, Any]:
+    """Every trajectory must be scored. `left_out` counts the problems that were set aside before sampling."""
     trajectories = [t for group in groups for t in group.trajectories]
-    marks = [_marks(group) for group in groups if group.scored]
-    samples = min(map(len, marks), default=1)
+    marks = list(map(_marks, groups))
+    samples = len(marks[0])
     acts = behaviour(trajectories)
     return {
         **means((t.metrics for t in trajectories), "eval/"),
@@ -78,11 +87,11 @@ def measure(groups: Sequence[Group], failed: int = 0) -> dict[str, Any]:
             if k == samples or k.bit_count() == 1
         },
         "eval/problems": len(marks),
-        "eval/left_out": len(groups) - len(marks) + failed,
+        "eval/left_out": left_out,
         "eval/tool_use": acts["tools/use_rate"],
         "eval/tool_success": acts["tools/success_rate"],
-        **means({"eval/reward": t.score.total or 0} for group in groups for t in group.scored),
-        **means({"eval/undecided": t.score.metrics.get("undecided", 0)} for group in groups for t in group.scored),
+        **means({"eval/reward": t.score.total or 0} for t in trajectories),
+        **means({"eval/undecided": t.score.metrics.get("undecided", 0)} for t in trajectories),
         **{f"eval/{key}": value for key, value in acts.items() if key.startswith("stop/")},
     }
 
@@ -92,20 +101,23 @@ def breakdown(groups: Sequence[Group]) -> dict[str, Any]:
     marks = defaultdict(list)
     for group in groups:
         for kind in ("level", "category"):
-            if group.scored and (name := getattr(group.problem, kind)):
+            if name := getattr(group.problem, kind):
                 marks[f"eval/{kind}/{name}"].append(fmean(_marks(group)))
     figures: dict[str, Any] = {}
     for name in sorted(marks):
-        figures |= share(name, marks[name]) | {f"{name}_problems": len(marks[name])}
+        key = name
+        while key in figures:  # such as the level `a_low`, beside the lower bound of the level `a`
+            key += "_"
+        figures |= share(key, marks[name]) | {f"{key}_problems": len(marks[name])}
     return figures
 
 
 def result(group: Group) -> dict[str, Any]:
-    """A problem's line among the results. It has no accuracy if an outage left it unscored."""
+    """A problem's line among the results."""
     problem, marks = group.problem, _marks(group)
     return {
         "id": problem.id,
-        "accuracy": fmean(marks) if marks else None,
+        "accuracy": fmean(marks),
         "question": problem.question,
         "reference": problem.answer,
         "level": problem.level,
@@ -114,7 +126,7 @@ def result(group: Group) -> dict[str, Any]:
         "reason": problem.extra.get("solver_reason"),
         "samples": [
             {"answer": t.answer, "right": bool(mark), "stop_reason": t.stop_reason, "calls": len(t.calls)}
-            for t, mark in zip(group.scored, marks, strict=True)
+            for t, mark in zip(group.trajectories, marks, strict=True)
         ],
     }
 

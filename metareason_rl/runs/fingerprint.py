@@ -13,27 +13,32 @@ from typing import Any
 
 from metareason_rl.config.loading import flatten
 from metareason_rl.config.schema import REFERENCES, Config
-from metareason_rl.config.secrets import without_secrets
+from metareason_rl.config.secrets import HIDDEN, VARIABLE, without_secrets
+from metareason_rl.runs import stored
+from rollouts.plugins import code_of
 from rollouts.trajectory import Problem
 
 Fingerprint = dict[str, Any]
 PREPARING = ("converter.model", "converter.prompt", "figure_judge.model", "figure_judge.prompt")
 GRADING = ("judge.model", "judge.prompt")
 LIMITS = ("rollout.max_tokens", "rollout.max_turns")
-_MODEL = ("seed", "model.name", "model.freeze", "model.lora")
+_MEASURING = ("eval.temperature", *LIMITS, *GRADING, *PREPARING)
+_LEARNING = ("seed", "model.name", "model.freeze", "model.lora", "data.train_on_eval")
 KEYS = {
-    "grpo": (*_MODEL, "warmup", "rewards", "rollout.group_size", "rollout.temperature", *PREPARING),
-    "sft": _MODEL,
-    "eval": ("seed", "model.name", "rewards", "eval.samples", "eval.temperature", *LIMITS, *GRADING, *PREPARING),
+    "grpo": (*_LEARNING, "warmup", "rewards", "rollout.group_size", "rollout.temperature", *_MEASURING),
+    "sft": _LEARNING,
+    "eval": ("seed", "model.name", "model.url", "rewards", "eval.samples", *_MEASURING),
 }
 """What each kind of run depends on, besides its problems and how they are shown."""
+_MODEL_FILES = ("*.safetensors", "*model*.bin", "*config.json", "tokenizer*", "chat_template*", "vocab*", "merges*")
 
 
 def of_settings(config: Config | Mapping[str, Any], keys: Iterable[str]) -> Fingerprint:
     """A key that names a section stands for all the keys in it."""
-    tree = without_secrets(config.model_dump(mode="json") if isinstance(config, Config) else config)
+    saved = json.dumps(without_secrets(config.model_dump(mode="json") if isinstance(config, Config) else config))
+    tree = json.loads(VARIABLE.sub(HIDDEN, saved))
     if tree.get("converter") and not tree.get("figure_judge"):  # the converter's model then judges too
-        tree["figure_judge"] = {"model": tree["converter"]["model"]}
+        tree["figure_judge"] = tree["converter"] | {"prompt": None}
     found: Fingerprint = {}
     for key in keys:
         value: Any = tree
@@ -41,7 +46,8 @@ def of_settings(config: Config | Mapping[str, Any], keys: Iterable[str]) -> Fing
             value = value.get(name) if isinstance(value, Mapping) else None
         # These may gain or lose keys, and only what two fingerprints both have is compared.
         for name, leaf in [(key, value)] if key in ("options", "model.lora") else flatten(value, key):
-            found |= _of_value(name, leaf)
+            remote = REFERENCES.get(name) == "model" and (tree.get(name.partition(".")[0]) or {}).get("url")
+            found |= {name: leaf} if remote else _of_value(name, leaf)
     return found
 
 
@@ -50,30 +56,44 @@ def _of_value(key: str, value: Any) -> Fingerprint:
     if kind == "model":
         return of_model(key, value)
     if kind == "text":
-        return {key: _of_files([Path(value)])} if os.path.isfile(value) else {}
+        return {key: of_files([Path(value)])} if os.path.isfile(value) else {}
     if key == "rewards":
-        return {key: [term | {"name": os.path.basename(term["name"])} for term in value]}
-    return {key: os.path.basename(value) if kind == "code" else value}
+        found = {key: [term | {"name": os.path.basename(term["name"]), "timeout": None} for term in value]}
+        always: Fingerprint = {"judge: always": any(term.get("judge") == "always" for term in value)}
+        return found | always | _of_code("reward", [term["name"] for term in value])
+    return {key: os.path.basename(value)} | _of_code(key, [value]) if kind == "code" else {key: value}
+
+
+def _of_code(kind: str, names: Iterable[str]) -> Fingerprint:
+    codes = {os.path.basename(name): code_of(name) for name in names if ":" in name}
+    return {f"the code of the {kind} {name}": digest(code) for name, code in codes.items() if code}
 
 
 def of_model(key: str, name: str) -> Fingerprint:
-    if not os.path.isdir(name):
-        return {key: name}
-    manifest = Path(name, "checkpoint.json")  # which holds the checksums of its files
-    files = [manifest] if manifest.is_file() else sorted(Path(name).glob("*.safetensors"))
-    return {key: _of_files(files)}
+    folder = Path(name)
+    if os.path.isdir(name):
+        manifest = stored.manifest(folder)  # which holds the checksums of a checkpoint's files
+        places = [folder, *filter(None, [stored.adapter_of(folder)])]
+        files = sorted({file for place in places for pattern in _MODEL_FILES for file in place.glob(pattern)})
+        own = json.dumps(manifest["files"], sort_keys=True) if manifest else of_files(filter(Path.is_file, files))
+        base = stored.base_of(folder)
+        return {key: digest([own, *(of_model(key, base).values() if base and Path(base) != folder else ())])}
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    revision = Path(HF_HUB_CACHE, "--".join(["models", *name.split("/")]), "refs", "main")
+    return {key: name} | ({f"the revision of {key}": revision.read_text()} if os.path.isfile(revision) else {})
 
 
 def of_problems(key: str, problems: Sequence[Problem]) -> Fingerprint:
     def rest(problem: Problem) -> str:
-        # A field that names a picture holds its absolute path, which may change.
-        extra = {k: os.path.basename(v) if str(v).startswith("/") else v for k, v in problem.extra.items()}
-        fields = [problem.solution, problem.level, problem.category, extra | {"figure": None}]
-        return json.dumps(fields, sort_keys=True, default=str)
+        # A field that names a file holds its absolute path, which may change.
+        files = [k for k, v in problem.extra.items() if isinstance(v, str) and v[:1] == "/" and os.path.isfile(v)]
+        extra = {**problem.extra, "figure": None} | {k: of_files([Path(problem.extra[k])]) for k in files}
+        return json.dumps([problem.solution, problem.level, problem.category, extra], sort_keys=True, default=str)
 
     return {
         key: digest(json.dumps([p.id, p.question, p.answer, p.choices]) for p in problems),
-        f"a picture of {key}": digest(_of_files([Path(p.image)] if p.image else []) for p in problems),
+        f"a picture of {key}": digest(of_files([Path(p.image)] if p.image else []) for p in problems),
         f"a figure of {key}": digest(json.dumps(p.extra.get("figure"), sort_keys=True) for p in problems),
         f"another field of {key}": digest(map(rest, problems)),
     }
@@ -86,7 +106,7 @@ def digest(texts: Iterable[str]) -> str:
     return f"#{total.hexdigest()}"
 
 
-def _of_files(paths: Iterable[Path]) -> str:
+def of_files(paths: Iterable[Path]) -> str:
     digests = []
     for path in paths:
         with path.open("rb") as file:
@@ -94,7 +114,7 @@ def _of_files(paths: Iterable[Path]) -> str:
     return digest(digests)
 
 
-def changes(before: Fingerprint, now: Fingerprint) -> list[str]:
+def changes(before: Fingerprint, now: Fingerprint) -> dict[str, str]:
     """A phrase for each part that differs. A part that only one of them has is unknown, as in an earlier release."""
 
     def phrase(key: str) -> str:
@@ -102,4 +122,4 @@ def changes(before: Fingerprint, now: Fingerprint) -> list[str]:
             return f"{key} has changed"
         return f"{key} was {json.dumps(before[key])} and is now {json.dumps(now[key])}"
 
-    return [phrase(key) for key in now if key in before and before[key] != now[key]]
+    return {key: phrase(key) for key in now if key in before and before[key] != now[key]}

@@ -1,13 +1,14 @@
 """Runs an async function over many problems, keeping each result in a file so that the same command resumes.
 
-The file's first line holds the fingerprint of the work; each later line is `{"key": …, "result": …}`.
+The file's first line holds the fingerprint of the work; each later line is `{"key": …, "result": …}`, or a new
+fingerprint where a change was accepted.
 """
 
 import asyncio
 import fcntl
 import json
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +20,7 @@ from rollouts.policy import Unavailable
 from rollouts.trajectory import Problem
 
 VERSION = 2
+_HEADING = b'{"journal"'
 PAUSES: tuple[float, ...] = (2, 10, 30)
 """Seconds between tries in an outage. When they have passed with no result, the run stops."""
 
@@ -47,11 +49,13 @@ async def run_journal(
     label: str,
     concurrency: int = 64,
     among: Sequence[Problem] = (),
+    accept: bool = False,
 ) -> Results:
     """Awaits `work`, which returns a JSON value, for each problem whose id the journal at `path` lacks.
 
     A problem whose work raises `Unavailable` is tried again later. Any other error stops the run, and what is done is
-    kept. `among` is the whole data set, if `problems` are only a part of it.
+    kept. `among` is the whole data set, if `problems` are only a part of it. With `accept`, a journal of other work is
+    not refused: it goes on if it is unfinished and its problems are the same, and otherwise starts again.
     """
     items = {problem.id: problem for problem in problems}
     try:
@@ -64,7 +68,7 @@ async def run_journal(
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UserError(f"{path}: another command is writing it") from None
-        offsets = _resume(file, path, depends_on, among or problems)
+        offsets = _resume(file, path, depends_on, among or problems, items if accept else None)
         waiting = deque(key for key in items if key not in offsets)
         before = done = len(items) - len(waiting)
         if before:
@@ -124,31 +128,37 @@ def _append(file: IO[bytes], row: Mapping[str, Any]) -> int:
     return offset
 
 
-def _resume(file: IO[bytes], path: Path, work: Fingerprint, problems: Sequence[Problem]) -> dict[str, int]:
-    """Where each recorded result starts. A last line that a crash tore is cut away."""
+def _resume(
+    file: IO[bytes], path: Path, work: Fingerprint, problems: Sequence[Problem], wanted: Collection[str] | None
+) -> dict[str, int]:
+    """Where each recorded result starts. `wanted` is all the keys, if a change of the work is accepted."""
     offsets: dict[str, int] = {}
     saved: Fingerprint = {}
     end = file.seek(0)
     for number, line in enumerate(file, 1):
-        if not line.endswith(b"\n"):
-            break
+        if not line.endswith(b"\n") and (number > 1 or _HEADING.startswith(line[: len(_HEADING)])):
+            break  # a crash tore it, and it is cut away
         try:
             row = json.loads(line)
-            if number == 1:
+            if number == 1 or "journal" in row:
                 if row["journal"] > VERSION:
                     raise UserError(f"{path} was written by a newer release of metareason-rl; upgrade to resume it")
                 saved = migrations.journal(row, problems)
-            else:
+            elif migrations.is_done(row["result"]):
                 offsets[row["key"]] = end
         except (ValueError, LookupError, TypeError):
             raise UserError(f"{path}, line {number}: not a journal's line; delete the file to start again") from None
         end += len(line)
-    if offsets and (changes := fingerprint.changes(saved, work)):
-        raise UserError(
-            f"{path}: holds the results of other work: {'; '.join(changes)}. "
-            "Choose another output, or delete this file to start again."
-        )
+    if changes := fingerprint.changes(saved, work) if offsets else {}:
+        if wanted is None:
+            raise UserError(
+                f"{path}: holds the results of other work: {'; '.join(changes.values())}. "
+                "Choose another output, delete this file to start again, or give accept_changes=true."
+            )
+        if any("data" in key for key in changes) or offsets.keys() >= set(wanted):
+            say(f"{path}: starting again, since {'; '.join(changes.values())}")
+            offsets = {}
     file.truncate(end if offsets else 0)
-    if not offsets:
+    if changes or not offsets:
         _append(file, {"journal": VERSION, "work": work})
     return offsets

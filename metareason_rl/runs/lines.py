@@ -8,13 +8,14 @@ class Tail:
 
     def __init__(self, path: Path) -> None:
         self._path, self._offset, self._last = path, 0, b""
+        self.replaced = False
 
     def lines(self) -> list[str]:
         try:
             with self._path.open("rb") as file:
                 file.seek(self._offset - len(self._last))
                 if file.read(len(self._last)) != self._last:
-                    self._offset, self._last = file.seek(0), b""
+                    self._offset, self._last, self.replaced = file.seek(0), b"", True
                 whole = [line for line in file.readlines() if line.endswith(b"\n")]
         except FileNotFoundError:
             return []

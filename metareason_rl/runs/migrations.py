@@ -7,6 +7,7 @@
 | journal       | its first line has a recipe of its own     | it has a fingerprint                   |
 """
 
+import copy
 import hashlib
 import json
 import shutil
@@ -15,9 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from metareason_rl.config.loading import flatten
-from metareason_rl.config.schema import ENVIRONMENTS
+from metareason_rl.config.schema import ENVIRONMENTS, ROLES
+from metareason_rl.files.reading import read_json, read_json_lines
 from metareason_rl.files.writing import write_file
-from metareason_rl.runs import fingerprint
+from metareason_rl.runs import fingerprint, stored
 from metareason_rl.runs.fingerprint import Fingerprint
 from rollouts.sampler import Sampler
 from rollouts.trajectory import Problem
@@ -25,28 +27,74 @@ from rollouts.trajectory import Problem
 
 def config(tree: Mapping[str, Any], about: Mapping[str, Any]) -> dict[str, Any]:
     """A run's saved config, in which the old value is written wherever a default has changed."""
-    tree = dict(tree)
-    if about.get("version") == 1 and about["kind"] == "eval":
+    tree = copy.deepcopy(dict(tree))
+    if about.get("version") != 1:
+        return tree
+    for section in filter(None, map(tree.get, ("model", *ROLES))):
+        if section.get("key_variable") == "OPENAI_API_KEY":  # That default sent the key to any host, and is not kept.
+            section["key_variable"] = None
+    data = tree["data"]
+    if about["kind"] == "eval":
         # The model that was evaluated also converted pictures and judged the figures, unless another was named.
         own = {"model": tree["model"]["name"], "url": tree["model"]["url"], "gpus": tree["rollout"]["gpus"]}
         own |= {"engine": tree["rollout"]["engine"], "key_variable": tree["model"]["key_variable"]}
         tree |= {role: tree[role] or dict(own) for role in ("converter", "figure_judge")}
-    elif about.get("version") == 1:  # Training never asked them.
-        tree |= {"converter": None, "figure_judge": None} if about["kind"] == "grpo" else {}
+        tree["eval"] |= {"problems": None} if data["eval"] else {}  # A file was evaluated whole.
+    elif about["kind"] == "grpo":  # Training never asked them.
+        tree |= {"converter": None, "figure_judge": None}
+    if data["train"]:  # It was never split, and nothing was taken out of it.
+        generator = data["generator"] if tree["environment"] == "geometry" else "generated"
+        data |= {"eval": data["eval"] or generator, "train_on_eval": True}
     return tree
 
 
-def run(folder: Path, about: dict[str, Any]) -> dict[str, Any]:
+def about(saved: dict[str, Any]) -> dict[str, Any]:
     """The content of `run.json`. Files that the run names are taken to be as they were when it began."""
-    if about.get("version") != 1:
-        return about
+    if saved.get("version") != 1:
+        return saved
+    tree, kind = config(saved["config"], saved), saved["kind"]
+    sections = [name for name in ENVIRONMENTS if name in tree]
+    keys = [key for key in fingerprint.KEYS[kind] if key not in ("model.url", "data.train_on_eval")]
+    work = fingerprint.of_settings(tree, ["environment", *sections, *keys])
+    work = {key: value for key, value in work.items() if not str(value).startswith("/")}  # models that are gone
+    # The number of problems that SFT generated followed its steps, so their digest says nothing.
+    files = tree["sft"]["data"] or tree["data"]["train"]
+    if kind != "sft" or all(files or stage["data"] for stage in tree["sft"]["stages"] or [{"data": ()}]):
+        work[{"grpo": "data.train", "eval": "data.eval", "sft": "sft.data"}[kind]] = f"#{saved['data']}"
+    return saved | {"version": 2, "config": tree, "work": work}
+
+
+def run(folder: Path, saved: dict[str, Any]) -> dict[str, Any]:
+    """As `about`, for a job that goes on in the folder."""
+    if saved.get("version") != 1:
+        return saved
     for unfinished in ("checkpoints/partial", "final.partial"):
         shutil.rmtree(folder / unfinished, ignore_errors=True)
-    tree = config(about["config"], about)
-    sections = [name for name in ENVIRONMENTS if name in tree]
-    work = fingerprint.of_settings(tree, ["environment", *sections, *fingerprint.KEYS[about["kind"]]])
-    data = {"grpo": "data.train", "eval": "data.eval", "sft": "sft.data"}[about["kind"]]
-    return about | {"version": 2, "config": tree, "work": work | {data: f"#{about['data']}"}}
+    ending = read_json(folder / "summary.json") if (folder / "summary.json").exists() else {}
+    return about(saved) | ({"exported": ending.get("step")} if ending.get("status") == "finished" else {})
+
+
+def exact_model(folder: Path) -> Path:
+    """The first release merged LoRA into a `final/` in bf16, which rounded it. The adapter beside it is the policy."""
+    adapter, run = folder.with_name("adapter"), folder.parent
+    if folder.name != "final" or (folder / stored.CARD).exists() or not stored.adapter_of(adapter):
+        return folder
+    base = Path(str(stored.base_of(adapter)))
+    # A base that is gone, or that another run may have replaced, is of no use.
+    lost = base.is_absolute() and base.parent != run and (not base.is_dir() or (base.parent / "run.json").exists())
+    return folder if lost or read_json(folder / "config.json").get("dtype") != "bfloat16" else adapter
+
+
+def results(path: Path, saved: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The lines of an evaluation's results. A proof that no judge read was marked wrong, and has no mark now."""
+    unjudged = saved["version"] == 1 and not saved["config"]["judge"]
+    rows = (row for _, row in read_json_lines(path))
+    return [row | {"accuracy": None} if unjudged and row.get("reference", "") is None else row for row in rows]
+
+
+def is_done(result: Any) -> bool:
+    """Whether a journal's line holds a result. Version 1 also recorded the problems that failed."""
+    return not (isinstance(result, dict) and "failed" in result and result.get("trajectories") == [])
 
 
 def checkpoints(folder: Path, sampler: Sampler) -> None:

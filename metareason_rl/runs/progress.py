@@ -22,7 +22,7 @@ _SHOWN = {
 
 def evaluation_line(row: dict[str, Any]) -> str:
     if row.get("eval/accuracy") is None:
-        return "no problem could be scored"
+        return "no accuracy, since not every problem could be sampled and graded"
     bounds = f"{row['eval/accuracy_low']:.0%} to {row['eval/accuracy_high']:.0%}"
     return (
         f"accuracy {row['eval/accuracy']:.1%} ({bounds}, {row['eval/problems']} problems), "

@@ -2,7 +2,9 @@
 
 import importlib.metadata
 import re
+import uuid
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from metareason_rl.config.loading import flatten
@@ -22,11 +24,15 @@ def open_run(client: Any, experiment: str, config: Config, run: RunDirectory, ki
     """The id of the run directory's MLflow run, which is made or brought up to date."""
     about, name = run.read("run"), kind if kind == "warm-up" else run.path.name
     mine = client.search_runs([experiment], f"tags.run_key = '{about['key']}'")
+    if mine and _is_a_copy(run, RunDirectory(Path(mine[0].data.tags["run_directory"]))):
+        run.update("run", key=uuid.uuid4().hex, parent=about["key"])
+        about, mine = run.read("run"), []
     tags = {"run_key": about["key"], "kind": kind, "run_directory": str(run.path), "data": about["data"]}
     tags |= {f"version.{n}": d.version for n in _LIBRARIES for d in importlib.metadata.distributions(name=n)}
     found = mine[0] if mine else client.create_run(experiment, tags=tags, run_name=name)
     run_id = found.info.run_id
     client.update_run(run_id, "RUNNING", name)
+    client.set_tag(run_id, "run_directory", str(run.path))
     _log_settings(client, run_id, config, kind, found.data.params)
     if about.get("parent") and "model_from_run" not in found.data.tags:
         everywhere = [one.experiment_id for one in client.search_experiments()]
@@ -35,6 +41,26 @@ def open_run(client: Any, experiment: str, config: Config, run: RunDirectory, ki
             _link(client, found, "Its model comes from", source)
             client.set_tag(run_id, "model_from_run", source.info.run_id)
     return run_id
+
+
+def _is_a_copy(run: RunDirectory, known: RunDirectory) -> bool:
+    """A directory that was moved is no longer where MLflow last saw it."""
+    return known.read("run").get("key") == run.read("run")["key"] and not known.path.samefile(run.path)
+
+
+def replace_run(client: Any, experiment: str, old: str, config: Config, run: RunDirectory, kind: str) -> str:
+    """MLflow cannot take back a value. So a run whose steps were taken again is deleted, and logged anew."""
+    tags = client.get_run(old).data.tags
+    traces = client.search_traces(locations=[experiment], run_id=old, max_results=500, include_spans=False)
+    if ids := [trace.info.trace_id for trace in traces]:
+        client.delete_traces(experiment, trace_ids=ids)
+    client.delete_run(old)
+    new = open_run(client, experiment, config, run, kind)
+    fresh = client.get_run(new).data.tags
+    for key, value in (tags | {"replaces": old}).items():  # among them the user's own, and the description
+        if key == _DESCRIPTION or not (key in fresh or key.startswith(("mlflow.", "resumed."))):
+            client.set_tag(new, key, value)
+    return new
 
 
 def _log_settings(client: Any, run_id: str, config: Config, kind: str, known: Mapping[str, str]) -> None:

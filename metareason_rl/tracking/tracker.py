@@ -12,7 +12,7 @@ from metareason_rl.console import say
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.lines import Tail
 from metareason_rl.runs.records import read_trajectories
-from metareason_rl.tracking.identity import open_run
+from metareason_rl.tracking.identity import open_run, replace_run
 from metareason_rl.tracking.store import legal, open_store, page_of
 from metareason_rl.tracking.trajectories import log_table, log_traces
 from rollouts.errors import describe
@@ -24,6 +24,9 @@ TRACED_STEPS = 100
 TABLES = 20
 """Evaluations that have a table, besides the first and the last."""
 _SYNC_SECONDS = 5
+_ROWS_AT_ONCE = 10  # few enough for one request, so that a kill leaves no step half sent
+# A step and its evaluation count as sent apart, since a resumed run may evaluate a step that was sent without one.
+_MARKS = ("time/step", "eval/problems")
 _STATUS = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
 
@@ -36,7 +39,7 @@ class Tracker:
         self._unsent: list[dict[str, Any]] = []
         self._client: Any = None
         self._failing = self._stopping = False
-        self._announced = kind == "warm-up"
+        self._announced = ""
         self._due = 0.0
 
     def follow(self) -> None:
@@ -52,7 +55,7 @@ class Tracker:
         """Sends what is new and, given a summary, ends the MLflow run. False if MLflow could not be reached."""
         self._unsent += filter(self._is_sent, map(json.loads, self._tail.lines()))
         try:
-            if self._client is None:
+            if self._client is None or self._tail.replaced:
                 self._open()
             self._send()
             if summary:
@@ -72,34 +75,34 @@ class Tracker:
     def _open(self) -> None:
         client, self._experiment = open_store(self._config)
         self._id = open_run(client, self._experiment, self._config, self._run, self._kind)
-        if not self._announced:
+        self._tail = Tail(self._run.metrics)
+        self._unsent = list(filter(self._is_sent, map(json.loads, self._tail.lines())))
+        rows = {row["step"]: row for row in [{"step": 0, **self._run.read("run").get("before", {})}, *self._unsent]}
+        logged = [m for mark in (*_MARKS, "eval/accuracy") for m in client.get_metric_history(self._id, mark)]
+        if any(rows.get(metric.step, {}).get(metric.key) != metric.value for metric in logged):
+            self._id, logged = replace_run(client, self._experiment, self._id, self._config, self._run, self._kind), []
+        if self._announced != self._id and self._kind != "warm-up":
             say(f"watch     {page_of(self._config, self._experiment, self._id)}")
-            self._announced = True
-        # A resumed run may evaluate a step that was sent without an evaluation, so the two are kept apart.
-        self._sent = {
-            mark: {metric.step for metric in client.get_metric_history(self._id, mark)}
-            for mark in ("time/step", "eval/problems")
-        }
-        self._client = client
+        self._sent = {mark: {metric.step for metric in logged if metric.key == mark} for mark in _MARKS}
+        self._client, self._announced = client, self._id
 
     def _send(self) -> None:
         from mlflow.entities import Metric
 
         if self._unsent and (before := self._run.read("run").get("before")):
             self._unsent.insert(0, {"step": 0, **before})
-        now, rows = int(time.time() * 1000), dict[int, dict[str, float]]()
-        for row in self._unsent:
-            rows[row["step"]] = self._news(row) | rows.get(row["step"], {})
-        if metrics := [Metric(legal(k), v, now, step) for step, numbers in rows.items() for k, v in numbers.items()]:
-            self._client.log_batch(self._id, metrics=metrics)
-        self._unsent = []
-        for mark, steps in self._sent.items():
-            steps.update(step for step, numbers in rows.items() if mark in numbers)
-        for step, numbers in rows.items():
-            if "time/step" in numbers and (step - 1) % self._trace_every == 0:
-                self._send_traces(step)
-            if "eval/problems" in numbers:
-                self._send_table(step)
+        while self._unsent:
+            now, rows = int(time.time() * 1000), {row["step"]: self._news(row) for row in self._unsent[:_ROWS_AT_ONCE]}
+            if metrics := [Metric(legal(k), v, now, step) for step, own in rows.items() for k, v in own.items()]:
+                self._client.log_batch(self._id, metrics=metrics)
+            del self._unsent[:_ROWS_AT_ONCE]
+            for mark, steps in self._sent.items():
+                steps.update(step for step, numbers in rows.items() if mark in numbers)
+            for step, numbers in rows.items():
+                if "time/step" in numbers and (step - 1) % self._trace_every == 0:
+                    self._send_traces(step)
+                if "eval/problems" in numbers:
+                    self._send_table(step)
 
     def _news(self, row: Mapping[str, Any]) -> dict[str, float]:
         def is_new(key: str) -> bool:

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from rollouts.transcript import ChatFormat
     from rollouts.weights import Weights
 
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "VLLM_HOST_IP": "127.0.0.1"}
+"""Keeps the sockets of torch and vLLM, which have no token, off the network."""
+
 
 @dataclass(frozen=True)
 class EngineSpec:

@@ -14,7 +14,7 @@ from transformers import AutoModelForImageTextToText
 from rollouts.engines import Completion, EngineSpec, Request
 from rollouts.transcript import ChatFormat
 from rollouts.vision import Encoder
-from rollouts.weights import Weights, checksum, read_tensors
+from rollouts.weights import Weights, checksum, own_adapter, read_tensors
 
 _MAX_BATCH_TOKENS = 16_384
 
@@ -44,6 +44,8 @@ class TransformersEngine:
         self._busy = asyncio.Lock()
         self._interrupt = False
         self._server: asyncio.Task[None] | None = None
+        if adapter := own_adapter(spec.model):
+            self._load(Weights(0, str(adapter), 0, adapter=True))
 
     async def generate(self, request: Request) -> Completion:
         row = _Row(request, asyncio.get_running_loop().create_future())

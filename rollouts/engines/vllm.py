@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
-from rollouts.engines import Completion, EngineSpec, Request
+from rollouts.engines import LOOPBACK, Completion, EngineSpec, Request
+from rollouts.weights import Weights, adapter_config, own_adapter
 
 if TYPE_CHECKING:
     from rollouts.transcript import ChatFormat
-    from rollouts.weights import Weights
 
 GPU_SHARE = 0.9
 """The part of its GPU memory that an engine takes."""
@@ -46,8 +46,8 @@ def engine_arguments(spec: EngineSpec, picture_options: dict[str, Any]) -> dict[
     else:
         arguments |= {"enforce_eager": True, "kv_cache_memory_bytes": 1 << 30, "skip_mm_profiling": True}
         arguments["block_size"] = 32  # only whole blocks of a prefix are shared, and the default here is 128
-    if spec.lora_rank:
-        arguments |= {"enable_lora": True, "max_lora_rank": next(r for r in _LORA_RANKS if r >= spec.lora_rank)}
+    if rank := adapter_config(own)["r"] if (own := own_adapter(spec.model)) else spec.lora_rank:
+        arguments |= {"enable_lora": True, "max_lora_rank": next(r for r in _LORA_RANKS if r >= rank)}
     return arguments | dict(spec.vllm)
 
 
@@ -57,12 +57,16 @@ class VllmEngine:
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+        # An engine stays within one node, so its processes need listen nowhere else.
+        for name, value in LOOPBACK.items():
+            os.environ.setdefault(name, value)
         if not spec.gpus:
             os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
             os.environ.setdefault("VLLM_CPU_OMP_THREADS_BIND", "nobind")
             # Even in eager mode, its sampler would be compiled: a long stall at the start and at each new shape.
             os.environ.setdefault("TORCH_COMPILE_DISABLE", "1")
         from vllm import AsyncEngineArgs
+        from vllm.lora.request import LoRARequest
         from vllm.v1.engine.async_llm import AsyncLLM
 
         self._llm = AsyncLLM.from_engine_args(AsyncEngineArgs(**engine_arguments(spec, chat.vision.options)))
@@ -70,8 +74,9 @@ class VllmEngine:
         self._decoder = ThreadPoolExecutor(1)  # with more, a group's episodes would each decode their shared picture
         self._counts: Counter[str] = Counter()
         self._version = 0
-        self._adapter: Any = None
         self._numbers = itertools.count(1)
+        own = own_adapter(spec.model)
+        self._adapter = LoRARequest("own", next(self._numbers), str(own)) if own else None
         self._running: set[str] = set()
         self._accepting = asyncio.Event()
         self._accepting.set()

@@ -16,7 +16,7 @@ from metareason_rl.runs.records import read_trajectories
 from rewards.builtins import BUILTINS
 from rollouts.sampler import shuffled_index
 from tests.jobs.processes import rows, summary
-from tests.metareason_rl.geometry.stand_ins import playing
+from tests.metareason_rl.geometry.stand_ins import playing, role_of
 from tests.mock_endpoint import MockEndpoint
 
 HERE = Path(__file__).parents[1] / "release"
@@ -75,19 +75,20 @@ def test_a_conversion_goes_on_from_its_journal(stored, endpoint):
 
 
 @pytest.mark.slow
-def test_an_evaluation_resumes_with_its_converter_and_keeps_its_measures(stored, endpoint, cluster):
-    cluster.command("eval", f"output_dir={stored / 'eval'}")
+def test_an_evaluation_resumes_with_its_converter_and_keeps_its_measures(stored, endpoint, metareason):
+    metareason("eval", f"output_dir={stored / 'eval'}")
     assert [row["path"] for row in lines(stored / "eval/results.jsonl")] == ["converted_figure"] * 2
     assert summary(stored / "eval")["eval/accuracy"] == 1
-    assert not any("first" in json.dumps(request.body["messages"][1:]) for request in endpoint.requests)
+    sampled = [request for request in endpoint.requests if role_of(request) == "reasoner"]
+    assert {request.body["messages"][1]["content"][-1]["text"] for request in sampled} == {"last"}
 
 
 @pytest.mark.slow
-def test_a_stopped_run_resumes_with_the_work_that_was_in_flight(stored, cluster):
+def test_a_stopped_run_resumes_with_the_work_that_was_in_flight(stored, metareason):
     run = stored / "grpo"
     before, about = rows(run), json.loads((run / "run.json").read_text())
     steps = len(before) + 2
-    cluster.command("train", f"output_dir={run}", f"train.max_steps={steps}")
+    metareason("train", f"output_dir={run}", f"train.max_steps={steps}")
 
     assert rows(run)[: len(before)] == before
     ids = [problem.id for problem in load_problems(str(stored / "problems.jsonl"))]
@@ -97,10 +98,27 @@ def test_a_stopped_run_resumes_with_the_work_that_was_in_flight(stored, cluster)
 
 
 @pytest.mark.slow
-def test_a_finished_sft_run_trains_longer(stored, cluster):
+def test_a_finished_sft_run_trains_longer(stored, metareason):
     before = rows(stored / "sft")
-    cluster.command("sft", f"output_dir={stored / 'sft'}", "sft.max_steps=3")
+    metareason("sft", f"output_dir={stored / 'sft'}", "sft.max_steps=3")
     *old, new = rows(stored / "sft")
     assert old == before
     assert set(before[0]) <= set(new)
     assert new["problem_ids"] not in [row["problem_ids"] for row in before]
+
+
+@pytest.mark.slow
+def test_a_releases_model_and_adapter_are_shown_problems_as_in_their_run(stored, metareason):
+    for name in ("final", "adapter", "checkpoints/step-000002"):
+        output = stored / f"of-{name[:5]}"
+        metareason(
+            "eval",
+            f"model.name={stored / 'sft' / name}",
+            "eval.problems=1",
+            "rollout.max_tokens=4",
+            f"output_dir={output}",
+        )
+        assert read_trajectories(output / "trajectories/step-000001.jsonl")[0].prompt[0].pictures[0].open().size == (
+            96,
+            96,
+        )

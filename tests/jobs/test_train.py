@@ -1,6 +1,5 @@
 """The main job, as users run it."""
 
-import json
 import os
 import shutil
 import signal
@@ -17,10 +16,20 @@ from rollouts.endpoint import Endpoint
 from rollouts.messages import Message
 from rollouts.policy import PromptTooLong, Sampling
 from rollouts.served import ServedModel
-from tests.jobs.processes import mlflow_run, rows, running, summary, wait_for, wait_until_healthy
+from tests.jobs.processes import examples, mlflow_run, rows, running, summary, wait_for, wait_until_healthy
 from tests.support import load_plain, scribble
 
 pytestmark = pytest.mark.slow
+
+# The job, with an ending that takes longer than Ray would wait of its own accord.
+SLOW_DISK = """
+import sys, time
+from metareason_rl.cli import main
+from metareason_rl.runs.directory import RunDirectory
+
+RunDirectory.free_space = lambda run: time.sleep(5)
+sys.exit(main(["train", *sys.argv[1:]]))
+"""
 
 
 def test_the_run_directory_keeps_its_contract(first_run):
@@ -121,11 +130,11 @@ async def test_vllms_own_server_serves_the_final_model_to_the_remote_client(firs
         '--structured-outputs-config={"backend": "xgrammar", "disable_any_whitespace": true}',
     ]
     variables = os.environ | {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
-    monkeypatch.setenv("OPENAI_API_KEY", "open-sesame")
+    monkeypatch.setenv("SERVER_KEY", "open-sesame")
 
     with log.open("w") as file, running(command, env=variables, stdout=file, stderr=file) as server:
         wait_until_healthy(server, port, log)
-        model = ServedModel(Endpoint(f"http://127.0.0.1:{port}/v1", "final"))
+        model = ServedModel(Endpoint(f"http://127.0.0.1:{port}/v1", "final", "SERVER_KEY"))
         question = Message("user", (scribble(0), "Does segment AB cross the circle?"))
         assert (await model.ask([question], Sampling(0, 20))).text.startswith(("<answer>", "<tool_call>"))
         assert await Judge(model).rule({"reference": "3", "answer": "three"}, scribble(1)) in (True, False)
@@ -151,8 +160,7 @@ def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home,
     """No cluster, two sharded ranks, two workers and staleness 2, until Ctrl-C stops it."""
     run = home / "resumed"
     shutil.copytree(first_run[0], run)
-    (tmp_path / "my_rewards.py").write_text("def brevity(trajectory, **options):\n    return 0.0\n")
-    (run / "run.json").write_text(json.dumps(json.loads((run / "run.json").read_text()) | {"key": "resumed"}))
+    examples("rewards.md", tmp_path)
 
     settings = ["train.max_steps=1000", "train.workers=2", "rollout.workers=2", "rollout.max_staleness=2"]
     command = [
@@ -168,6 +176,8 @@ def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home,
         wait_for(lambda: job.poll() is not None or (run / "metrics.jsonl").read_text().count("\n") >= 10, log)
         assert job.poll() is None, log.read_text()
         family = psutil.Process(job.pid).children(recursive=True)
+        sockets = [one for member in family if member.is_running() for one in member.net_connections()]
+        assert {one.laddr.ip.removeprefix("::ffff:") for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
         os.killpg(job.pid, signal.SIGINT)  # as a terminal sends it: to the job and all that it started
         assert job.wait(120) == 130, log.read_text()
     wait_for(lambda: not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE], seconds=30)
@@ -181,20 +191,18 @@ def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home,
     assert (run / "checkpoints" / f"step-{len(steps):06d}").is_dir()
     assert summary(run)["status"] == "stopped"
     client, found = mlflow_run(home, run)
-    assert found.info.status == "KILLED"
+    assert (found.info.status, mlflow_run(home, first_run[0])[1].info.status) == ("KILLED", "FINISHED")
     assert sorted(m.step for m in client.get_metric_history(found.info.run_id, "reward/mean")) == [
         r["step"] for r in steps
     ]
 
 
-def test_ray_job_stop_leaves_a_checkpoint_and_a_true_status(cluster, first_run, home):
-    run, grace = home / "halted", json.dumps({"env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "600"}})
+def test_ray_job_stop_waits_for_a_checkpoint_and_a_true_status(cluster, first_run, home, tmp_path):
+    run = home / "halted"
+    (tmp_path / "slow.py").write_text(SLOW_DISK)
     settings = [f"model.name={first_run[0] / 'final'}", "rollout.engine=transformers", "eval={every: 999, problems: 2}"]
-    words = ["-m", "metareason_rl.train", "output_dir=halted", "train={max_steps: 999, save_every: 999}", *settings]
-    assert (
-        cluster.submit(words, options=["--no-wait", "--submission-id=halted", "--runtime-env-json", grace]).returncode
-        == 0
-    )
+    words = [tmp_path / "slow.py", "output_dir=halted", "train={max_steps: 999, save_every: 999}", *settings]
+    assert cluster.submit(words, options=["--no-wait", "--submission-id=halted"]).returncode == 0
     wait_for(lambda: (run / "metrics.jsonl").exists() and (run / "metrics.jsonl").read_text().count("\n") >= 2)
     assert cluster.job("stop", "halted").returncode == 0
     assert (summary(run)["status"], summary(run)["step"]) == ("stopped", len(rows(run)))

@@ -1,6 +1,7 @@
 """The copy to MLflow, on a real SQLite store."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory, parent_key
 from metareason_rl.tracking import Tracker
 from metareason_rl.tracking import tracker as tracker_module
+from metareason_rl.tracking.store import open_store
+from tests.jobs.processes import mlflow_run
 
 pytestmark = pytest.mark.slow
 
@@ -20,7 +23,7 @@ def tracked(tmp_path, home):
 
     settings = [f"tracking.experiment={tmp_path.name}", "judge={url: 'https://me:sesame@judge.example/v1?key=sesame'}"]
     config, run = load_config("tiny", settings), RunDirectory(tmp_path)
-    run.adopt("grpo", config, "data")
+    run.adopt("grpo", config, {"data": "data"})
     client = MlflowClient(f"sqlite:///{home}/mlflow.db")
 
     def found():
@@ -106,7 +109,7 @@ def test_the_evaluation_of_a_checkpoint_and_its_run_link_to_each_other_across_ex
     (checkpoint := run.checkpoints / "step-000001").mkdir(parents=True)
     config, later = load_config("tiny", ["tracking.experiment=elsewhere"]), RunDirectory(tmp_path / "a]b")
     later.path.mkdir()
-    later.adopt("eval", config, "data")
+    later.adopt("eval", config, {"data": "data"})
     later.update("run", parent=parent_key(str(checkpoint)))
     assert Tracker(config, later, "eval", 1).sync({"status": "finished"})
     client, source = MlflowClient(f"sqlite:///{home}/mlflow.db"), found()[0]
@@ -116,3 +119,66 @@ def test_the_evaluation_of_a_checkpoint_and_its_run_link_to_each_other_across_ex
     assert source.data.tags["mlflow.note.content"].endswith(
         f"[a b](#/experiments/{user.info.experiment_id}/runs/{user.info.run_id}) (eval)"
     )
+
+
+def values(home, run_id, key):
+    from mlflow import MlflowClient
+
+    history = MlflowClient(f"sqlite:///{home}/mlflow.db").get_metric_history(run_id, key)
+    return sorted((metric.step, metric.value) for metric in history)
+
+
+@pytest.mark.parametrize("same_job", [True, False])
+def test_steps_that_are_taken_again_show_the_values_that_were_trained_on(tracked, home, same_job):
+    run, new_tracker, found = tracked
+    tracker = new_tracker()
+    for step in (1, 2, 3):
+        run.record({"step": step, "time/step": 1.0, "reward/mean": 0.0})
+    assert tracker.sync()
+    tracker._client.set_tag(found()[0].info.run_id, "mine", "kept")
+    run.rewind(1)
+    run.record({"step": 2, "time/step": 1.5, "reward/mean": 1.0})
+    assert (tracker if same_job else new_tracker()).sync()
+    assert values(home, found()[0].info.run_id, "reward/mean") == [(1, 0), (2, 1)]
+    assert found()[0].data.tags["mine"] == "kept"
+
+
+def test_any_names_reach_mlflow_and_no_two_become_one(tracked):
+    run, new_tracker, found = tracked
+    names = ["Triangles/", "a//b", "a/b", "<5", ">5", "_5", "..", "x" * 300, "x" * 301, "三角形", "new\nline"]
+    run.record({"step": 1, "time/step": -1.0} | {f"eval/level/{name}": float(n) for n, name in enumerate(names)})
+    assert new_tracker().sync()
+    assert sorted(found()[0].data.metrics.values()) == list(range(-1, len(names)))
+    assert found()[0].data.metrics["eval/level/a/b"] == 2
+
+
+def test_a_copy_of_a_run_is_another_run_and_a_moved_one_is_the_same(tmp_path, home):
+    def sync(path, step):
+        take(run := RunDirectory(path), step)
+        assert Tracker(config, run, "grpo", 9).sync()
+        return mlflow_run(home, path)[1].info.run_id
+
+    config = load_config("tiny")
+    (first := tmp_path / "first").mkdir()
+    RunDirectory(first).adopt("grpo", config, {"data": "data"})
+    original = sync(first, 1)
+    moved = first.rename(tmp_path / "moved")
+    assert sync(moved, 2) == original
+    copy = sync(shutil.copytree(moved, tmp_path / "copy"), 3)
+    assert [len(values(home, one, "time/step")) for one in (original, copy)] == [2, 3]
+
+
+def test_a_store_is_made_whole_or_not_at_all_inside_any_home(tmp_path, monkeypatch):
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    monkeypatch.setenv("METAREASON_HOME", str(odd := tmp_path / "a?b %20#c"))
+    config = load_config("tiny")
+    with monkeypatch.context() as patch:
+        patch.setattr(SqlAlchemyStore, "_initialize_store_state", lambda store: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            open_store(config)
+    assert not (odd / "mlflow.db").exists()
+    (odd / "mlflow.db").touch()  # as the first release could leave it
+    client, experiment = open_store(config)
+    client.log_dict(client.create_run(experiment).info.run_id, {}, "a.json")
+    assert (list(tmp_path.iterdir()), len(list(odd.rglob("a.json")))) == ([odd], 1)

@@ -78,7 +78,7 @@ def largest_gap(model, processor, group, temperature):
 
 @pytest.mark.parametrize("temperature", [1.0, 0.6])
 async def test_log_probs_match_before_and_after_an_update(engine, chat, tiny_model, temperature, tmp_path):
-    from metareason_rl.learner.publishing import export
+    from metareason_rl.learner.exporting import export
 
     learner = learner_for(tiny_model, f"rollout.temperature={temperature}")
     first = await send(learner, engine, 0, tmp_path)
@@ -135,7 +135,8 @@ async def test_a_change_to_the_vision_tower_alone_reaches_pictures_seen_before(e
 async def test_an_update_interrupts_a_turn_and_no_token_is_lost(engine, chat, tiny_model, tmp_path):
     import torch
 
-    from metareason_rl.learner.publishing import export, publish
+    from metareason_rl.learner.exporting import export
+    from metareason_rl.learner.publishing import publish
 
     class Endless:
         """Drops each token that would end the turn, so that the update is sure to find the policy writing."""
@@ -189,7 +190,7 @@ async def test_greedy_decoding_takes_the_likeliest_token(engine, chat, tiny_mode
 
 async def test_each_adapter_replaces_the_one_before(engine, chat, tiny_model, tmp_path):
     """After the tests of full weights, since an engine keeps its adapter."""
-    from metareason_rl.learner.publishing import export
+    from metareason_rl.learner.exporting import export
 
     await send(learner_for(tiny_model), engine, 0, tmp_path)
     learner = learner_for(tiny_model, "model.lora={rank: 8}", "train.learning_rate=0.01")

@@ -33,8 +33,8 @@ def picture_file(value: Any, row: Row, store: Path) -> str | None:
     kinds = [_check(source) for source in sources]
     if len(sources) > 1:
         row.notes.append("several pictures, joined from left to right into one")
-        return _store(_join(sources), "png", store)
-    return str(sources[0]) if isinstance(sources[0], Path) else _store(sources[0], kinds[0], store)
+        return store_picture(_join(sources), "png", store)
+    return str(sources[0]) if isinstance(sources[0], Path) else store_picture(sources[0], kinds[0], store)
 
 
 def _locate(item: Any, folder: Path) -> Path | bytes:
@@ -102,7 +102,7 @@ def _join(sources: list[Path | bytes]) -> bytes:
     return encoded.getvalue()
 
 
-def _store(data: bytes, kind: str, store: Path) -> str:
+def store_picture(data: bytes, kind: str, store: Path) -> str:
     path = store / f"{hashlib.sha256(data).hexdigest()[:32]}.{kind}"
     write_once(path, data)
     return str(path.resolve())

@@ -20,7 +20,7 @@ def never():
 
 @pytest.mark.parametrize("name", preset_names())
 def test_every_preset_loads(name):
-    assert load_config(name, choose=never).preset == name
+    assert load_config(name, gpus=never).preset == name
 
 
 def test_words_go_over_the_file_and_the_file_over_its_preset(write):
@@ -32,7 +32,7 @@ def test_words_go_over_the_file_and_the_file_over_its_preset(write):
 
 
 def test_the_hardware_chooses_only_if_no_file_names_a_model(write):
-    assert load_config(write("seed: 1"), choose=lambda: "smolvlm").preset == "smolvlm"
+    assert load_config(write("seed: 1"), gpus=lambda: [24.0]).preset == "qwen3vl-2b-1gpu"
     config = load_config(write("model: {name: org/model}"), ["rewards.0.beta=0"], never)
     assert (config.preset, config.rewards[0].name) == (None, "metareason")
 
@@ -114,7 +114,7 @@ def test_a_bad_word_is_named_and_the_file_is_not_blamed(write, word, message):
 )
 def test_a_bad_file_is_named_before_the_hardware_is_asked(write, text, message):
     with pytest.raises(UserError, match=f"run.yaml.*{message}"):
-        load_config(write(text), choose=never)
+        load_config(write(text), gpus=never)
 
 
 def test_a_key_given_in_place_of_its_variable_is_not_shown():

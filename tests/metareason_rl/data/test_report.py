@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 from metareason_rl.cli import main
 from metareason_rl.config.environments import GeometryOptions
 from metareason_rl.data import contact_sheet, report
+from metareason_rl.data.identity import identities
 from metareason_rl.data.traces import Trace, write_traces
 from metareason_rl.geometry.environment import GeometryEnvironment
 from rollouts.errors import RunError
@@ -94,7 +95,7 @@ def test_duplicates_go_by_pixels_and_answers_by_value(tmp_path, geometry_sandbox
         replace(first, id="f", image=None, extra={"figure": FIGURE}),
         replace(first, id="g", image=None, answer=None, extra={"figure": FIGURE}),
     ]
-    assert squeezed(report.duplicates(problems, report.identities(problems), geometry_sandbox)) == [
+    assert squeezed(report.duplicates(problems, identities(problems), geometry_sandbox)) == [
         "duplicates of an earlier problem 3 b = a, c = a, g = f",
         "that disagree on the answer 2 c = a, g = f",
     ]
@@ -108,7 +109,7 @@ def test_sharing(tmp_path):
         Problem("new", "Find x.", "1", picture(tmp_path / "g.png", end=5)),
         Problem("new text", "Subtract.", "1"),
     ]
-    assert squeezed(report.shared(train, report.identities(train), held_out, report.identities(held_out))) == [
+    assert squeezed(report.shared(train, identities(train), held_out, identities(held_out))) == [
         "are also training problems 1 same = t",
         "have a training picture 2 same = t, picture = t",
         "have a training figure 0",
@@ -135,7 +136,7 @@ def test_the_sample_is_seeded():
 def test_a_sheet_never_replaces_the_data(tmp_path, capsys):
     image, source = picture(tmp_path / "a.png"), tmp_path / "a.jsonl"
     source.write_text(json.dumps({"question": "q", "answer": "1", "image": "a.png"}))
-    for sheet, cause in ((image, "is a picture of the data"), (str(source), "ends in .png")):
+    for sheet, cause in ((image, "is an input"), (str(source), "ends in .png")):
         assert main(["data", "check", str(source), "--sheet", sheet]) == 2
         assert cause in capsys.readouterr().err
 

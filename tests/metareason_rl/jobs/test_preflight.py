@@ -104,7 +104,7 @@ def test_a_directory_that_another_job_is_using(refusal, tmp_path):
     ],
 )
 def test_a_prompt_past_the_context(refusal, tiny_model, words, cause):
-    assert cause in refusal(f"model.name={tiny_model}", *words)
+    assert cause in refusal("--config", "tiny", f"model.name={tiny_model}", *words)
 
 
 @pytest.mark.slow
@@ -120,10 +120,10 @@ def test_a_template_that_drops_tool_pictures(refusal, tiny_model, tmp_path):
 def test_a_path_that_another_node_cannot_see(tiny_model, tmp_path, monkeypatch, hidden, key):
     shutil.copytree(tiny_model, tmp_path / "model")
     config, run = (
-        load_config("tiny", ["model.name=model", "data.train=pictured.jsonl", *SMALL]),
+        load_config("tiny", ["model.name=model", "data.train=pictured.jsonl", "data.eval=tiny", *SMALL]),
         RunDirectory(tmp_path / "run"),
     )
-    plan = preflight.check(config)
+    plan = preflight.check(config, run)
     monkeypatch.setattr(cluster, "other_nodes", lambda: [{"NodeManagerAddress": "second"}])
     with run.locked():
         run.adopt("grpo", config, {"data.train": "data"})

@@ -37,7 +37,7 @@ def remote(endpoint):
 )
 def test_a_picture_takes_the_path_that_the_converter_and_its_judge_decide(picture, model, path, reason, asked):
     with MockEndpoint(model) as endpoint:
-        solution = solve("Find the area.", picture, settings=remote(endpoint))
+        solution = solve("Find the area of ABC.", picture, settings=remote(endpoint))
     assert (solution.path, solution.answer) == (path, ("12",))
     assert reason in solution.reason
     assert list(map(role_of, endpoint.requests)) == asked

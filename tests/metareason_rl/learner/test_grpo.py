@@ -51,7 +51,7 @@ def test_the_gradient_equals_a_hand_written_loss(tiny_model, groups, temperature
 
 
 def test_the_kl_term_is_against_the_starting_model(tiny_model, groups, tmp_path):
-    from metareason_rl.learner.publishing import export
+    from metareason_rl.learner.exporting import export
 
     learner = learner_for(tiny_model, "train.kl=0.5", "train.learning_rate=0.002", "train.scale_advantages=false")
     assert learner.step(groups, 1)["policy/kl"] == pytest.approx(0, abs=1e-7)
@@ -221,13 +221,13 @@ def test_checkpoints_are_pruned_to_the_newest_and_the_best_and_a_damaged_one_is_
 @pytest.mark.parametrize("settings", [[], ["model.lora={rank: 4}"]])
 def test_a_checkpoint_exports_the_same_model_as_the_end_of_a_run(tiny_model, groups, tmp_path, settings):
     from metareason_rl.learner import checkpoints
-    from metareason_rl.learner.publishing import export
+    from metareason_rl.learner.exporting import export, make_whole
 
     learner = learner_for(tiny_model, "train.learning_rate=0.01", *settings)
     learner.step(groups, 1)
     checkpoints.save(learner, RunDirectory(tmp_path), 1, {})
     export(learner, tmp_path)
-    checkpoints.export_checkpoint(tmp_path / "checkpoints" / "step-000001", tmp_path / "exported")
+    make_whole(tmp_path / "checkpoints" / "step-000001", tmp_path / "exported")
     start, final, exported = (
         load_plain(f)[0].state_dict() for f in (tiny_model, tmp_path / "final", tmp_path / "exported")
     )

@@ -1,6 +1,6 @@
 import pytest
 
-from metareason_rl.config.loading import preset_names
+from metareason_rl.config.loading import preset_names, read_preset
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.lines import Tail
@@ -10,7 +10,7 @@ from rollouts.errors import UserError
 @pytest.fixture
 def start(tmp_path):
     def start(*words, source=None, hardware="tiny", kind="grpo", data="data", progress=True):
-        config = load_config(source, [f"output_dir={tmp_path / 'run'}", *words], lambda: hardware)
+        config = load_config(source, [f"output_dir={tmp_path / 'run'}", *words], base=read_preset(hardware))
         config, run = RunDirectory.of(config, kind)
         with run.locked():
             run.adopt(kind, config, {"data.train": data})
@@ -32,7 +32,7 @@ def test_runs_go_under_home_and_unnamed_ones_do_not_meet(home):
 def test_the_saved_config_wins_over_the_hardware(start, preset):
     first, run = start("seed=3", "tracking.experiment=1e5", "rewards.0.mark='***'", hardware=preset)
     key = run.read("run")["key"]
-    assert start(hardware="no such preset")[0] == start(source=preset)[0] == first
+    assert start(hardware="physvlm")[0] == start()[0] == start(source=preset)[0] == first
     assert run.read("run")["key"] == key
 
 
@@ -48,6 +48,9 @@ def test_the_saved_config_wins_over_the_hardware(start, preset):
         "geometry.render.size=128",
         "rollout.group_size=4",
         "rollout.temperature=0.7",
+        "rollout.max_tokens=64",
+        "eval.temperature=0",
+        "judge.model=org/judge",
     ],
 )
 def test_an_incompatible_change_is_refused_and_changes_nothing(start, word):
@@ -139,7 +142,7 @@ def test_two_jobs_cannot_share_a_directory(start):
     _, run = start()
     with run.locked(), pytest.raises(UserError, match="another job"):
         start()
-    assert start()[1] == run
+    assert start()[1].path == run.path
 
 
 @pytest.mark.parametrize("name", ["final", "run.json", "metrics.jsonl"])

@@ -13,7 +13,7 @@ from rollouts.trajectory import Group, Problem, Score, StopReason, Trajectory
 
 def group(marks, level="L1"):
     problem = Problem("p", "q", "1", level=level, category="circles")
-    scores = [Score(None) if mark is None else Score(mark, metrics={"accuracy": mark}) for mark in marks]
+    scores = [Score(mark, metrics={"accuracy": mark}) for mark in marks]
     return Group(problem, tuple(Trajectory(problem, (), (), StopReason.ANSWERED, score=score) for score in scores))
 
 
@@ -31,9 +31,9 @@ def test_pass_at_k_equals_counting_every_draw(k, right):
     assert pass_at(k, 6, right) == pytest.approx(fmean(map(any, draws)))
 
 
-def test_problems_weigh_equally_and_unscored_ones_are_counted_as_left_out():
-    groups = [group([1, 0, 0]), group([1, 1, 1], "L2"), group([0, 0, 0], "L2"), group([None] * 3)]
-    figures = measure(groups, failed=2) | breakdown(groups)
+def test_problems_weigh_equally_and_those_set_aside_are_counted():
+    groups = [group([1, 0, 0]), group([1, 1, 1], "L2"), group([0, 0, 0], "L2")]
+    figures = measure(groups, left_out=3) | breakdown(groups)
     assert figures["eval/accuracy"] == pytest.approx(4 / 9)
     assert (figures["eval/pass_at_2"], figures["eval/pass_at_3"]) == pytest.approx((5 / 9, 2 / 3))
     assert (figures["eval/problems"], figures["eval/left_out"], figures["eval/stop/answered"]) == (3, 3, 1)
@@ -48,7 +48,8 @@ def test_the_sign_test_equals_scipys(better, worse):
 def test_two_evaluations_are_paired_by_problem(tmp_path):
     def evaluation(name, marks, data="same"):
         (folder := tmp_path / name).mkdir()
-        (folder / "run.json").write_text(json.dumps({"data": data}))
+        (folder / "run.json").write_text(json.dumps({"version": 2, "config": {}, "work": {"data.eval": data}}))
+        (folder / "summary.json").write_text('{"status": "finished"}')
         (folder / "results.jsonl").write_text(
             "".join(json.dumps({"id": k, "accuracy": v}) + "\n" for k, v in marks.items())
         )

@@ -21,4 +21,5 @@ def test_problems_count_by_their_content_and_not_their_paths(tmp_path, monkeypat
     for name, content in {"first": "ink", "same": "ink", "other": "paint"}.items():
         (tmp_path / name).write_text(content)
     problem = Problem("p", "q", "1", "first")
-    assert changes(of_problems("data", [problem]), of_problems("data", [replace(problem, **change)])) == named
+    before, now = of_problems("data", [problem]), of_problems("data", [replace(problem, **change)])
+    assert list(changes(before, now).values()) == named

@@ -9,8 +9,10 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 
+from metareason_rl.config.home import is_transient
 from metareason_rl.data.importers import huggingface
 from metareason_rl.data.problems import load_problems, write_problems
+from metareason_rl.runs.fingerprint import of_problems
 from rollouts.errors import UserError
 
 Image.new("L", (8, 8)).save(_encoded := io.BytesIO(), "PNG")
@@ -149,4 +151,6 @@ def test_public_sets_import_whole_and_again(shared_data, name, count, proofs):
     leftovers = ("<image>", "\\boxed", "<think>", "Choices:", "First perform")
     assert all(p.image and not any(word in p.question for word in leftovers) for p in problems)
     write_problems(problems, Path("out.jsonl"))
-    assert load_problems("out.jsonl") == problems
+    again = load_problems("out.jsonl")
+    assert of_problems("data", again) == of_problems("data", problems)
+    assert not any(is_transient(problem.image) for problem in again)

@@ -260,7 +260,7 @@ def test_the_command_needs_no_model_for_generated_problems(command, problem, tmp
     assert "no problem gave a trace" in err
 
 
-@pytest.mark.parametrize(("output", "message"), [("in.jsonl", "is the input"), ("out", "ends in .jsonl")])
+@pytest.mark.parametrize(("output", "message"), [("in.jsonl", "is an input"), ("out", "ends in .jsonl")])
 def test_a_bad_output_is_refused(command, problem, output, message):
     status, _, err = command([problem], output=output)
     assert status == 2

@@ -1,0 +1,100 @@
+"""Which problems are trained on and which are scored. It is settled before sampling, and is the same for any model."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from metareason_rl.config.schema import ENVIRONMENTS, Config
+from metareason_rl.console import say
+from metareason_rl.data.identity import held_out_part, repeats
+from metareason_rl.data.problems import write_problems
+from metareason_rl.jobs.problems import read
+from metareason_rl.runs.directory import RunDirectory
+from metareason_rl.task import Task
+from rollouts.errors import UserError
+from rollouts.trajectory import Problem
+
+MOST_HELD_OUT = 500
+NO_JUDGE = "it is a proof, and there is no judge"
+
+
+@dataclass(frozen=True)
+class Split:
+    source: Sequence[Problem]
+    """All of `data.train`."""
+    training: Sequence[Problem]
+    evaluation: Sequence[Problem]
+    """All of `data.eval`, or the part of `data.train` that stands for it."""
+    trained_on: int = 0
+    """The evaluation problems that `data.train_on_eval` left in training."""
+
+
+def is_split(config: Config, task: Task) -> bool:
+    """Whether the held-out problems are a part of the user's training data."""
+    return not config.data.eval and not is_generated(config.data.train, task)
+
+
+def split(config: Config, task: Task) -> Split:
+    data = config.data
+    source = problems_of(config, task, data.train, data.generated, config.seed, "train")
+    whole_rows = config.environment not in ENVIRONMENTS  # a user's environment may keep the problem in any field
+    if is_split(config, task):
+        shared = held_out_part(source, min(MOST_HELD_OUT, round(data.hold_out * len(source))), whole_rows)
+        evaluation = [problem for problem in source if problem.id in shared]
+    else:
+        evaluation = list(for_evaluation(config, task))
+        apart = is_generated(data.train, task) and is_generated(data.eval, task)
+        shared = set() if apart else repeats(source, evaluation, whole_rows)
+    if data.train_on_eval:
+        return Split(source, source, evaluation, len(shared))
+    if len(shared) == len(source):
+        raise UserError(
+            f"data.train: all of its {len(source)} problems are held out, so none is left to train on. "
+            "Give data.eval other problems, or set data.train_on_eval=true to score what was trained on."
+        )
+    if shared:
+        say(f"data      {len(shared)} of the {len(source)} problems are held out, and so are not trained on")
+    return Split(source, [problem for problem in source if problem.id not in shared], evaluation)
+
+
+def save_held_out(config: Config, task: Task, parts: Split, run: RunDirectory) -> None:
+    """Keeps the part that was held out of the user's data, so that any model can be evaluated on it."""
+    if is_split(config, task):
+        write_problems(parts.evaluation, run.held_out)
+    elif config.data.eval != str(run.held_out):
+        run.held_out.unlink(missing_ok=True)
+
+
+def for_evaluation(config: Config, task: Task) -> Sequence[Problem]:
+    """The same for every seed, so that runs can be compared."""
+    if is_split(config, task):
+        return split(config, task).evaluation
+    return problems_of(config, task, config.data.eval, config.eval.problems or config.eval.generated, 0, "eval")
+
+
+def limited(config: Config, problems: Sequence[Problem]) -> Sequence[Problem]:
+    if (count := config.eval.problems or len(problems)) >= len(problems):
+        return problems
+    say(f"data      {count} of the {len(problems)} evaluation problems are scored, as eval.problems says")
+    return [problems[index] for index in sorted(random.Random(0).sample(range(len(problems)), count))]
+
+
+def gradable(config: Config, key: str, problems: Sequence[Problem]) -> Sequence[Problem]:
+    """Only a judge can read a proof. In training, a reward of the user's own may be what grades it."""
+    if config.judge or (key == "data.train" and any(":" in term.name for term in config.rewards)):
+        return problems
+    if not (kept := [problem for problem in problems if problem.answer is not None]):
+        raise UserError(f"{key}: all of its {len(problems)} problems are proofs, which need a judge; set judge.model")
+    if proofs := len(problems) - len(kept):
+        say(f"data      {proofs} of the {len(problems)} problems of {key} are set aside: proofs need judge.model")
+    return kept
+
+
+def is_generated(source: str | None, task: Task) -> bool:
+    return source in (None, "", "generated", *task.generators)
+
+
+def problems_of(config: Config, task: Task, source: str | None, count: int, seed: int, part: str) -> list[Problem]:
+    if source and not is_generated(source, task):
+        return read(config, source)
+    return list(task.generators.get(source or "", task.problems)(count, seed, part))

@@ -1,0 +1,97 @@
+"""Writes a trained policy as a model that others load."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import PeftModel, get_peft_model
+from peft.tuners.lora import LoraLayer
+from transformers import AutoModelForImageTextToText
+
+from metareason_rl.config.schema import ModelConfig
+from metareason_rl.files.writing import replacing
+from metareason_rl.learner import checkpoints, ranks
+from metareason_rl.learner.base import Learner
+from metareason_rl.learner.network import lora_config
+from metareason_rl.learner.publishing import publish
+from metareason_rl.runs import stored
+from rollouts.errors import UserError
+from rollouts.transcript import ChatFormat
+from rollouts.weights import UNMERGED, read_tensors
+
+
+def export(learner: Learner, run: Path) -> None:
+    """Writes `final/`, and with LoRA also `adapter/`."""
+    weights, settings = publish(learner, 0, run / "weights"), learner.model_config
+    if ranks.rank() != 0:
+        return
+    model = AutoModelForImageTextToText.from_pretrained(settings.name, dtype=settings.dtype)
+    if weights.adapter:
+        model = PeftModel.from_pretrained(model, weights.path, torch_device="cpu")
+        with replacing(run / "adapter") as draft:
+            shutil.move(weights.path, draft)
+            stored.write_card(learner.card, draft)
+            _keep_others_files(run / "adapter", draft)
+    else:
+        parameters = dict(model.named_parameters())
+        for name, tensor in read_tensors(weights.path):
+            parameters[name].data.copy_(tensor)
+        shutil.rmtree(weights.path)
+    with replacing(run / "final") as draft:
+        _save(model, learner.chat, draft)
+        stored.write_card(learner.card, draft)
+        _keep_others_files(run / "final", draft)
+
+
+def make_whole(source: Path, folder: Path) -> None:
+    """Writes a checkpoint or an adapter, with its base, in the form of a `final/`."""
+    manifest, base, adapter = stored.manifest(source), str(stored.base_of(source)), stored.adapter_of(source)
+    chat = ChatFormat.load(base)
+    if adapter:
+        trained_in = next(read_tensors(adapter))[1].dtype
+        model = AutoModelForImageTextToText.from_pretrained(base, dtype=trained_in)
+        return _save(PeftModel.from_pretrained(model, adapter, torch_device="cpu"), chat, folder)
+    if manifest["version"] > checkpoints.VERSION or not checkpoints.is_sound(source, manifest):
+        raise UserError(f"{source} is damaged, or from a newer release of metareason-rl")
+    settings = ModelConfig.model_validate(manifest["model"])
+    model = AutoModelForImageTextToText.from_pretrained(base, dtype=settings.dtype)
+    if lora := lora_config(model, settings):
+        model = get_peft_model(model, lora)
+    parameters = dict(model.named_parameters())
+    for key, tensor in read_tensors(source):
+        if key.startswith("weight/"):  # rounded as they were for the engines
+            parameters[key.removeprefix("weight/")].data.copy_(tensor.to(getattr(torch, settings.dtype)))
+    _save(model, chat, folder)
+
+
+@torch.no_grad()
+def unmerge(final: Path, folder: Path) -> None:
+    """Takes the adapter out of a merged model again, and leaves it beside the base, which goes back to bf16."""
+    chat = ChatFormat.load(str(final))
+    merged = AutoModelForImageTextToText.from_pretrained(final, dtype="float32")
+    model = PeftModel.from_pretrained(merged, final / "adapter", torch_device="cpu")
+    for layer in model.modules():
+        if isinstance(layer, LoraLayer):
+            layer.get_base_layer().weight -= layer.get_delta_weight("default")
+    _save(model.unload().bfloat16(), chat, folder)
+    shutil.copytree(final / "adapter", folder / UNMERGED)
+
+
+def _save(model: Any, chat: ChatFormat, folder: Path) -> None:
+    """An adapter is merged in fp32, since bf16 would round most of a small update away."""
+    if isinstance(model, PeftModel):
+        model.save_pretrained(folder / "adapter", save_embedding_layers=False)
+        (folder / "adapter" / "README.md").unlink()  # PEFT's empty form
+        model = model.float().merge_and_unload()
+    for name in model.config.sub_configs:
+        getattr(model.config, name).dtype = model.dtype
+    model.save_pretrained(folder)
+    chat.processor.save_pretrained(folder)
+
+
+def _keep_others_files(old: Path, new: Path) -> None:
+    """A user may have added a README, a licence or a converted copy to the folder that is about to be replaced."""
+    for path in old.glob("*"):
+        if not (new / path.name).exists() and not path.match("model*.safetensors*"):
+            (shutil.copytree if path.is_dir() else shutil.copy2)(path, new / path.name)

@@ -1,0 +1,41 @@
+"""Whole commands in this process: real engines, sandboxes, learner and MLflow, with threads in place of Ray."""
+
+import asyncio
+import threading
+
+
+class Local:
+    """Stands in for an actor: an instance whose async methods run on a loop of its own."""
+
+    def __init__(self, build, *args, **_):
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._instance = build(*args)
+
+    def __getattr__(self, method):
+        async def call(*args):
+            work = getattr(self._instance, method)(*args)
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+
+        return call
+
+
+def patch(monkeypatch):
+    from metareason_rl.jobs import running
+    from metareason_rl.launch import cluster
+    from rollouts import actors
+    from rollouts.served import ServedModel
+
+    def fit(kind, config, settings, run, threads, *arguments):
+        from metareason_rl.learner.entry import run_rank
+
+        run_rank(kind, config, run, *arguments)
+        running.conclude(run)
+
+    monkeypatch.setattr(running, "fit", fit)
+    monkeypatch.setattr(actors, "Remote", Local)
+    monkeypatch.setattr(actors, "RemoteModel", lambda *args: Local(ServedModel, *args[:3]))
+    monkeypatch.setattr(cluster, "connect", lambda: None)
+    monkeypatch.setattr(cluster, "local_gpus", list)
+    monkeypatch.setattr(cluster, "cpu_threads", lambda processes: 1)
+    monkeypatch.setattr(cluster, "installed", lambda name: False)  # so `auto` is the transformers engine
