@@ -68,6 +68,7 @@ def main(command: str = "", *words: str) -> None:
     elif command == "test":
         programs = setup(tests=True)
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        call(programs / "python", "-m", "compileall", "-q", "metareason_rl", "rewards", "rollouts")  # as in `setup`
         if "--quick" not in words:
             call(programs / "ruff", "check")
             call(programs / "ruff", "format", "--check")

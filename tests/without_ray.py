@@ -3,6 +3,8 @@
 import asyncio
 import threading
 
+import pytest
+
 
 class Local:
     """Stands in for an actor: an instance whose async methods run on a loop of its own."""
@@ -39,3 +41,13 @@ def patch(monkeypatch):
     monkeypatch.setattr(cluster, "local_gpus", list)
     monkeypatch.setattr(cluster, "cpu_threads", lambda processes: 1)
     monkeypatch.setattr(cluster, "installed", lambda name: False)  # so `auto` is the transformers engine
+
+
+def warm_up(preset, *words):
+    """Fills the cache with a preset's warm-up, which saves a job that needs it from starting Ray Train twice."""
+    from metareason_rl.jobs.warmup import warmed_model
+    from metareason_rl.launch.settings import load_config
+
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        patch(monkeypatch)
+        warmed_model(load_config(preset, words), ())

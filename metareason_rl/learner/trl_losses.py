@@ -78,6 +78,8 @@ class GRPOLoss(_Quiet, GRPOTrainer):
         # Set only now, or TRL would start an engine and load a reference model of its own.
         self.use_vllm, self.beta = True, kl
         self.current_gradient_accumulation_steps = 1
+        # It gathers only metrics that we discard, and would need as many trajectories in every rank's pack.
+        self.accelerator.gather = lambda values: values
 
     def loss(self, pack: Pack, scored: Any, reference: torch.Tensor | None, batch_tokens: int) -> torch.Tensor:
         """This pack's share of the batch's loss. TRL sees each trajectory's loss tokens as one completion."""

@@ -13,6 +13,7 @@ import pytest
 
 from benchmarks.parts.local_cluster import free_port
 from tests.jobs.processes import Cluster, examples, running, wait_for
+from tests.without_ray import warm_up
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -55,6 +56,7 @@ def first_run(cluster, home, tmp_path_factory):
     examples("rewards.md", folder)
     settings = ["sft.max_steps=200", "sft.batch_size=8", "train.max_steps=4", "train.save_every=2", "eval.problems=16"]
     settings += ["tracking.groups=4"]
+    warm_up("tiny", *settings)
     result = cluster.submit(
         ["-m", "metareason_rl.train", "--config", "brief.yaml", "output_dir=first", *settings], working_dir=folder
     )

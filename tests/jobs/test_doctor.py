@@ -5,12 +5,16 @@ import pytest
 pytestmark = pytest.mark.slow
 
 
-def test_the_doctor_proves_parity_across_an_update_and_leaves_no_run(cluster, first_run, home):
+def test_the_doctor_proves_parity_across_an_update_and_leaves_no_run(metareason, first_run, home):
     settings = [f"model.name={first_run[0] / 'final'}", "rollout.engine=transformers", "output_dir=planned/run"]
-    result = cluster.submit(["-m", "metareason_rl", "doctor", *settings])
-    assert result.returncode == 0, result.stdout
-    [gaps] = re.findall(r"gap was (\S+) before a weight update and (\S+) after", result.stdout)
+    shown = metareason("doctor", *settings)
+    [gaps] = re.findall(r"gap was (\S+) before a weight update and (\S+) after", shown)
     assert max(map(float, gaps)) < 1e-3
-    assert "unproven" not in result.stdout
-    assert "on each rank" in result.stdout
+    assert "unproven" not in shown
+    assert "on each rank" in shown
     assert list((home / "planned").iterdir()) == []
+
+
+def test_the_doctor_fails_if_a_step_changes_no_weight(metareason, first_run):
+    words = [f"model.name={first_run[0] / 'final'}", "train.learning_rate=1e-30", "eval.problems=1"]
+    assert "changed no weight" in metareason("doctor", *words, status=1)

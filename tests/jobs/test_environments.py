@@ -6,18 +6,20 @@ import pytest
 
 from tests.jobs.processes import examples, rows, summary
 from tests.metareason_rl.avr.toys import save_toys
+from tests.without_ray import warm_up
 
 pytestmark = pytest.mark.slow
 
 
-def test_avr_trains_through_vllm_and_is_evaluated_with_its_three_measures(cluster, home):
+def test_avr_trains_through_vllm_and_is_evaluated_with_its_three_measures(cluster, metareason, home):
     pytest.importorskip("vllm")
     pytest.importorskip("pybullet")
     settings = ["sft={max_steps: 200, batch_size: 8}", "train.max_steps=2", "eval.problems=24", "data.generated=8"]
+    warm_up("avr-tiny", *settings)
     log = cluster.command("train", "--config", "avr-tiny", "output_dir=avr", "rollout.engine=vllm", *settings)
     assert all(row["policy/logprob_gap"] < 1e-3 for row in rows(home / "avr"))
     assert sum(row["rollout/observation_images"] for row in rows(home / "avr")) > 0
-    shown = cluster.command(
+    shown = metareason(
         "eval", "model.name=avr/final", "rollout.engine=transformers", "eval.problems=24", "output_dir=avr-eval"
     )
     for output, figures in ((log, summary(home / "avr")), (shown, summary(home / "avr-eval"))):
@@ -27,13 +29,13 @@ def test_avr_trains_through_vllm_and_is_evaluated_with_its_three_measures(cluste
     assert (home / "avr-eval" / "report.html").read_text().count("<img") >= 10
 
 
-def test_physvlm_goes_through_its_four_stages(cluster, home, tiny_model, tmp_path):
+def test_physvlm_goes_through_its_four_stages(metareason, home, tiny_model, tmp_path):
     pytest.importorskip("pybullet")
     from safetensors.torch import load_file
 
     settings = [*save_toys(tmp_path, tiny_model), "model.dtype=float32", "data.generated=4", "avr.picture_size=64"]
     settings += ["sft={workers: 1, gpus: 0, batch_size: 2}", *(f"sft.stages.{i}.max_steps=2" for i in range(4))]
-    cluster.command("sft", "--config", "physvlm", "output_dir=physvlm", *settings)
+    metareason("sft", "--config", "physvlm", "output_dir=physvlm", *settings)
 
     stages = [home / "physvlm" / name for name in ("stage-1", "stage-2", "stage-3", ".")]
     [built] = home.glob("cache/physvlm-*/model.safetensors")

@@ -12,11 +12,6 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def command(cluster):
-    return cluster.command
-
-
-@pytest.fixture
 def data(tmp_path):
     save_triangle(tmp_path / "t.png")
     rows = [
@@ -34,7 +29,7 @@ def reasons_only_with_tools(request):
     return playing(topology='"rejected"' not in request.text, answer="12" if tools else "5")(request)
 
 
-def test_a_remote_model_is_evaluated_through_the_pipeline_resumed_and_compared(command, data, home):
+def test_a_remote_model_is_evaluated_through_the_pipeline_resumed_and_compared(cluster, metareason, data, home):
     from mlflow import MlflowClient
 
     def refusing_one(request):
@@ -45,14 +40,14 @@ def test_a_remote_model_is_evaluated_through_the_pipeline_resumed_and_compared(c
     with MockEndpoint(refusing_one) as endpoint:
         model = ["model.name=stand-in", f"model.url={endpoint.url}", "eval.samples=2"]
         model += ["converter.model=stand-in", f"converter.url={endpoint.url}"]
-        assert "refused a request" in command("eval", data, *model, "output_dir=tools", status=1)
+        assert "refused a request" in metareason("eval", data, *model, "output_dir=tools", status=1)
         assert summary(home / "tools")["status"] == "failed"
         endpoint.handler = reasons_only_with_tools
-        shown = command("eval", data, *model, "output_dir=tools")
+        shown = cluster.command("eval", data, *model, "output_dir=tools")
         asked = len(endpoint.requests)
-        command("eval", data, *model, "output_dir=tools")
+        metareason("eval", data, *model, "output_dir=tools")
         assert len(endpoint.requests) == asked
-        command("eval", data, *model, "--no-tools", "output_dir=ablated")
+        metareason("eval", data, *model, "--no-tools", "output_dir=ablated")
         assert set(map(role_of, endpoint.requests[asked:])) == {"reasoner"}
 
     figures = summary(home / "tools")
@@ -71,7 +66,7 @@ def test_a_remote_model_is_evaluated_through_the_pipeline_resumed_and_compared(c
     assert "75.0% (30.1% to 95.4%)" in shown
     page = (home / "tools" / "report.html").read_text()
     assert page.index("<h2>Wrong") < page.index("<h3>rejected") < page.index("<h2>Right")
-    paired = json.loads(command("compare", "ablated", "tools"))
+    paired = json.loads(metareason("compare", "ablated", "tools"))
     assert (paired["difference"], paired["second_better"], paired["first_better"]) == (0.5, 2, 0)
 
     client = MlflowClient(f"sqlite:///{home}/mlflow.db")
@@ -88,10 +83,10 @@ def test_a_remote_model_is_evaluated_through_the_pipeline_resumed_and_compared(c
         ("figure_judge", {"acceptance_precision": 0.5, "rejection_rate": 0}),
     ],
 )
-def test_a_module_is_measured_against_known_figures(command, data, home, module, expected):
+def test_a_module_is_measured_against_known_figures(metareason, data, home, module, expected):
     warm_ups = set(home.glob("cache/warm-up*"))
     with MockEndpoint(playing()) as endpoint:
-        command(
+        metareason(
             "eval",
             data,
             "--module",
@@ -105,12 +100,17 @@ def test_a_module_is_measured_against_known_figures(command, data, home, module,
     assert {key: summary(home / module)[f"eval/{key}"] for key in expected} == expected
 
 
-def test_a_checkpoint_is_evaluated_as_its_run_showed_problems(command, first_run, home):
+def test_a_checkpoint_is_evaluated_as_its_run_showed_problems(metareason, first_run, home):
     import yaml
 
     checkpoint = first_run[0] / "checkpoints" / "step-000004"
-    command(
-        "eval", f"model.name={checkpoint}", "rollout.engine=transformers", "eval.problems=16", "output_dir=checkpoint"
+    metareason(
+        "eval",
+        f"model.name={checkpoint}",
+        "rollout.engine=transformers",
+        "eval.problems=16",
+        "rollout.max_tokens=128",
+        "output_dir=checkpoint",
     )
     assert summary(home / "checkpoint")["eval/stop/answered"] > 0.5
     assert yaml.safe_load((home / "checkpoint" / "config.yaml").read_text())["geometry"]["render"]["size"] == 96

@@ -7,7 +7,7 @@ from tests.support import load_plain
 pytestmark = pytest.mark.slow
 
 
-def test_stages_freeze_parts_and_hand_on_their_model(cluster, tiny_model, home, tmp_path):
+def test_stages_freeze_parts_and_hand_on_their_model(metareason, tiny_model, home, tmp_path):
     assert main(["data", "generate", "-n", "6", "-o", str(tmp_path / "problems.jsonl")]) == 0
     traces = tmp_path / "traces.jsonl"
     assert main(["data", "traces", str(tmp_path / "problems.jsonl"), "-o", str(traces), "--config", "tiny"]) == 0
@@ -23,17 +23,7 @@ def test_stages_freeze_parts_and_hand_on_their_model(cluster, tiny_model, home, 
             - {{data: {tmp_path / "problems.jsonl"}, freeze: [vision]}}
         """
     )
-    words = [
-        "-m",
-        "metareason_rl",
-        "sft",
-        "--config",
-        tmp_path / "stages.yaml",
-        "output_dir=staged",
-        "train.max_steps=8",
-    ]
-    result = cluster.submit(words)
-    assert result.returncode == 0, result.stdout
+    shown = metareason("sft", "--config", tmp_path / "stages.yaml", "output_dir=staged", "train.max_steps=8")
 
     run = home / "staged"
     assert (len(rows(run / "stage-1")), len(rows(run)), summary(run)["status"]) == (2, 8, "finished")
@@ -42,4 +32,4 @@ def test_stages_freeze_parts_and_hand_on_their_model(cluster, tiny_model, home, 
     changed = [{name for name in a if not a[name].equal(b[name])} for a, b in ((start, first), (first, last))]
     assert changed[0] == {name for name in start if "merger" in name}
     assert changed[1] == {name for name in start if "merger" in name or "visual" not in name}
-    assert f"model.name={run / 'final'}" in result.stdout
+    assert f"model.name={run / 'final'}" in shown

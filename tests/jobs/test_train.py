@@ -142,12 +142,12 @@ async def test_vllms_own_server_serves_the_final_model_to_the_remote_client(firs
             await model.ask([Message("user", ("7" * 5000,))], Sampling(0, 20))
 
 
-def test_a_real_judge_on_vllm_rules_on_a_training_run(cluster, first_run, smolvlm, home):
+def test_a_real_judge_on_vllm_rules_on_a_training_run(metareason, first_run, smolvlm, home, monkeypatch):
+    monkeypatch.setattr("metareason_rl.launch.cluster.installed", lambda name: True)
     settings = [f"model.name={first_run[0] / 'final'}", f"judge.model={smolvlm}", "rewards.0.judge=always"]
     settings += ["rollout.engine=transformers", "train.max_steps=1", "train.batch_size=1", "eval.problems=1"]
     settings += ["rollout.group_size=4"]
-    result = cluster.submit(["-m", "metareason_rl.train", "output_dir=judged", *settings])
-    assert result.returncode == 0, result.stdout
+    metareason("train", "output_dir=judged", "judge.engine=vllm", *settings)
     [row] = rows(home / "judged")
     assert row["reward/unscored"] == 0
     judged = [t for t in read_trajectories(home / "judged/trajectories/step-000001.jsonl") if t.answer]

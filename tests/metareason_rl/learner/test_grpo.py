@@ -203,8 +203,9 @@ def test_checkpoints_are_pruned_to_the_newest_and_the_best_and_a_damaged_one_is_
     from metareason_rl.learner import checkpoints
 
     learner, run = learner_for(tiny_model), RunDirectory(tmp_path)
-    for step, state in enumerate([{"accuracy": 0.2}, {"accuracy": 0.9}, {}, {"accuracy": 0.5}, {}], 1):
-        checkpoints.save(learner, run, step, state)
+    for step, accuracy in enumerate([0.2, 0.9, None, 0.5, None], 1):
+        run.record({"step": step, "eval/accuracy": accuracy})
+        checkpoints.save(learner, run, step, {})
     assert sorted(path.name for path in run.checkpoints.iterdir()) == ["step-000002", "step-000004", "step-000005"]
 
     newest = run.checkpoints / "step-000005" / "state.safetensors"
@@ -213,7 +214,7 @@ def test_checkpoints_are_pruned_to_the_newest_and_the_best_and_a_damaged_one_is_
     assert "damaged checkpoint step-000005" in run.notes.read_text()
 
     manifest = run.checkpoints / "step-000004" / "checkpoint.json"
-    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 99'))
+    manifest.write_text(manifest.read_text().replace(f'"version": {checkpoints.VERSION}', '"version": 99'))
     with pytest.raises(UserError, match="newer release"):
         checkpoints.restore(learner, run)
 

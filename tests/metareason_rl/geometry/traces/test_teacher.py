@@ -293,7 +293,7 @@ def test_the_command_resumes_after_an_outage(command, problem, tmp_path):
 
         status, _, err = command(problems, *teacher, "geometry.render.size=256")
         assert status == 2
-        assert "made with other geometry" in err
+        assert "other work: geometry." in err
         shutil.rmtree(path.with_name("traces-pictures"))
         status, _, err = command(problems, *teacher)
         assert status == 2
