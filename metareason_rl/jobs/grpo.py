@@ -36,6 +36,8 @@ def carry_out(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
         run.adopt("grpo", config, plan.data)
         _check_held_out(run, plan.held_out)
         selection.save_held_out(config, plan.task, plan.split, run)
+        seen = plan.split.trained_on | selection.seen_in_sft(config, plan.held_out)
+        run.update("run", trained_on=sum(problem.id in seen for problem in plan.held_out))
         sampler = Sampler(plan.problems, config.seed, plan.split.source)
         migrations.checkpoints(run.checkpoints, sampler)
         preflight.check_shared_paths(config, run, plan)
@@ -107,6 +109,8 @@ def _announce(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
     say(f"model     {config.model.name}, {trained}, {config.model.dtype}")
     say(f"data      {len(plan.problems)} problems from {data.train or 'the generator'}")
     say(f"held-out  {len(plan.held_out)} problems from {data.eval or data.train or 'the generator'}")
+    if seen := run.read("run")["trained_on"]:
+        say(f"warning: {seen} of them are trained on, here or in the model's SFT. Give data.eval other problems.")
     say(f"reward    {' + '.join(f'{term.weight:g} × {term.name}' for term in config.rewards)}")
     say(
         f"plan      {settings.max_steps} steps of {settings.batch_size} problems × {rollout.group_size} episodes; "
@@ -116,8 +120,8 @@ def _announce(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
 
 
 def _closing_words(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
-    summary, seen = run.read("summary"), plan.split.trained_on
-    problems = f"evaluation problems, with {seen} left in the training data" if seen else "held-out problems"
+    summary, seen = run.read("summary"), run.read("run")["trained_on"]
+    problems = f"evaluation problems, of which {seen} were trained on" if seen else "held-out problems"
     print(f"Finished {summary['step']} steps. On {len(plan.held_out)} {problems}:")
     for key in ("accuracy", *plan.task.headline):
         before, after = (shown(summary.get(f"eval/{key}{when}")) for when in ("_before", ""))

@@ -1,15 +1,19 @@
 """Which problems are trained on and which are scored. It is settled before sampling, and is the same for any model."""
 
+import json
 import random
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from pathlib import Path
 
 from metareason_rl.config.schema import ENVIRONMENTS, Config
 from metareason_rl.console import say
 from metareason_rl.data.identity import held_out_part, repeats
 from metareason_rl.data.problems import write_problems
+from metareason_rl.data.traces import holds_traces
+from metareason_rl.files.reading import read_json_lines
 from metareason_rl.jobs.problems import read
-from metareason_rl.runs.directory import RunDirectory
+from metareason_rl.runs.directory import RunDirectory, run_of
 from metareason_rl.task import Task
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
@@ -25,8 +29,8 @@ class Split:
     training: Sequence[Problem]
     evaluation: Sequence[Problem]
     """All of `data.eval`, or the part of `data.train` that stands for it."""
-    trained_on: int = 0
-    """The evaluation problems that `data.train_on_eval` left in training."""
+    trained_on: Set[str] = frozenset()
+    """The ids of the evaluation problems that `data.train_on_eval` left in training."""
 
 
 def is_split(config: Config, task: Task) -> bool:
@@ -46,7 +50,7 @@ def split(config: Config, task: Task) -> Split:
         apart = is_generated(data.train, task) and is_generated(data.eval, task)
         shared = set() if apart else repeats(source, evaluation, whole_rows)
     if data.train_on_eval:
-        return Split(source, source, evaluation, len(shared))
+        return Split(source, source, evaluation, repeats(evaluation, source, whole_rows) if shared else set())
     if len(shared) == len(source):
         raise UserError(
             f"data.train: all of its {len(source)} problems are held out, so none is left to train on. "
@@ -63,6 +67,19 @@ def save_held_out(config: Config, task: Task, parts: Split, run: RunDirectory) -
         write_problems(parts.evaluation, run.held_out)
     elif config.data.eval != str(run.held_out):
         run.held_out.unlink(missing_ok=True)
+
+
+def seen_in_sft(config: Config, problems: Sequence[Problem]) -> set[str]:
+    """The ids of the problems that are among the traces of the SFT run that made the config's model."""
+    run = run_of(config.model.name)
+    if not run or run.read("run")["kind"] != "sft":
+        return set()
+    settings, asked = run.saved_config()["sft"], dict[str, str]()
+    for name in (name for part in (settings, *settings["stages"]) for name in part["data"]):
+        for _, row in read_json_lines(Path(name)) if holds_traces(Path(name)) else ():
+            user = next(message for message in row["messages"] if message["role"] == "user")
+            asked[str(row.get("id"))] = json.dumps(user["content"])
+    return {one.id for one in problems if json.dumps(one.question.strip())[1:-1] in asked.get(one.id, "")}
 
 
 def for_evaluation(config: Config, task: Task) -> Sequence[Problem]:

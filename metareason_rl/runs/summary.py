@@ -19,7 +19,7 @@ def figures(run: RunDirectory) -> dict[str, Any]:
     if row := best(run):
         found["best_checkpoint"] = str(numbered(run.checkpoints)[row["step"]])
         found |= {"best_step": row["step"], "best_accuracy": row["eval/accuracy"]}
-    return found | {key: about[key] for key in about.keys() & {"accepted_changes"}}
+    return found | {key: about[key] for key in about.keys() & {"accepted_changes", "trained_on"}}
 
 
 def best(run: RunDirectory) -> dict[str, Any]:

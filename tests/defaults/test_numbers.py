@@ -177,3 +177,13 @@ def test_a_run_evaluates_on_its_own_held_out_part_as_eval_does(metareason, tmp_p
         "eval", "model.name=run/final", "eval.temperature=0", "rollout.max_tokens=6", f"output_dir={tmp_path / 'out'}"
     )
     assert sorted(read("out/results.jsonl"), key=lambda row: row["id"]) == read("run/evaluations/step-000002.jsonl")
+
+
+@pytest.mark.slow
+def test_problems_that_the_models_sft_saw_are_not_called_held_out(metareason, tmp_path):
+    metareason("data", "generate", "--config", "tiny", "-n", "10", "-o", "mine.jsonl")
+    metareason("data", "traces", "--config", "tiny", "mine.jsonl", "-o", "traces.jsonl")
+    words = ["--config", "tiny", f"model.name={MODEL}", "sft={data: traces.jsonl, max_steps: 1, batch_size: 1}"]
+    metareason("sft", *words, f"output_dir={tmp_path / 'sft'}")
+    shown = metareason(*train("run", "data.train=mine.jsonl", "train.max_steps=1", model="sft/final"))
+    assert "On 1 evaluation problems, of which 1 were trained on" in shown
