@@ -1,4 +1,4 @@
-"""Times the renderer against pyplot on Geometry3K figures at 512 pixels.
+"""Times the renderer against pyplot on generated textbook figures at 512 pixels.
 
 Both sides start from a Figure, run the same layout, label placement included, and paint the same shapes. pyplot sets
 labels as plain text, which is less work than ours. Times are CPU time, after a pass that warms both sides' caches.
@@ -9,7 +9,6 @@ import io
 import json
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -23,10 +22,10 @@ from metareason_rl.figures.layout import Layout
 from metareason_rl.figures.render import AUXILIARY, GUIDE, INK, encode, render
 from metareason_rl.figures.view import RenderStyle, View
 from metareason_rl.geometry.environment import PRELOAD
+from metareason_rl.geometry.generator import generate
 from rollouts.sandbox import Sandbox
 
 STYLE = RenderStyle()
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "geometry3k" / "val"
 
 
 def plot(figure: Figure) -> plt.Figure:
@@ -79,8 +78,9 @@ def milliseconds(work: Callable[[Figure], object], figures: list[Figure], clock:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="?", default=str(DATA), help="problems with figures")
-    problems = [problem for problem in load_problems(parser.parse_args().data) if problem.extra.get("figure")]
+    parser.add_argument("data", nargs="?", help="problems with figures; by default generated ones")
+    source = parser.parse_args().data
+    problems = [p for p in (load_problems(source) if source else generate(60)) if p.extra.get("figure")]
     figures = [Figure.from_json(problem.extra["figure"]) for problem in problems[:60]]
     plt.switch_backend("agg")
     sides: dict[str, Callable[[Figure], object]] = {

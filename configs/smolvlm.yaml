@@ -7,8 +7,7 @@ model:
 warmup: drills
 data: {generated: 2000}
 geometry:
-  # On a CPU each picture costs seconds, and so do the schemas of the tools that the drills do not teach.
-  show_original: false
+  # On a CPU, the schemas of the tools that the drills do not teach would cost seconds.
   tools: [draw_segment]
 rewards:
   - {name: metareason, alpha: 0.15, beta: 0.05}

@@ -10,6 +10,13 @@ from typing import Literal, Self
 from PIL import Image
 
 
+def on_white(image: Image.Image) -> Image.Image:
+    """As RGB. Transparent areas become white, as on paper; a bare `convert` would make them black."""
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
 @dataclass(frozen=True)
 class Picture:
     """An RGB picture as PNG bytes. It travels like this and becomes a tensor only where it is used."""
@@ -18,11 +25,8 @@ class Picture:
 
     @classmethod
     def of(cls, image: Image.Image) -> Self:
-        """Compresses `image`. Transparent areas become white, as on paper; a bare `convert` would make them black."""
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         buffer = io.BytesIO()
-        image.convert("RGB").save(buffer, "PNG", compress_level=1)
+        on_white(image).save(buffer, "PNG", compress_level=1)
         return cls(buffer.getvalue())
 
     @cached_property

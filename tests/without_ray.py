@@ -31,6 +31,8 @@ def patch(monkeypatch):
     def fit(kind, config, settings, run, threads, *arguments):
         from metareason_rl.learner.entry import run_rank
 
+        if kind == "grpo":  # transformers patches its classes while it loads a model, so two must not load at once
+            asyncio.run(arguments[0].start())
         run_rank(kind, config, run, *arguments)
         running.conclude(run)
 

@@ -26,7 +26,7 @@ COMMANDS = {
     "grade": "check responses against reference answers",
     "data import": "read a data set in any known format and write it as problems",
     "data generate": "make problems with figures, pictures and worked solutions",
-    "data convert": "add figures to picture-only problems, with the converter and the figure judge",
+    "data convert": "add figures to picture-only problems, with the digitiser and any converter that is named",
     "data traces": "build SFT traces from problems with worked solutions",
     "data check": "report on a data set, with a contact sheet",
 }
@@ -45,7 +45,7 @@ _EXAMPLES = {
     "grade": ("grade responses.jsonl",),
     "data import": ("data import geometry3k/train -o train.jsonl",),
     "data generate": ("data generate -n 500 -o problems.jsonl",),
-    "data convert": ("data convert geoqa -o geoqa.jsonl converter.model=my-converter/final",),
+    "data convert": ("data convert geoqa -o geoqa.jsonl",),
     "data traces": ("data traces problems.jsonl -o traces.jsonl",),
     "data check": ("data check train.jsonl --eval test.jsonl",),
 }

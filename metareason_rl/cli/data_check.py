@@ -54,7 +54,9 @@ def run(args: argparse.Namespace) -> None:
         chat = _chat(config)
         with task.sandbox(workers=1) as sandbox:
             known = identities(problems)
-            _section(f"Problems in {source}: {len(problems):,}", report.counts(problems))
+            _section(
+                f"Problems in {source}: {len(problems):,}", report.counts(problems), report.without_figures(problems)
+            )
             _section(
                 "Findings",
                 report.prompts(problems, task.environment, sandbox, chat, config.rollout.max_prompt_tokens),

@@ -30,11 +30,12 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"{output}: the output must be a .jsonl file")
     if args.config or Given(None, args.settings).model:
         config = inference_config(args.config, settings.words(args), cluster.local_gpus)
-        if not (config.converter and config.figure_judge):  # this command has no other use for the model
+        # This command has no other use for a model that is named, but a preset's is not trained for it.
+        if Given(args.config, args.settings).model and not (config.converter and config.figure_judge):
             name = config.model.name if config.model.url else named_model(config)
             config = config.changed("model", name=name).policy_as("converter", "figure_judge")
-    elif not (config := settings.data_config_of(args)).converter:
-        raise UserError("name the model: converter.model=NAME, with converter.url=URL for an endpoint")
+    else:
+        config = settings.data_config_of(args)
     problems = read(config, args.source)
     problems = prepared(config, tasks.load_task(config), problems, journal=output.with_suffix(".journal"))
     write_problems(problems, output)

@@ -25,8 +25,10 @@ class GeometryOptions(BaseModel):
         default=None,
         description="The path of a text file that replaces the packaged system prompts. `''` means none.",
     )
-    show_original: bool = Field(
-        default=True, description="Show a problem's own picture even if its figure is rendered."
+    digitise: bool = Field(default=True, description="Find the figure in a problem's picture, and draw on the picture.")
+    show_original: bool | None = Field(
+        default=None,
+        description="Show a problem's own picture beside a figure that is not on it. Unset, only if they differ.",
     )
     max_calls_per_turn: int = Field(default=4, ge=1, le=64, description="Further calls in one turn are refused.")
     max_calls: int = Field(default=8, ge=1, description="An episode that makes more calls than this is stopped.")

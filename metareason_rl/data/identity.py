@@ -26,7 +26,7 @@ class Identity(NamedTuple):
         if problem.image:
             image = load_original(problem, sys.maxsize).open()
             picture = f"{image.size}{hashlib.blake2b(image.tobytes(), digest_size=16).hexdigest()}"
-        if "figure" in problem.extra:
+        if "figure" in problem.extra and not (picture and problem.extra["figure"].get("picture")):  # or they are one
             parts = Figure.from_json(problem.extra["figure"]).to_json()
             listed = sorted(json.dumps(part) for part in (*parts["shapes"], *parts.get("labels", ())))
             figure = hashlib.blake2b(json.dumps([parts["points"], listed], sort_keys=True).encode()).hexdigest()

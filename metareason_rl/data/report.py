@@ -46,6 +46,16 @@ def counts(problems: Sequence[Problem]) -> Iterator[str]:
             yield _groups(f"by {field}", (group or "(none)" for group in groups))
 
 
+def without_figures(problems: Sequence[Problem]) -> Iterator[str]:
+    """Why the pictures that have no figure have none."""
+    reasons: dict[str, list[str]] = {}
+    for problem in problems:
+        if problem.image and "figure" not in problem.extra and (reason := problem.extra.get("solver_reason")):
+            reasons.setdefault(":".join(reason.split(":")[:2]), []).append(problem.id)
+    for reason, ids in reasons.items():
+        yield _finding("with no figure", ids) + f" ({plain(reason, 120)})"
+
+
 def prompts(
     problems: Sequence[Problem], environment: EnvironmentFactory, sandbox: Sandbox, chat: ChatFormat, limit: int
 ) -> Iterator[str]:

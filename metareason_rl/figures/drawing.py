@@ -6,17 +6,23 @@ from typing import Any
 from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.view import RenderStyle, View
+from rollouts.messages import Picture
 
 
-def draw(figure: Figure, style: RenderStyle, view: View) -> bytes:
+def draw(figure: Figure, style: RenderStyle, view: View, picture: Picture | None = None) -> bytes:
     # Imported here so that only workers load Matplotlib.
     from metareason_rl.figures.render import encode, render
 
-    return encode(render(figure, style, view))
+    return encode(render(figure, style, view, picture.open() if picture else None))
 
 
 def apply_and_draw(
-    figure: Figure, calls: Sequence[object], tools: Sequence[str], style: RenderStyle, view: View
+    figure: Figure,
+    calls: Sequence[object],
+    tools: Sequence[str],
+    style: RenderStyle,
+    view: View,
+    picture: Picture | None = None,
 ) -> tuple[list[tuple[bool, str]], Mapping[str, Any] | None, bytes]:
     """Each call's outcome and, if any succeeded, the new figure as JSON and its picture."""
     outcomes = []
@@ -25,4 +31,4 @@ def apply_and_draw(
         outcomes.append((ok, message))
     if not any(ok for ok, _ in outcomes):
         return outcomes, None, b""
-    return outcomes, figure.to_json(), draw(figure, style, view)
+    return outcomes, figure.to_json(), draw(figure, style, view, picture)

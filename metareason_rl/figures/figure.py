@@ -3,7 +3,7 @@
 import re
 import reprlib
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Self, TypeVar
@@ -60,12 +60,16 @@ class Figure:
     points: Mapping[str, complex]
     shapes: tuple[Linear | Circle, ...] = ()
     labels: tuple[Label, ...] = ()
+    picture: tuple[float, float] | None = None
+    """The width and height of the picture that the figure lies on. Its coordinates are then that picture's pixels."""
+    written: tuple[str, ...] = ()
+    """The points that the picture has no letter for, so that we write their names on it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "points", MappingProxyType(dict(self.points)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Figure, (dict(self.points), self.shapes, self.labels)
+        return Figure, (dict(self.points), self.shapes, self.labels, self.picture, self.written)
 
     @cached_property
     def linears(self) -> tuple[Linear, ...]:
@@ -92,6 +96,25 @@ class Figure:
     def stroke(self, linear: Linear) -> Stroke:
         return Stroke(self.points[linear.points[0]], self.points[linear.points[1]], linear.type == "line")
 
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        def new(old: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(names.get(name, name) for name in old)
+
+        shapes = (
+            replace(s, points=new(s.points))
+            if isinstance(s, Linear)
+            else replace(s, center=names.get(s.center, s.center))
+            for s in self.shapes
+        )
+        labels = tuple(replace(label, at=new(label.at)) for label in self.labels)
+        points = {names.get(name, name): point for name, point in self.points.items()}
+        return replace(self, points=points, shapes=tuple(shapes), labels=labels, written=new(self.written))
+
+    def as_printed(self) -> Self:
+        """The figure apart from its picture, with no name for a point that has no letter there."""
+        unnamed = self.renamed({name: f"point_{number}" for number, name in enumerate(self.written)})
+        return replace(unnamed, picture=None, written=())
+
     def _extremes(self, shape: Linear | Circle) -> list[complex]:
         if isinstance(shape, Linear):
             return [self.points[name] for name in shape.points]
@@ -99,7 +122,7 @@ class Figure:
 
     @classmethod
     def from_json(cls, obj: object) -> Self:
-        fields = _object(obj, "a figure", ("points",), ("shapes", "labels"))
+        fields = _object(obj, "a figure", ("points",), ("shapes", "labels", "picture", "written"))
         if not isinstance(fields["points"], Mapping) or not fields["points"]:
             raise FigureError('points must map at least one name to coordinates, as in {"A": [0, 0]}')
         if len(fields["points"]) > MAX_POINTS:
@@ -109,6 +132,8 @@ class Figure:
             points,
             _each(fields, "shapes", MAX_SHAPES, lambda shape: _shape(shape, points)),
             _each(fields, "labels", MAX_LABELS, lambda label: _label(label, points)),
+            _picture(fields["picture"]) if "picture" in fields else None,
+            _each(fields, "written", MAX_POINTS, lambda name: _names([name], "written", (1,), points)[0]),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -120,9 +145,13 @@ class Figure:
                 shapes.append({"type": "circle", "center": shape.center, "radius": shape.radius})
             if shape.dashed:
                 shapes[-1]["style"] = "dashed"
-        obj = {"points": {name: [point.real, point.imag] for name, point in self.points.items()}, "shapes": shapes}
-        labels = [{"text": label.text, "at": list(label.at)} for label in self.labels]
-        return {**obj, "labels": labels} if labels else obj
+        points = {name: [point.real, point.imag] for name, point in self.points.items()}
+        optional = {
+            "labels": [{"text": label.text, "at": list(label.at)} for label in self.labels],
+            "picture": list(self.picture or ()),
+            "written": list(self.written),
+        }
+        return {"points": points, "shapes": shapes} | {key: value for key, value in optional.items() if value}
 
 
 def quote(value: object) -> str:
@@ -170,6 +199,12 @@ def _point(name: object, place: Any) -> complex:
     if not (isinstance(place, list | tuple) and len(place) == 2 and all(map(_is_number, place))):
         raise FigureError(f"point {name} must be [x, y], two numbers within ±{MAX_COORDINATE:g}, not {quote(place)}")
     return complex(*place)
+
+
+def _picture(size: Any) -> tuple[float, float]:
+    if not (isinstance(size, list | tuple) and len(size) == 2 and all(_is_number(side) and side >= 1 for side in size)):
+        raise FigureError(f"picture must be [width, height], in pixels, not {quote(size)}")
+    return size[0], size[1]
 
 
 def _names(names: object, key: str, counts: tuple[int, ...], points: Collection[str]) -> tuple[str, ...]:

@@ -6,7 +6,10 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from metareason_rl.figures.figure import UNNAMED, Figure, Label
 from metareason_rl.figures.lettering import Text, set_label, set_name
@@ -46,7 +49,8 @@ class Placed(NamedTuple):
 
 
 class Layout:
-    def __init__(self, figure: Figure, style: RenderStyle, view: View) -> None:
+    def __init__(self, figure: Figure, style: RenderStyle, view: View, ink: np.ndarray | None = None) -> None:
+        """`ink` is that of a picture to draw on, which already has the labels and most of the names."""
         self.em = style.em
         self.points = {name: view.pixel(point) for name, point in figure.points.items()}
         self.circles = [(self.points[c.center], c.radius * view.scale, c.dashed) for c in figure.circles]
@@ -65,6 +69,9 @@ class Layout:
         self._page = Page(view.width, view.height, 0.13 * self.em + max(style.line_width, style.auxiliary_width) / 2)
         self._add_strokes(figure)
         named = {name: point for name, point in self.points.items() if not UNNAMED.fullmatch(name)}
+        if ink is not None:
+            self._page.add_ink(ink)
+            figure, named = replace(figure, labels=()), {name: named[name] for name in figure.written if name in named}
         self.dots = [point for point in named.values() if style.dots or not self._rays(point, self.solid)]
         for center, radius, _ in self.circles:
             self._page.add_circle(center, radius)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
+
 from metareason_rl.figures.plane import Box, Stroke, unit
 
 HOPELESS = 8.0
@@ -25,6 +27,11 @@ class Page:
         self._strokes: list[tuple[float, ...]] = []
         self._circles: list[tuple[float, float, float]] = []
         self._texts: list[tuple[float, float, float, float]] = []
+        self._ink: np.ndarray | None = None
+
+    def add_ink(self, ink: np.ndarray) -> None:
+        """A picture's own marks, as a mask of the whole page."""
+        self._ink = np.pad(ink.cumsum(0).cumsum(1), ((1, 0), (1, 0)))
 
     def add_stroke(self, stroke: Stroke) -> None:
         """A stroke of no length keeps text off a point."""
@@ -57,6 +64,11 @@ class Page:
     def _crowding(self, x: float, y: float, w: float, h: float, enough: float) -> float:
         """0 for a box that is clear, 1 for each thing that it touches, and more for each that it covers."""
         clearance, total = self.clearance, 0.0
+        if self._ink is not None:
+            left, right = (min(max(round(x + side * (w + clearance)), 0), self.width) for side in (-1, 1))
+            low, high = (min(max(round(y + side * (h + clearance)), 0), self.height) for side in (-1, 1))
+            if covered := self._ink[high, right] - self._ink[low, right] - self._ink[high, left] + self._ink[low, left]:
+                total += 0.5 + 3 * covered / (w * h)
         for tx, ty, tw, th in self._texts:
             # Text side by side reads as one word, so it needs more room than text above text.
             if (up := abs(y - ty) - h - th) < clearance and (across := abs(x - tx) - w - tw - clearance) < clearance:

@@ -10,6 +10,7 @@ from matplotlib.path import Path
 from matplotlib.transforms import IdentityTransform
 from PIL import Image
 
+from metareason_rl.figures.backdrop import backdrop
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.layout import Layout
 from metareason_rl.figures.view import RenderStyle, View
@@ -24,13 +25,24 @@ _IDENTITY = IdentityTransform()
 Piece = tuple[Sequence[complex] | np.ndarray, Sequence[int] | np.ndarray]
 
 
-def render(figure: Figure, style: RenderStyle = RenderStyle(), view: View | None = None) -> Image.Image:  # noqa: B008
-    """The picture of `figure`. `view` is that of its last picture, and is kept if the figure still fits."""
-    view = View.of(figure, style, view)
-    layout = Layout(figure, style, view)
+def render(
+    figure: Figure,
+    style: RenderStyle = RenderStyle(),  # noqa: B008
+    view: View | None = None,
+    picture: Image.Image | None = None,
+) -> Image.Image:
+    """The picture of `figure`. `view` is that of its last picture, and is kept if the figure still fits.
+
+    Given the `picture` that the figure lies on, it draws on that only what has been added to the figure.
+    """
+    ground = backdrop(figure, picture, style) if picture else None
+    view, style = (ground.view, ground.style) if ground else (View.of(figure, style, view), style)
+    layout = Layout(figure, style, view, ground.ink if ground else None)
     # At 72 dots an inch, Matplotlib's points are pixels.
     canvas = RendererAgg(view.width, view.height, 72)
     np.asarray(canvas.buffer_rgba()).fill(255)
+    if ground:
+        np.asarray(canvas.buffer_rgba())[..., :3] = ground.image
 
     def paint(pieces: list[Piece], width: float = 0, color: tuple[float, float, float, float] = INK) -> None:
         """Strokes the pieces, or fills them if there is no width."""
@@ -50,7 +62,8 @@ def render(figure: Figure, style: RenderStyle = RenderStyle(), view: View | None
         canvas.draw_path(pen, path, _IDENTITY, None if width else color)
 
     paint([_polyline(stroke[:2]) for stroke in layout.guides], 0.55 * style.line_width, GUIDE)
-    for dashed, strokes, width in (True, layout.dashed, style.auxiliary_width), (False, layout.solid, style.line_width):
+    kinds = (True, layout.dashed, style.auxiliary_width), (False, layout.solid, style.line_width)
+    for dashed, strokes, width in kinds[: 1 if ground else 2]:
         circles = [_circle(center, radius) for center, radius, is_dashed in layout.circles if is_dashed == dashed]
         paint([_polyline(stroke[:2]) for stroke in strokes] + circles, width, AUXILIARY if dashed else INK)
     paint([_polyline(mark) for mark in layout.marks], 0.7 * style.line_width)

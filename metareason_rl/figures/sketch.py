@@ -41,7 +41,8 @@ class Sketch:
             self._added.append(f"point {name}")
         else:
             self._repeated.append(f"{name} coincides with {'an unnamed point' if UNNAMED.fullmatch(other) else other}")
-        self.figure = replace(self.figure, points={**self.figure.points, name: place})
+        written = (*self.figure.written, name) if self.figure.picture else ()
+        self.figure = replace(self.figure, points={**self.figure.points, name: place}, written=written)
 
     def add_linear(self, linear: Linear) -> None:
         """Draws `linear`, unless what is already drawn covers it."""

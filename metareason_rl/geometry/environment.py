@@ -8,7 +8,7 @@ from typing import Any
 from async_lru import alru_cache
 
 from metareason_rl.config.environments import GeometryOptions
-from metareason_rl.data.pictures import load_original
+from metareason_rl.data.pictures import load_original, under_figure
 from metareason_rl.figures import drawing, toolbox
 from metareason_rl.figures.figure import Figure, FigureError
 from metareason_rl.figures.view import RenderStyle, View
@@ -43,15 +43,31 @@ async def _original(problem: Problem, longest: int, sandbox: Sandbox) -> Picture
     return await asyncio.to_thread(load_original, problem, longest)
 
 
-@alru_cache(maxsize=128, key=lambda *arguments: repr(arguments))
-async def render(figure: Figure, style: RenderStyle, sandbox: Sandbox) -> Picture:
-    return Picture(await sandbox.run(drawing.draw, figure, style, View.of(figure, style)))
+def _key(*arguments: Any) -> str:
+    return repr([argument.digest if isinstance(argument, Picture) else argument for argument in arguments])
 
 
-@alru_cache(maxsize=128, key=lambda *arguments: repr(arguments))
+@alru_cache(maxsize=128, key=lambda problem, figure, *rest: _key(problem.image, figure.picture, *rest))
+async def _ground(problem: Problem, figure: Figure, longest: int, least: int, sandbox: Sandbox) -> Picture | None:
+    return await asyncio.to_thread(under_figure, problem, figure, longest, least)
+
+
+@alru_cache(maxsize=128, key=_key)
+async def render(figure: Figure, style: RenderStyle, sandbox: Sandbox, ground: Picture | None = None) -> Picture:
+    return Picture(await sandbox.run(drawing.draw, figure, style, View.of(figure, style), ground))
+
+
+@alru_cache(maxsize=128, key=_key)
 async def _apply_and_draw(sandbox: Sandbox, *arguments: Any) -> Any:
     """The episodes of a group often make the same calls, and at the same time."""
     return await sandbox.run(drawing.apply_and_draw, *arguments)
+
+
+@alru_cache(maxsize=128, key=lambda problem, *rest: _key(problem.image, *rest))
+async def _is_render(problem: Problem, figure: Figure, sandbox: Sandbox) -> bool:
+    """Whether the problem's picture is only the figure's render, as a generated problem's is."""
+    own, drawn = await _original(problem, RenderStyle().size, sandbox), await render(figure, RenderStyle(), sandbox)
+    return own.open().size == drawn.open().size and own.open().tobytes() == drawn.open().tobytes()
 
 
 class GeometryEnvironment:
@@ -64,21 +80,32 @@ class GeometryEnvironment:
             raise FigureError(f"problem {problem.id}: figure: {error}") from None
         self.tools = options.tools if self.figure else ()
         self._view: View | None = None
+        self._ground: Picture | None = None
         self._calls = 0
 
     async def open(self) -> Opening:
         problem, options = self.problem, self.options
-        pictures = []
-        if problem.image and (options.show_original or not self.figure):
-            pictures.append(await _original(problem, options.max_picture_size, self.sandbox))
-        if self.figure:
-            try:
-                pictures.append(await render(self.figure, options.render, self.sandbox))
-            except SandboxError as error:
-                raise BadProblem(f"problem {problem.id}: its figure could not be rendered: {error}") from error
+        try:
+            pictures = await self._pictures()
+        except SandboxError as error:
+            raise BadProblem(f"problem {problem.id}: its figure could not be rendered: {error}") from error
         prompt = system_prompt(options, drawing=bool(self.tools))
         system = [Message("system", (prompt,))] if prompt else []
         return Opening((*system, Message("user", (*pictures, question(problem)))), toolbox.schemas(self.tools))
+
+    async def _pictures(self) -> list[Picture]:
+        """One picture, unless the problem has both a figure and a picture of its own that the figure is not on."""
+        problem, figure, options, sandbox = self.problem, self.figure, self.options, self.sandbox
+        if not figure or (figure.picture and problem.image and not self.tools):
+            return [await _original(problem, options.max_picture_size, sandbox)] if problem.image else []
+        if figure.picture:
+            self._ground = await _ground(problem, figure, options.max_picture_size, options.render.size, sandbox)
+        drawn = await render(figure, options.render, sandbox, self._ground)
+        if self._ground or not problem.image or options.show_original is False:
+            return [drawn]
+        if options.show_original is None and await _is_render(problem, figure, sandbox):
+            return [drawn]
+        return [await _original(problem, options.max_picture_size, sandbox), drawn]
 
     async def step(self, text: str) -> Step:
         if OPEN not in text:
@@ -124,7 +151,7 @@ class GeometryEnvironment:
         calls = [{"name": request.name, "arguments": request.arguments} for request in requests]
         try:
             outcomes, figure, png = await _apply_and_draw(
-                self.sandbox, self.figure, calls, self.tools, style, self._view
+                self.sandbox, self.figure, calls, self.tools, style, self._view, self._ground
             )
         except SandboxError:
             return [(False, "The drawing failed, and the figure is unchanged.")] * len(requests), None

@@ -1,11 +1,11 @@
 """The figure judge: may the reasoner draw on this figure in place of the picture?"""
 
 import json
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from metareason_rl.geometry.converter import parse_reply, record
+from metareason_rl.geometry.mentions import mentions
 from metareason_rl.geometry.prompts import PROMPTS
 from rollouts.errors import UserError
 from rollouts.messages import Message, Picture
@@ -14,10 +14,6 @@ from rollouts.served import Model
 
 PROMPT = PROMPTS / "figure_judge.txt"
 _GREEDY = Sampling(temperature=0, max_tokens=32, schema=record(holds={"type": "boolean"}))
-# Capitals in a row, as in ABC or A' B, or one that follows a word for a point, an angle or a circle.
-_POINTS = re.compile(
-    r"((?:[A-Z](?![a-z])(?:['′]|_?\d)? ?){2,})|(?:[Pp]oint|[Aa]ngle|[Cc]ircle|odot|[∠⊙点圆]) ?([A-Z])(?![a-z])"
-)
 _CHECKS = {
     "topology": "its topology matches the picture's",
     "constraints": "it differs from the picture, but meets the text's constraints",
@@ -32,8 +28,7 @@ class Ruling:
 
 def constrains(question: str, points: Collection[str]) -> bool:
     """Whether the text names most of the points. Any figure meets a text such as "Find x"."""
-    named = {letter for match in _POINTS.finditer(re.sub("[{}$]", "", question)) for letter in match[1] or match[2]}
-    return 2 * sum(point[0] in named for point in points) > len(points)
+    return 2 * len(set(mentions(question).points) & set(points)) > len(points)
 
 
 async def judge_figure(

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from metareason_rl.figures.figure import Figure
+from metareason_rl.geometry.digitising import laid_on_ink
 from metareason_rl.geometry.preparation import Preparation
 from metareason_rl.geometry.topology import ALTERATIONS, alterations, same_figure
 from metareason_rl.runs.evaluation import share
@@ -18,11 +19,14 @@ from rollouts.trajectory import Problem
 
 async def try_converter(preparation: Preparation, problem: Problem, services: Services) -> dict[str, Any]:
     conversion = await preparation.convert(problem, services)
-    figure = conversion.figure
+    laid = await laid_on_ink(problem, conversion.figure, services.sandbox) if conversion.figure else {}
+    figure = Figure.from_json(laid["figure"]).as_printed() if "figure" in laid else conversion.figure
+    known = Figure.from_json(problem.extra["figure"]).as_printed()
     return {
         "id": problem.id,
-        "accuracy": float(figure is not None and same_figure(figure, Figure.from_json(problem.extra["figure"]))),
+        "accuracy": float(figure is not None and same_figure(figure, known)),
         "figure": figure and figure.to_json(),
+        "on_ink": "figure" in laid,
         "repaired": conversion.repaired,
         "reason": conversion.reason,
     }
@@ -33,13 +37,14 @@ def measure_converter(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
         **share("eval/accuracy", [row["accuracy"] for row in rows]),
         "eval/problems": len(rows),
         "eval/valid_figures": fmean(row["figure"] is not None for row in rows),
+        "eval/on_ink": fmean(row.get("on_ink", False) for row in rows),
         "eval/repaired": fmean(row["repaired"] for row in rows),
     }
 
 
 async def try_figure_judge(preparation: Preparation, problem: Problem, services: Services) -> dict[str, Any]:
     """Shows the judge the true figure, and one altered figure, which is the same for every judge."""
-    figure = Figure.from_json(problem.extra["figure"])
+    figure = Figure.from_json(problem.extra["figure"]).as_printed()
     cases = [("true", figure), *itertools.islice(alterations(figure, random.Random(problem.id)), 1)]
     accepted = {kind: (await preparation.judge(problem, shown, services)).accepted for kind, shown in cases}
     right = fmean(verdict == (kind == "true") for kind, verdict in accepted.items())

@@ -8,14 +8,17 @@ from metareason_rl.config.schema import Config
 from metareason_rl.data.pictures import load_original
 from metareason_rl.figures.figure import Figure
 from metareason_rl.geometry import converter, figure_judge
+from metareason_rl.geometry.digitising import digitised, laid_on_ink
 from metareason_rl.geometry.environment import render
+from metareason_rl.runs.measures import TEXT_ONLY
 from metareason_rl.task import Services
 from rollouts.errors import UserError
 from rollouts.messages import Picture
 from rollouts.sandbox import SandboxError
 from rollouts.trajectory import Problem
 
-GIVEN, CONVERTED, TEXT_ONLY = PATHS = ("given_figure", "converted_figure", "text_only")
+GIVEN, DIGITISED, CONVERTED = "given_figure", "digitised_figure", "converted_figure"
+PATHS = (GIVEN, DIGITISED, CONVERTED, TEXT_ONLY)
 
 
 class Preparation:
@@ -39,19 +42,26 @@ class Preparation:
         if not self._options.tools:
             return taking(TEXT_ONLY, "the tools are off")
         if "figure" in problem.extra:
-            converted = problem.extra.get("solver_path") == CONVERTED and "solver_reason" in problem.extra
-            return problem if converted else taking(GIVEN, "the problem came with a figure")
+            made = problem.extra.get("solver_path") in (DIGITISED, CONVERTED) and "solver_reason" in problem.extra
+            return problem if made else taking(GIVEN, "the problem came with a figure")
         if not problem.image:
             return taking(TEXT_ONLY, "there is no picture")
+        reason = "there is no figure, and geometry.digitise is off"
+        if self._options.digitise:
+            if figure := (read := await digitised(problem, services.sandbox)).get("figure"):
+                return taking(DIGITISED, "the figure was found in the picture", figure=figure)
+            reason = f"the digitiser gave no figure: {read['reason']}"
         if "converter" not in services.models:
-            return taking(TEXT_ONLY, "there is no figure, and converter.model names no model to write one")
+            return taking(TEXT_ONLY, reason)
         conversion = await self.convert(problem, services)
         if conversion.figure is None:
             return taking(TEXT_ONLY, f"the converter gave no figure: {conversion.reason}")
-        ruling = await self.judge(problem, conversion.figure, services)
+        if "figure" not in (laid := await laid_on_ink(problem, conversion.figure, services.sandbox)):
+            return taking(TEXT_ONLY, f"the converter's figure does not fit the picture: {laid['reason']}")
+        ruling = await self.judge(problem, Figure.from_json(laid["figure"]).as_printed(), services)
         if not ruling.accepted:
             return taking(TEXT_ONLY, f"the figure was rejected: {ruling.reason}")
-        return taking(CONVERTED, f"the figure was accepted: {ruling.reason}", figure=conversion.figure.to_json())
+        return taking(CONVERTED, f"the figure was accepted: {ruling.reason}", figure=laid["figure"])
 
     async def convert(self, problem: Problem, services: Services) -> converter.Conversion:
         picture = await self._picture(problem)

@@ -66,21 +66,7 @@ def _with_another_segment(figure: Figure, rng: random.Random) -> Figure:
 
 def _with_names_swapped(figure: Figure, rng: random.Random) -> Figure:
     first, second = rng.sample(sorted(figure.points), 2)
-    swap = {first: second, second: first}
-
-    def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(swap.get(name, name) for name in names)
-
-    return Figure(
-        {swap.get(name, name): point for name, point in figure.points.items()},
-        tuple(
-            replace(s, points=renamed(s.points))
-            if isinstance(s, Linear)
-            else replace(s, center=renamed((s.center,))[0])
-            for s in figure.shapes
-        ),
-        tuple(replace(label, at=renamed(label.at)) for label in figure.labels),
-    )
+    return figure.renamed({first: second, second: first})
 
 
 def _with_a_point_moved(figure: Figure, rng: random.Random) -> Figure:

@@ -13,7 +13,7 @@ from metareason_rl.console import say
 from metareason_rl.data.messages import PictureFolder
 from metareason_rl.files.writing import write_file, write_rows
 from metareason_rl.jobs import preflight, running, selection, warmup
-from metareason_rl.jobs.problems import prepared
+from metareason_rl.jobs.problems import prepared, say_share
 from metareason_rl.launch import cluster, serving, tasks
 from metareason_rl.runs import evaluation, fingerprint
 from metareason_rl.runs.directory import RunDirectory, parent_key
@@ -40,8 +40,12 @@ def evaluate(config: Config, module: str | None = None) -> RunDirectory:
         raise UserError(f"--module: the environment {config.environment} has no {module}")
     given, model = selection.limited(config, selection.for_evaluation(config, task)), None
     if module:
-        problems, config = task.modules[module].usable(given), config.policy_as(module)
-        given, roles = problems, serving.Roles({module: getattr(config, module)}, cluster.gpus)
+        known = {one.id: one for one in task.modules[module].usable(prepared(config, task, given, ask=False))}
+        problems, config = list(known.values()), config.policy_as(module)
+        given, roles = (
+            [one for one in given if one.id in known],
+            serving.Roles({module: getattr(config, module)}, cluster.gpus),
+        )
     else:
         problems = list(selection.gradable(config, "data.eval", given))
         roles = serving.Roles({"judge": config.judge}, cluster.gpus, config.model)
@@ -58,9 +62,10 @@ def evaluate(config: Config, module: str | None = None) -> RunDirectory:
         with running.watched(config, run, "eval", 1):
             started = time.monotonic()
             if module:
-                figures = _measure_module(config, task, task.modules[module], roles, run, problems)
+                figures = _measure_module(config, task, task.modules[module], roles, run, problems, given)
             else:
                 problems = prepared(config, task, problems, on_cluster=True)
+                say_share(config, task, "data.eval", problems)
                 results = _sample(config, task, model, roles, run, problems, given)
                 figures = _write(config, task, run, given, results)
             if not any(figures.items() <= row.items() for row in run.rows()):
@@ -69,7 +74,13 @@ def evaluate(config: Config, module: str | None = None) -> RunDirectory:
 
 
 def _measure_module(
-    config: Config, task: Task, module: Module, roles: serving.Roles, run: RunDirectory, problems: Sequence[Problem]
+    config: Config,
+    task: Task,
+    module: Module,
+    roles: serving.Roles,
+    run: RunDirectory,
+    problems: Sequence[Problem],
+    given: Sequence[Problem],
 ) -> dict[str, Any]:
     with task.sandbox() as sandbox:
         services, work = Services(sandbox, roles.on_cluster()), run.read("run")["work"]
@@ -79,6 +90,7 @@ def _measure_module(
             problems,
             lambda p: module.attempt(p, services),
             label="eval",
+            among=given,
             accept=config.accept_changes,
         )
         results = list(serving.with_models(services.models, attempts))

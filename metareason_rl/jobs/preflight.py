@@ -15,7 +15,7 @@ from metareason_rl.config.schema import Config
 from metareason_rl.console import counted
 from metareason_rl.data.traces import in_batches
 from metareason_rl.jobs import selection, starting
-from metareason_rl.jobs.problems import prepared
+from metareason_rl.jobs.problems import prepared, say_share
 from metareason_rl.launch import cluster, serving, tasks
 from metareason_rl.runs import fingerprint
 from metareason_rl.runs.directory import RunDirectory
@@ -72,6 +72,8 @@ def check(config: Config, run: RunDirectory) -> Plan:
     chat = ChatFormat.load(model)
     chat.check_tool_pictures()
     problems, held_out = (prepared(config, task, own, on_cluster=True) for own in (problems, held_out))
+    say_share(config, task, "data.train", problems)
+    say_share(config, task, "data.eval", held_out)
     longest = heapq.nlargest(OPENED, problems, lambda p: len(f"{p.question}{p.choices}".encode(errors="replace")))
     some = [*longest, *random.Random(0).sample(problems, min(OPENED, len(problems)))]
     check_prompts(config, task, chat, model, {"data.train": some, "data.eval": held_out})

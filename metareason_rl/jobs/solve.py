@@ -28,7 +28,7 @@ class Solution:
     answer: tuple[str, ...]
     """The contents of the final boxes. Empty if the reasoner gave none."""
     path: str
-    """`given_figure`, `converted_figure` or `text_only`."""
+    """`given_figure`, `digitised_figure`, `converted_figure` or `text_only`."""
     reason: str
     trajectory: Trajectory
 

@@ -9,6 +9,7 @@ from metareason_rl.config.loading import flatten
 from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.evaluation import Z95
+from metareason_rl.runs.measures import TEXT_ONLY
 from rollouts.errors import UserError
 
 _GRADING = ("judge.model", "judge.prompt", "judge: always", "the revision of judge.model")
@@ -26,7 +27,7 @@ def compare(first: Path, second: Path) -> dict[str, Any]:
     keys = [key for key in ours if ours[key]["accuracy"] is not None and theirs[key]["accuracy"] is not None]
     if not (pairs := [(ours[key]["accuracy"], theirs[key]["accuracy"]) for key in keys]):
         raise UserError(f"{first} and {second} have no evaluated problem in common")
-    tooled = [sum(rows[key].get("path") != "text_only" for key in keys) for rows in (ours, theirs)]
+    tooled = [sum(rows[key].get("path") != TEXT_ONLY for key in keys) for rows in (ours, theirs)]
     if not any(tooled) and any(key.endswith(".tools") for key in differences):
         raise UserError(f"{first} and {second} differ in their tools, but no problem had a figure to use them on")
     changes = [b - a for a, b in pairs]

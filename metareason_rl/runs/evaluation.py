@@ -88,6 +88,7 @@ def measure(groups: Sequence[Group], left_out: int = 0) -> dict[str, Any]:
         },
         "eval/problems": len(marks),
         "eval/left_out": left_out,
+        "eval/tools_offered": acts["tools/offered"],
         "eval/tool_use": acts["tools/use_rate"],
         "eval/tool_success": acts["tools/success_rate"],
         **means({"eval/reward": t.score.total or 0} for t in trajectories),

@@ -6,7 +6,10 @@ from statistics import fmean
 from typing import Any
 
 from rollouts.pool import Batch
-from rollouts.trajectory import StopReason, Trajectory
+from rollouts.trajectory import Problem, StopReason, Trajectory
+
+TEXT_ONLY = "text_only"
+"""The path of a problem that comes with no tools. The measures of tool use leave its episodes out."""
 
 
 def means(rows: Iterable[Mapping[str, float | Sequence[float]]], prefix: str = "") -> dict[str, Any]:
@@ -18,14 +21,23 @@ def means(rows: Iterable[Mapping[str, float | Sequence[float]]], prefix: str = "
     return {prefix + key: fmean(values) if values else None for key, values in columns.items()}
 
 
-def behaviour(trajectories: Sequence[Trajectory]) -> dict[str, float]:
+def has_tools(problem: Problem) -> bool:
+    return problem.extra.get("solver_path") != TEXT_ONLY
+
+
+def behaviour(trajectories: Sequence[Trajectory]) -> dict[str, Any]:
     """What the policy did, whatever it was paid. A drift here is often the first sign of reward hacking."""
-    calls = [call for trajectory in trajectories for call in trajectory.calls]
-    return {"tools/success_rate": fmean(call.ok for call in calls) if calls else 0.0} | means(
+    able = [trajectory for trajectory in trajectories if has_tools(trajectory.problem)]
+    calls = [call.ok for trajectory in able for call in trajectory.calls]
+    tools: dict[str, Sequence[float]] = {
+        "offered": [has_tools(trajectory.problem) for trajectory in trajectories],
+        "success_rate": calls or [False] * bool(able),
+        "use_rate": [any(call.ok for call in t.calls) for t in able],
+        "calls_per_episode": [len(t.calls) for t in able],
+        "refused_per_episode": [sum(not call.ok for call in t.calls) for t in able],
+    }
+    return means([tools], "tools/") | means(
         {
-            "tools/use_rate": any(call.ok for call in t.calls),
-            "tools/calls_per_episode": len(t.calls),
-            "tools/refused_per_episode": sum(not call.ok for call in t.calls),
             "rollout/turns": len(t.turns),
             "rollout/sampled_tokens": t.tokens.sampled,
             **({"rollout/answer_characters": sum(map(len, t.answer))} if t.answer else {}),

@@ -34,6 +34,8 @@ def config(tree: Mapping[str, Any], about: Mapping[str, Any]) -> dict[str, Any]:
         if section.get("key_variable") == "OPENAI_API_KEY":  # That default sent the key to any host, and is not kept.
             section["key_variable"] = None
     data = tree["data"]
+    if "geometry" in tree:  # Only Geometry3K's folders came with figures, which are now found in their pictures.
+        tree["geometry"].setdefault("digitise", any(map(_is_geometry3k, filter(None, (data["train"], data["eval"])))))
     if about["kind"] == "eval":
         # The model that was evaluated also converted pictures and judged the figures, unless another was named.
         own = {"model": tree["model"]["name"], "url": tree["model"]["url"], "gpus": tree["rollout"]["gpus"]}
@@ -46,6 +48,10 @@ def config(tree: Mapping[str, Any], about: Mapping[str, Any]) -> dict[str, Any]:
         generator = data["generator"] if tree["environment"] == "geometry" else "generated"
         data |= {"eval": data["eval"] or generator, "train_on_eval": True}
     return tree
+
+
+def _is_geometry3k(source: str) -> bool:
+    return any(next(Path(source).glob(f"{'*/' * depth}logic_form.json"), None) for depth in range(3))
 
 
 def about(saved: dict[str, Any]) -> dict[str, Any]:

@@ -24,10 +24,8 @@ def evaluation_line(row: dict[str, Any]) -> str:
     if row.get("eval/accuracy") is None:
         return "no accuracy, since not every problem could be sampled and graded"
     bounds = f"{row['eval/accuracy_low']:.0%} to {row['eval/accuracy_high']:.0%}"
-    return (
-        f"accuracy {row['eval/accuracy']:.1%} ({bounds}, {row['eval/problems']} problems), "
-        f"tool use {row['eval/tool_use']:.0%}"
-    )
+    tools = "no tools" if row["eval/tool_use"] is None else f"tool use {row['eval/tool_use']:.0%}"
+    return f"accuracy {row['eval/accuracy']:.1%} ({bounds}, {row['eval/problems']} problems), {tools}"
 
 
 class RunProgress:

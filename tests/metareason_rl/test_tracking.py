@@ -171,6 +171,7 @@ def test_a_copy_of_a_run_is_another_run_and_a_moved_one_is_the_same(tmp_path, ho
 def test_a_store_is_made_whole_or_not_at_all_inside_any_home(tmp_path, monkeypatch):
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)  # which MLflow sets for its children
     monkeypatch.setenv("METAREASON_HOME", str(odd := tmp_path / "a?b %20#c"))
     config = load_config("tiny")
     with monkeypatch.context() as patch:

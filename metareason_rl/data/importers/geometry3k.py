@@ -1,14 +1,11 @@
-"""Geometry3K: a folder for each problem, holding data.json, logic_form.json and img_diagram.png."""
+"""Geometry3K: a folder for each problem, holding data.json and img_diagram.png. Its annotations are not read."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from string import ascii_uppercase
 
-from metareason_rl.data.importers.geometry3k_chords import without_false_chords
-from metareason_rl.data.importers.geometry3k_figure import NoFigure, build_figure
 from metareason_rl.data.importers.row import Row
-from metareason_rl.figures.figure import Figure, FigureError
 from metareason_rl.files.reading import read_json
 from rollouts.errors import UserError
 
@@ -43,13 +40,6 @@ def _is_problem(folder: Path) -> bool:
     )
 
 
-def _logic(folder: Path) -> object:
-    try:
-        return read_json(folder / "logic_form.json")
-    except UserError as error:
-        raise NoFigure("logic_form.json is missing or is not valid JSON") from error
-
-
 def _problem(folder: Path, encoding: str | None) -> Row:
     path = folder / "data.json"
     data = read_json(path, encoding)
@@ -68,15 +58,4 @@ def _problem(folder: Path, encoding: str | None) -> Row:
         "category": data.get("problem_type_graph"),
         **{name: data[name] for name in _KEPT if data.get(name)},
     }
-    row = Row(str(path), fields, folder)
-    try:
-        figure, complete = build_figure(_logic(folder), str(fields["question"]))
-        Figure.from_json(figure)
-        fields["figure"] = without_false_chords(figure, folder / "img_diagram.png")
-        if not complete:
-            row.notes.append("some marks (arcs, areas, equal or parallel sides) are in the picture but not the figure")
-    except FigureError:
-        row.notes.append("no figure: the annotations give an invalid one")
-    except NoFigure as reason:
-        row.notes.append(f"no figure: {reason}")
-    return row
+    return Row(str(path), fields, folder)

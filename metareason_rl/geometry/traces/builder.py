@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,8 +11,10 @@ from metareason_rl.data.pictures import load_original
 from metareason_rl.data.traces import Trace, replay
 from metareason_rl.figures.figure import Figure, FigureError
 from metareason_rl.geometry import converter
-from metareason_rl.geometry.calls import OPEN
+from metareason_rl.geometry.calls import OPEN, format_call
 from metareason_rl.geometry.environment import GeometryEnvironment
+from metareason_rl.geometry.mentions import free_names, mentions
+from metareason_rl.geometry.traces.constructions import Irregular, calls_of
 from metareason_rl.task import SetAside
 from rewards.grading import grade
 from rewards.judge import Judge
@@ -69,6 +72,8 @@ class Builder:
                 await self._add_scripted()
             elif not (self.problem.solution or "").strip():
                 raise Rejected("there is no written solution")
+            elif not teach and figure and self.config.geometry.tools and self.problem.extra.get("auxiliary_text"):
+                await self._add_construction(figure, str(self.problem.extra["auxiliary_text"]))
             elif not teach:
                 raise Rejected("a written solution needs a teacher; set teacher.model")
             else:
@@ -87,10 +92,34 @@ class Builder:
             with self.stage("replay"):
                 await self.add([with_answer(self.problem.solution, self.problem.answer)], tools=False)
 
+    async def _add_construction(self, figure: Figure, text: str) -> None:
+        """The traces of a written solution whose construction is given apart from it."""
+        problem, options = self.problem, self.config.geometry
+        words = f"{problem.question} {text} {problem.solution}"
+        # The solution gives its own names to new points, so the letters that we wrote must make way.
+        clashing = [
+            name
+            for name in figure.written
+            if name[0] in re.findall("[A-Z](?![a-z])", words) and name not in mentions(problem.question).points
+        ]
+        figure = figure.renamed(dict(zip(clashing, free_names(figure.points, words), strict=False)))
+        ending = with_answer(str(problem.solution), problem.answer)
+        with self.stage("construct"):
+            try:
+                calls = [format_call(**call) for call in calls_of(text, figure, options.tools)]
+            except Irregular as error:
+                raise Rejected(*str(error).split(": ", 1)) from None
+            size = options.max_calls_per_turn
+            turns = ["\n".join(calls[start : start + size]) for start in range(0, len(calls), size)]
+            await self.add([f"{text}\n{turns[0]}", *turns[1:], ending], figure=figure)
+            await self.add([ending], tools=False)
+
     def _add_pair(self, figure: Figure, picture: Picture) -> None:
         problem = self.problem
         try:
-            self.traces.append(converter.pair(problem.id, problem.question, picture, figure, self.converter_prompt))
+            self.traces.append(
+                converter.pair(problem.id, problem.question, picture, figure.as_printed(), self.converter_prompt)
+            )
         except FigureError as error:
             self.reject("pair", Rejected("the converter cannot write this figure", str(error)))
 
@@ -106,7 +135,9 @@ class Builder:
         return figure, await self.render(figure) if figure else None
 
     async def render(self, figure: Figure) -> Picture:
-        problem = replace(self.problem, image=None, extra={"figure": figure.to_json()})
+        problem = replace(
+            self.problem, image=self.problem.image if figure.picture else None, extra={"figure": figure.to_json()}
+        )
         return (await GeometryEnvironment(problem, self.sandbox, self.config.geometry).open()).messages[-1].pictures[0]
 
     async def add(self, turns: Sequence[str], *, tools: bool = True, figure: Figure | None = None) -> None:

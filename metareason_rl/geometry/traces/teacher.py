@@ -18,6 +18,7 @@ from metareason_rl.figures.figure import Figure
 from metareason_rl.files.reading import read_prompt
 from metareason_rl.geometry import converter
 from metareason_rl.geometry.calls import format_call
+from metareason_rl.geometry.digitising import laid_on_ink
 from metareason_rl.geometry.environment import question
 from metareason_rl.geometry.prompts import PROMPTS
 from metareason_rl.geometry.traces.builder import NEEDS_JUDGE, Builder, Rejected, with_answer
@@ -67,7 +68,9 @@ class Teacher:
         if not conversion.figure:
             reason, _, detail = conversion.reason.partition(": ")
             raise Rejected(reason, detail)
-        return conversion.figure
+        if "figure" not in (laid := await laid_on_ink(builder.problem, conversion.figure, builder.sandbox)):
+            raise Rejected("the figure does not fit the picture", laid["reason"])
+        return Figure.from_json(laid["figure"])
 
     async def _rewrite(self, builder: Builder, picture: Picture | None) -> tuple[str, tuple[str, ...]]:
         """The reasoning and its boxes. The reference is withheld, so that checking the answer means something."""

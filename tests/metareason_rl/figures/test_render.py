@@ -137,11 +137,10 @@ def test_text_is_clear_in_a_polygon_with_its_diagonals_and_circle(corners, monke
 
 
 @pytest.mark.slow
-def test_text_is_clear_in_real_figures(shared_data, monkeypatch):
-    from metareason_rl.data.problems import load_problems
+def test_text_is_clear_in_textbook_figures(monkeypatch):
+    from metareason_rl.geometry.generator import generate
 
-    problems = load_problems(str(shared_data / "geometry3k" / "val"))
-    figures = [Figure.from_json(problem.extra["figure"]) for problem in problems if problem.extra.get("figure")]
+    figures = [Figure.from_json(problem.extra["figure"]) for problem in generate(300)]
     texts = sum(len(lay_out(figure).texts) for figure in figures)
     assert texts > 1500
     assert sum(len(crowded(figure, monkeypatch)) for figure in figures) < 0.005 * texts

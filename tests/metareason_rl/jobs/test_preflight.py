@@ -98,7 +98,7 @@ def test_a_directory_that_another_job_is_using(refusal, tmp_path):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["data.train=long.jsonl"], "data.train: the prompt of problem 77 has 30"),
+        (["data.train=long.jsonl", "data.eval=tiny"], "data.train: the prompt of problem 77 has 30"),
         (["rollout.max_prompt_tokens=8"], "rollout.max_prompt_tokens is 8"),
         (["rollout.max_prompt_tokens=40000"], "no room to reply in the model's context of 32768"),
     ],

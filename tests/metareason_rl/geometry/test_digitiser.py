@@ -1,0 +1,188 @@
+import cmath
+import math
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from metareason_rl.figures import toolbox
+from metareason_rl.figures.figure import Circle, Figure, Linear
+from metareason_rl.figures.plane import relative
+from metareason_rl.geometry.digitiser.figure import digitise
+from metareason_rl.geometry.digitiser.ink import Unreadable
+from metareason_rl.geometry.digitiser.laying import laid_on
+from metareason_rl.geometry.digitiser.work import figure_of
+from metareason_rl.geometry.mentions import mentions
+from rollouts.trajectory import Problem
+from tests.metareason_rl.geometry.pictures import TRIANGLE, Page, triangle
+
+pytestmark = pytest.mark.slow
+
+
+def read(page, question="Find x."):
+    return digitise(np.asarray(page.image), question)
+
+
+def sides(figure):
+    return {"".join(sorted(linear.points)) for linear in figure.linears}
+
+
+def assert_places(figure, places):
+    assert len(figure.points) == len(places)
+    assert all(min(abs(place - point) for point in figure.points.values()) < 3 for place in places)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_circle_with_chords_is_found_with_exact_incidences(seed):
+    rng, centre = random.Random(seed), 170 + 170j
+    page = Page(340, 340, rng.choice(["DejaVuSerif-Italic", "STIXGeneralItalic", "DejaVuSans"]), rng.randint(17, 24))
+    turn, names = rng.uniform(0, math.tau), rng.sample("ABCDEFGHJKLMNPQRSTUVWXYZ", 4)
+    points = {
+        name: centre + cmath.rect(125, turn + step) for name, step in zip(names, (0, 1.9, math.pi, 4.5), strict=True)
+    }
+    a, b, c, d = points.values()
+    page.arc(centre, 125)
+    page.line(c, a, b, c)
+    page.line(a, d)
+    page.dot(centre)
+    page.names(points, centre)
+    page.text(centre + (d - centre) * 0.16, "O")
+    figure = read(page, f"In circle O, {names[0]}{names[2]} is a diameter.")
+
+    assert all(abs(figure.points[name] - place) < 3 for name, place in (points | {"O": centre}).items())
+    assert (len(figure.points), len(figure.linears), figure.written, figure.picture) == (5, 4, (), (340, 340))
+    [circle] = figure.circles
+    assert [abs(figure.points[name] - figure.points["O"]) for name in names] == pytest.approx(
+        [circle.radius] * 4, abs=0.05
+    )
+    assert abs(relative(*(figure.points[name] for name in ("O", names[0], names[2]))).imag) < 0.05
+
+
+def test_primes_and_subscripts_are_part_of_a_name():
+    figure = read(triangle(["A_1", "B'", "B"]), r"Find $A_{1}B^{\prime}$.")
+    assert all(
+        abs(figure.points[name] - place) < 3 for name, place in zip(["A_1", "B'", "B"], TRIANGLE.values(), strict=True)
+    )
+
+
+def test_a_bare_picture_is_lettered_and_its_marks_are_not_points():
+    page, foot = Page(colour="steelblue"), 150 + 50j
+    page.fill(*TRIANGLE.values(), colour="lightblue")
+    page.line(*TRIANGLE.values(), TRIANGLE["A"])
+    page.dashes(TRIANGLE["C"], foot)
+    page.line(foot + 14, foot + 14 + 14j, foot + 14j, colour="deeppink", width=1.5)
+    page.line(94 + 153j, 106 + 147j, colour="deeppink")
+    page.line(50 + 20j, 350 + 20j, colour="black", width=1)
+    page.text(270 + 165j, "x")
+    page.text(290 + 68j, "45°")
+    figure = read(page, "Find x, if the area A is 9.")
+    assert_places(figure, [*TRIANGLE.values(), foot])
+    assert (sorted(figure.written), len(figure.linears)) == (list("BCDE"), 4)
+
+
+def test_a_tool_lands_on_a_point_that_the_picture_already_has():
+    page = triangle()
+    page.line(TRIANGLE["C"], 151.5 + 50j)
+    page.text(152 + 34j, "D")
+    call = {"point": "C", "linear": {"type": "segment", "points": ["A", "B"]}, "name": "P"}
+    result = toolbox.apply(read(page), {"name": "draw_perpendicular_to_linear", "arguments": call})
+    assert result.message == "Nothing new to draw: P coincides with D."
+
+
+def test_a_letter_that_touches_a_stroke_is_read_and_a_half_circle_has_its_centre():
+    page = Page()
+    page.arc(200 + 60j, 150, 0, 180)
+    page.line(50 + 60j, 350 + 60j, 200 + 60j + cmath.rect(150, 2))
+    page.dot(200 + 60j)
+    for name, place in {"A": 43 + 57j, "B": 364 + 56j, "C": 130 + 212j, "O": 200 + 43j}.items():
+        page.text(place, name)
+    figure = read(page, "AB is a diameter of the half circle O.")
+    assert (sides(figure), figure.circles, figure.written) == ({"AB", "BC"}, (), ())
+    assert abs(figure.points["O"] - (200 + 60j)) < 3
+
+
+def bar_chart():
+    page = Page()
+    page.line(60 + 270j, 60 + 40j, 380 + 40j)
+    for step in range(5):
+        page.text(38 + (40 + 50 * step) * 1j, str(10 * step), 0.7)
+    for left, top in ((100, 140j), (200, 220j)):
+        page.line(left + 40j, left + top, left + 60 + top, left + 60 + 40j)
+    return page.image
+
+
+def wavy():
+    page = triangle()
+    page.line(*(complex(x, 150 + 40 * math.sin(x / 25)) for x in range(20, 380)))
+    return page.image
+
+
+def twice():
+    both = Image.new("RGB", (800, 300))
+    for left in (0, 400):
+        both.paste(triangle("ABE").image, (left, 0))
+    return both
+
+
+@pytest.mark.parametrize(
+    ("picture", "question", "reason"),
+    [
+        (lambda: Image.new("L", (300, 200), "white"), "", "blank"),
+        (
+            lambda: Image.effect_noise((60, 40), 70).resize((600, 400), Image.Resampling.BICUBIC),
+            "",
+            "not a line drawing",
+        ),
+        (lambda: Image.new("1", (6000, 6000)), "", "more than 25,000,000 pixels"),
+        (lambda: Image.new("L", (3, 300)), "", "too small"),
+        (bar_chart, "", "a chart"),
+        (wavy, "", "neither straight nor round"),
+        (twice, "", "appear twice"),
+        (lambda: triangle().image, "Find AD.", "names a point that was not found: D"),
+    ],
+)
+def test_what_is_no_trustworthy_figure_is_rejected_with_the_reason(tmp_path, picture, question, reason):
+    picture().save(tmp_path / "p.png")
+    assert reason in figure_of(Problem("p", question, "1", str(tmp_path / "p.png")))["reason"]
+
+
+ROUGH = Figure(
+    {"A": 0.02j, "B": 1 + 0j, "C": 0.38 + 0.62j}, tuple(Linear("segment", tuple(side)) for side in ("AB", "BC", "CA"))
+)
+
+
+def test_a_converters_points_are_snapped_to_the_ink():
+    figure = laid_on(np.asarray(triangle("AB").image), "Find AB.", ROUGH.renamed({"C": "point_0"}))
+    assert all(abs(figure.points[name] - place) < 2 for name, place in TRIANGLE.items())
+    assert (figure.written, figure.picture) == (("C",), (400, 300))
+
+
+@pytest.mark.parametrize(
+    ("figure", "reason"),
+    [
+        (replace(ROUGH, shapes=ROUGH.shapes[:2]), "not in the figure"),
+        (replace(ROUGH, shapes=(*ROUGH.shapes, Circle("A", 0.3))), "not in the picture"),
+        (Figure({**ROUGH.points, "D": 0.5}, (*ROUGH.shapes, Linear("segment", ("C", "D")))), "not in the picture"),
+        (replace(ROUGH, points={**ROUGH.points, "D": 1 + 0.6j}), "not on the picture's ink"),
+        (ROUGH.renamed({"A": "B", "B": "A"}), "far from its letter"),
+    ],
+)
+def test_a_converters_figure_passes_the_same_check(figure, reason):
+    with pytest.raises(Unreadable, match=reason):
+        laid_on(np.asarray(triangle().image), "Find x.", figure)
+
+
+@pytest.mark.parametrize(
+    ("question", "points"),
+    [
+        (r"In \odot R, find m \angle A B C.", "R A B C"),
+        (r"Find $\overline{A_{1}B'}$ and $P_2$.", "A_1 B' P_2"),
+        ("A circle has area A. If A = 4, find x.\nA. 3 B. 4 C. 5", ""),
+        ("A and B lie on it. Use SAS to find cos R.", "A B R"),
+        ("在Rt△ABC中，S△ABC=5，则AC²=", "A B C"),
+    ],
+)
+def test_the_points_that_a_question_names(question, points):
+    assert mentions(question).points == points.split()
