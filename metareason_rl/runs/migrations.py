@@ -125,7 +125,7 @@ def journal(heading: Mapping[str, Any], problems: Sequence[Problem]) -> Fingerpr
     for problem in problems:
         total.update(json.dumps(vars(problem) | {"image": None, "extra": dict(problem.extra)}, default=str).encode())
         total.update(Path(problem.image).read_bytes() if problem.image else b"")
-    work = {key: value for key, value in flatten(recipe) if not key.endswith("prompt")}
+    work = {key: value for key, value in flatten(recipe) if not key.endswith(("prompt", "show_original"))}
     for key in [key for key, name in work.items() if key.endswith(".model") and name]:
         work |= fingerprint.of_model(key, work[key])
     return work | ({} if total.hexdigest() == recipe["problems"] else {"data": "#other"})

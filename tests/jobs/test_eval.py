@@ -39,7 +39,7 @@ def test_a_remote_model_is_evaluated_through_the_pipeline_resumed_and_compared(c
 
     with MockEndpoint(refusing_one) as endpoint:
         model = ["model.name=stand-in", f"model.url={endpoint.url}", "eval.samples=2"]
-        model += ["converter.model=stand-in", f"converter.url={endpoint.url}"]
+        model += ["converter.model=stand-in", f"converter.url={endpoint.url}", "geometry.digitise=false"]
         assert "refused a request" in metareason("eval", data, *model, "output_dir=tools", status=1)
         assert summary(home / "tools")["status"] == "failed"
         endpoint.handler = reasons_only_with_tools
@@ -56,7 +56,7 @@ def test_a_remote_model_is_evaluated_through_the_pipeline_resumed_and_compared(c
         0.75,
         1,
         0.5,
-        0.5,
+        1,
     ]
     assert [figures[f"eval/path/{path}"] for path in ("given_figure", "converted_figure", "text_only")] == [
         0.25,
@@ -79,7 +79,7 @@ def test_a_remote_model_is_evaluated_through_the_pipeline_resumed_and_compared(c
 @pytest.mark.parametrize(
     ("module", "expected"),
     [
-        ("converter", {"accuracy": 1, "problems": 1}),
+        ("converter", {"accuracy": 1, "problems": 3}),
         ("figure_judge", {"acceptance_precision": 0.5, "rejection_rate": 0}),
     ],
 )

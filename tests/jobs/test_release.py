@@ -70,8 +70,8 @@ def test_problems_traces_and_trajectories_open_whole(stored):
 def test_a_conversion_goes_on_from_its_journal(stored, endpoint):
     words = ["data", "convert", str(stored / "pictures.jsonl"), "-o", str(stored / "converted.jsonl")]
     assert main([*words, "converter.model=m", f"converter.url={endpoint.url}"]) == 0
-    assert ["figure" in row for row in lines(stored / "converted.jsonl")] == [True, True]
-    assert {"first" in request.text for request in endpoint.requests} == {False}
+    assert [row["solver_path"] for row in lines(stored / "converted.jsonl")] == ["converted_figure", "digitised_figure"]
+    assert not endpoint.requests
 
 
 @pytest.mark.slow

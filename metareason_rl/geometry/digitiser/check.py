@@ -59,14 +59,17 @@ def _check_ink(figure: Figure, network: Network) -> None:
 
 
 def _bends(network: Network) -> int:
-    """The spots where one segment goes on as another at a slight angle. A curve, such as an ellipse, gives several."""
+    """How often a segment goes on as another, at a slight angle or by way of a crest. A curve gives several."""
     corners = [spot.strokes for spot in network.spots if spot.ends == len(spot.strokes) == 2]
     turns = [
         a.direction / b.direction
         for a, b in corners
         if isinstance(a, Segment) and isinstance(b, Segment) and abs(a.along(b.origin)) > a.length / 2
     ]
-    return sum(abs(turn.imag) < 0.4 for turn in turns)
+    free = [spot.place for spot in network.spots if spot.ends == len(spot.strokes) == 1 and not spot.dot]
+    inks = [blot.columns + 1j * blot.rows for blot in network.survey.strays]
+    crests = sum(sum(abs(ink - end).min() < 1.5 * network.survey.height for end in free) > 1 for ink in inks)
+    return crests + sum(abs(turn.imag) < 0.4 for turn in turns)
 
 
 def check_not_a_chart(survey: Survey) -> None:

@@ -23,7 +23,8 @@ def picture(tmp_path):
 
 
 def remote(endpoint):
-    return ["model.name=stand-in", f"model.url={endpoint.url}", f"converter={{model: stand-in, url: '{endpoint.url}'}}"]
+    converter = f"converter={{model: stand-in, url: '{endpoint.url}'}}"
+    return ["model.name=stand-in", f"model.url={endpoint.url}", converter, "geometry.digitise=false"]
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,7 @@ def remote(endpoint):
         (playing(), "converted_figure", "topology matches", [C, J, R, R]),
         (playing(topology=False, constraints=True), "converted_figure", "text's constraints", [C, J, J, R, R]),
         (playing(topology=False), "text_only", "was rejected", [C, J, J, R]),
+        (playing(figure=json.dumps(TRIANGLE | {"shapes": TRIANGLE["shapes"][:2]})), "text_only", "not fit", [C, R]),
         (playing(figure="{}"), "text_only", "even after a repair", [C, C, R]),
     ],
 )
@@ -42,7 +44,7 @@ def test_a_picture_takes_the_path_that_the_converter_and_its_judge_decide(pictur
     assert reason in solution.reason
     assert list(map(role_of, endpoint.requests)) == asked
     assert [call.ok for call in solution.trajectory.calls] == [True] * (path != "text_only")
-    assert len(endpoint.requests[asked.index(R)].pictures) == 1 + (path != "text_only")
+    assert len(endpoint.requests[asked.index(R)].pictures) == 1
     assert all(len(request.pictures) == 2 for request in endpoint.requests if role_of(request) == J)
 
 
@@ -55,7 +57,7 @@ async def test_no_picture_a_given_figure_and_no_tools_need_no_converter(picture)
         ablated = solve("Find the area.", picture, settings=[*remote(endpoint), "geometry.tools=[]"])
     assert (bare.path, bare.reason) == ("text_only", "there is no picture")
     assert (given.path, len(given.trajectory.calls)) == ("given_figure", 1)
-    assert (unnamed.path, "converter.model" in unnamed.reason) == ("text_only", True)
+    assert (unnamed.path, "geometry.digitise is off" in unnamed.reason) == ("text_only", True)
     assert (ablated.path, ablated.reason) == ("text_only", "the tools are off")
     assert set(map(role_of, endpoint.requests)) == {R}
 
@@ -122,7 +124,7 @@ def test_the_command_shows_each_turn_and_its_page_keeps_text_as_text(picture, tm
     )
     parser.feed((tmp_path / "out.html").read_text())
     assert "script" not in [tag for tag, _ in tags]
-    assert [attributes["src"][:15] for tag, attributes in tags if tag == "img"] == ["data:image/png;"] * 3
+    assert [attributes["src"][:15] for tag, attributes in tags if tag == "img"] == ["data:image/png;"] * 2
     assert f"AB=6 {markup}" in texts
 
 
@@ -139,11 +141,20 @@ def test_convert_keeps_every_problem_and_resumes(picture, tmp_path):
             "-o",
             str(output),
             "converter.model=m",
+            "geometry.digitise=false",
             f"converter.url={endpoint.url}",
         ]
         assert main(words) == main(words) == 0
-    assert len(endpoint.requests) == 5
+    assert len(endpoint.requests) == 4
     problems = load_problems(str(output))
     assert [p.extra["solver_path"] for p in problems] == ["converted_figure", "text_only", "text_only", "given_figure"]
     assert same_figure(Figure.from_json(problems[0].extra["figure"]), Figure.from_json(TRIANGLE))
     assert "figure" not in problems[1].extra
+
+
+def test_the_converter_gets_only_what_the_digitiser_rejects(picture):
+    with MockEndpoint(playing()) as endpoint:
+        settings = [*remote(endpoint), "geometry.digitise=true"]
+        assert solve("Find the area of ABC.", picture, settings=settings).path == "digitised_figure"
+        assert list(map(role_of, endpoint.requests)) == [R, R]
+        assert "the converter's figure" in solve("Find AZ.", picture, settings=settings).reason

@@ -11,6 +11,8 @@ from metareason_rl.cli import main
 from metareason_rl.config.environments import GeometryOptions
 from metareason_rl.data.problems import write_problems
 from metareason_rl.data.traces import TraceFiles
+from metareason_rl.figures.figure import Figure
+from metareason_rl.figures.render import render
 from metareason_rl.figures.toolbox import TOOLS
 from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.converter import SCHEMA
@@ -22,10 +24,10 @@ from metareason_rl.launch.cluster import REAL_PRESET
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs import journal
 from rewards.judge import Judge
+from rollouts.messages import Picture
 from rollouts.policy import PromptTooLong, Reply, Unavailable
 from rollouts.trajectory import Problem, StopReason
 from tests.mock_endpoint import MockEndpoint, failure, verdict
-from tests.support import scribble
 
 CONFIG = load_config(REAL_PRESET)
 FIGURE = {
@@ -72,7 +74,7 @@ class Scripted:
 
 @pytest.fixture
 def problem(tmp_path):
-    (tmp_path / "p.png").write_bytes(scribble(0).png)
+    render(Figure.from_json(FIGURE)).save(tmp_path / "p.png")
     return Problem("p", "AB = AC = 5 and BC = 6. Find the area.", "12", str(tmp_path / "p.png"), solution="作AH⊥BC。")
 
 
@@ -99,7 +101,7 @@ async def test_a_written_solution_becomes_both_traces(build):
     _, user, first, tool, last = interleaved.messages
     assert first.text == f"{BEFORE}\n{format_call(ALTITUDE['name'], ALTITUDE['arguments'])}"
     assert last.text == AFTER + ANSWER
-    assert len({*user.pictures, *tool.pictures}) == 3
+    assert len({*user.pictures, *tool.pictures}) == 2
     asked = dict(model.asked)
     assert list(asked) == ["extract", "rewrite", "inject"]
     assert "作AH⊥BC" in asked["rewrite"]
@@ -110,7 +112,7 @@ async def test_a_written_solution_becomes_both_traces(build):
 async def test_a_known_figure_is_not_extracted_and_gives_a_pair(build):
     builder = await build(Scripted(extract=[]), extra={"figure": FIGURE})
     assert outcome(builder) == (["converter", "text", "interleaved"], "")
-    assert builder.traces[0].messages[1].pictures == (scribble(0),)
+    assert builder.traces[0].messages[1].pictures == (Picture.of(render(Figure.from_json(FIGURE))),)
 
 
 async def test_reasoning_that_needs_no_line_is_also_shown_with_the_tools(build):
@@ -235,7 +237,7 @@ def command(tmp_path, monkeypatch, capsys):
 
     def command(problems, *words, output="out/traces.jsonl"):
         write_problems(problems, tmp_path / "in.jsonl")
-        words = ["-o", str(tmp_path / output), "rollout.sandbox_workers=1", *words]
+        words = ["-o", str(tmp_path / output), "rollout.sandbox_workers=1", "geometry.digitise=false", *words]
         return main(["data", "traces", str(tmp_path / "in.jsonl"), *words]), *capsys.readouterr()
 
     return command
