@@ -1,7 +1,7 @@
 """The work that `throughput.py` and `learner.py` give to both sides.
 
-It has the shape of a real run. Under Qwen3-VL's own tokenizer and our defaults, a Geometry3K prompt averages 704 tokens
-of instructions and tool schemas, 136 of the original picture and 194 of the render, and these are made to match.
+It has the shape of a real run. Under Qwen3-VL's own tokenizer, our instructions and tool schemas take 704 tokens, a
+Geometry3K picture 136 on average and a render 194. The prompt here has all three.
 
 The policy is the `tiny` network. It is warmed up to write one to three turns of filler, of random length, each
 ending in a call or an answer. It knows no geometry, and needs none to cost what it costs.
