@@ -32,6 +32,7 @@ class Case(NamedTuple):
     answer: str
     choices: list[str] | None
     right: bool
+    question: str = ""
 
 
 def read_rows(path: Path) -> list[dict[str, Any]]:
@@ -43,7 +44,7 @@ def load(data: Path) -> dict[str, list[Case]]:
     real = read_rows(data / "responses/mathvision.jsonl") + read_rows(data / "responses/mathvista.jsonl")
     sets = {
         "real responses": [
-            Case(row["response"], row["answer"], row["choices"], row["upstream_label"])
+            Case(row["response"], row["answer"], row["choices"], row["upstream_label"], row["question"])
             for row in real
             if "\\boxed" in row["response"]
         ],
@@ -57,13 +58,13 @@ def load(data: Path) -> dict[str, list[Case]]:
     for path in sorted(data.glob("geometry3k/*/*/data.json")):
         problem = json.loads(path.read_text(encoding="utf-8"))
         index, values = ascii_uppercase.index(problem["answer"]), problem["precise_value"]
-        reference, right = problem["choices"][index], values[index]
+        reference, right, asked = problem["choices"][index], values[index], problem["problem_text"]
         if isinstance(right, int | float):
-            sets["Geometry3K right"].append(Case(f"\\boxed{{{right:.4f}}}", reference, None, True))
+            sets["Geometry3K right"].append(Case(f"\\boxed{{{right:.4f}}}", reference, None, True, asked))
             for choice, value in zip(problem["choices"], values, strict=True):
                 if isinstance(value, int | float) and abs(value - right) > 0.02 * abs(right):
                     for text in (choice, f"{value:.4f}"):
-                        sets["Geometry3K wrong"].append(Case(f"\\boxed{{{text}}}", reference, None, False))
+                        sets["Geometry3K wrong"].append(Case(f"\\boxed{{{text}}}", reference, None, False, asked))
     return sets
 
 
@@ -106,7 +107,10 @@ def main() -> None:
         worker = psutil.Process(sandbox.call(os.getpid))
 
         def ours(case: Case) -> bool:
-            return runner.run(check(extract(case.response), case.answer, case.choices, sandbox)).verdict == "right"
+            return (
+                runner.run(check(extract(case.response), case.answer, case.choices, sandbox, case.question)).verdict
+                == "right"
+            )
 
         def clock() -> float:
             return time.process_time() + sum(worker.cpu_times()[:2])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from rollouts.messages import spoken
 from rollouts.trajectory import Trajectory
 
 _WELL_ENDED = re.compile(r"<answer>\s*\$?\\boxed\{.*\}\$?\s*</answer>\s*", re.DOTALL)
@@ -10,8 +11,20 @@ _WELL_ENDED = re.compile(r"<answer>\s*\$?\\boxed\{.*\}\$?\s*</answer>\s*", re.DO
 
 def metareason(trajectory: Trajectory, share: float, alpha: float = 0.15, beta: float = 0.05) -> float:
     """The paper's reward, from 0 to 1.2."""
-    right, drew = share == 1, any(call.ok for call in trajectory.calls)
-    return share + alpha * right + beta * (right and drew)
+    right = share == 1
+    return share + alpha * right + beta * (right and _drew_first(trajectory))
+
+
+def _drew_first(trajectory: Trajectory) -> bool:
+    """Whether the policy saw a drawing of its own before it answered. One part's box is not yet the whole answer."""
+    boxes = 0
+    for turn in trajectory.turns:
+        boxes += (said := spoken(turn.text)).count("\\boxed")
+        if "<answer>" in said or boxes >= trajectory.problem.parts:
+            return False
+        if any(call.ok for call in turn.calls):
+            return True
+    return False
 
 
 def accuracy(trajectory: Trajectory, share: float) -> float:
@@ -20,8 +33,11 @@ def accuracy(trajectory: Trajectory, share: float) -> float:
 
 def well_formed(trajectory: Trajectory) -> float:
     """1 if the last turn ends with its only `<answer>\\boxed{…}</answer>`."""
-    _, tag, rest = trajectory.response.partition("<answer>")
-    return float(any(trajectory.answer) and "<answer>" not in rest and bool(_WELL_ENDED.fullmatch(tag + rest)))
+    _, tag, rest = spoken(trajectory.response).partition("<answer>")
+    repeats = len(trajectory.answer) > max(trajectory.problem.parts, len(set(trajectory.answer)))
+    return float(
+        any(trajectory.answer) and not repeats and "<answer>" not in rest and bool(_WELL_ENDED.fullmatch(tag + rest))
+    )
 
 
 def length_penalty(trajectory: Trajectory, soft: int = 3072, hard: int = 4096) -> float:

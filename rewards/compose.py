@@ -98,13 +98,16 @@ class Scorer:
         for reward in self._custom.values():
             reward.close()
 
-    def _score(self, trajectory: Trajectory, graded: Grade, values: dict[str, Any]) -> Score:
-        if outage := graded.outage or next((str(v) for v in values.values() if isinstance(v, Unavailable)), None):
+    def _score(self, trajectory: Trajectory, graded: Grade, custom: dict[str, Any]) -> Score:
+        if outage := graded.outage or next((str(v) for v in custom.values() if isinstance(v, Unavailable)), None):
             return Score(None, outage=outage)
+        values: dict[str, float] = {}
         for label, term in self._terms.items():
-            if label not in values:
+            if label in custom:
+                values |= {f"{label}/{key}" if key else label: value for key, value in custom[label].items()}
+            else:
                 options = {key: value for key, value in term.options.items() if key != "judge"}
                 options |= {"share": graded.share} if label in self._graded else {}
                 values[label] = float(BUILTINS[term.name](trajectory, **options))
-        applied = {label: values[label] for label in self._terms if values[label] is not None}
-        return Score(math.fsum(self._terms[k].weight * value for k, value in applied.items()), applied, graded.metrics)
+        total = math.fsum(term.weight * values[label] for label, term in self._terms.items() if label in values)
+        return Score(total, values, graded.metrics)

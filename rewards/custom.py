@@ -1,13 +1,14 @@
 """Runs a user's reward function so that nothing it does can pass for a score, or stall the episodes."""
 
 import asyncio
+import contextlib
 import inspect
 import math
 import threading
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 from rewards import signatures
 from rewards.judge import Judge
@@ -38,7 +39,8 @@ class CustomReward:
         elif not self._services:
             self._process = Sandbox(1, timeout=term.timeout, preload=[__name__], trusted=True)
 
-    async def __call__(self, trajectories: Sequence[Trajectory]) -> list[float | Unavailable | None]:
+    async def __call__(self, trajectories: Sequence[Trajectory]) -> list[dict[str, float] | Unavailable]:
+        """For each trajectory, the reward under the key `""` unless it does not apply, and any other figures."""
         calls = signatures.calls(self._function, trajectories, self._term.options | self._services)
         where = f"on problem {trajectories[0].problem.id}"
         tasks = [asyncio.ensure_future(self._call(arguments, where)) for arguments in calls]
@@ -47,11 +49,11 @@ class CustomReward:
         finally:
             for task in tasks:
                 task.cancel()  # after one fault, the queued calls need not each hang in turn
-        if signatures.style_of(self._function) == "trl":
+        if signatures.takes_all(self._function):
             results = [results[0]] * len(trajectories) if isinstance(results[0], Unavailable) else results[0]
             if not isinstance(results, list) or len(results) != len(trajectories):
                 raise self._fault(f"must return a list of {len(trajectories)} numbers, not {results!r:.80}, {where}")
-        return [self._number(result, where) for result in results]
+        return [self._numbers(result, where) for result in results]
 
     def close(self) -> None:
         if self._process:
@@ -70,6 +72,9 @@ class CustomReward:
         except SandboxError as error:
             raise self._fault(f"failed {where}: {str(error).replace('_call', 'it', 1)}") from None
         if isinstance(result, _Raised):
+            if result.startswith(("TypeError", "AttributeError")) and (texts := signatures.as_text(arguments)):
+                with contextlib.suppress(RunError):  # It may have taken a message for a character.
+                    return await self._call(texts, where)
             raise self._fault(f"raised {result} {where}")
         return result
 
@@ -97,16 +102,21 @@ class CustomReward:
         threading.Thread(target=lambda: future.set_result(_call(self._function, arguments)), daemon=True).start()
         return future
 
-    def _number(self, result: Any, where: str) -> float | Unavailable | None:
+    def _numbers(self, result: Any, where: str) -> dict[str, float] | Unavailable:
         if result is None or isinstance(result, Unavailable):
-            return result
-        value = result.get("score", result) if isinstance(result, Mapping) else result
-        if not isinstance(value, float) or not math.isfinite(value):
+            return result or {}
+        figures = dict(result) if isinstance(result, dict) else {"score": result}
+        value = figures.pop("score" if "score" in figures else "overall", None)  # verl's key, or EasyR1's
+        if not _is_number(value):
             raise self._fault(f"returned {result!r:.80} {where}; a reward is a finite number or None")
-        return value
+        return {key: figure for key, figure in figures.items() if _is_number(figure)} | {"": value}
 
     def _fault(self, what: str) -> RunError:
         return RunError(f"the reward {self._term.name} {what}")
+
+
+def _is_number(value: Any) -> TypeGuard[float]:
+    return isinstance(value, float) and math.isfinite(value)
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -149,12 +159,12 @@ class _Raised(str):
 def _plain(value: Any) -> Any:
     """Arrays, tensors and numbers of any kind become Python's own lists and floats."""
     if isinstance(value, Mapping):
-        return {"score": _plain(value["score"])} if "score" in value else repr(value)
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     if hasattr(value, "tolist"):
         return _plain(value.tolist())
-    return float(value) if hasattr(value, "__float__") else value
+    return float(value) if hasattr(value, "__float__") else value if isinstance(value, str | None) else repr(value)
 
 
 def _call(function: Callable[..., Any], arguments: signatures.Arguments) -> Any:

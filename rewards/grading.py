@@ -9,6 +9,7 @@ from typing import Any
 
 from rewards.answers import Verdict, check
 from rewards.judge import Judge
+from rollouts.messages import spoken
 from rollouts.policy import Unavailable
 from rollouts.sandbox import Sandbox
 from rollouts.trajectory import StopReason, Trajectory
@@ -30,9 +31,9 @@ class Grade:
 async def grade(trajectory: Trajectory, sandbox: Sandbox, judge: Judge | None = None, always: bool = False) -> Grade:
     """With `always`, the judge also rules on what SymPy decided, and its word counts."""
     problem = trajectory.problem
-    exact = await check(trajectory.answer, problem.answer, problem.choices, sandbox)
+    exact = await check(trajectory.answer, problem.answer, problem.choices, sandbox, problem.question)
     finished = trajectory.stop_reason in (StopReason.ANSWERED, StopReason.NO_ANSWER)
-    if problem.answer is None and not (finished and trajectory.response.strip()):
+    if problem.answer is None and not (finished and spoken(trajectory.response).strip()):
         exact = Verdict.of([False], [""])
     cases = _cases(trajectory, exact, always) if judge else {}
     metrics = {"undecided": float(exact.score is None)}
@@ -61,7 +62,7 @@ def _cases(trajectory: Trajectory, exact: Verdict, always: bool) -> dict[int, di
     if problem.choices:
         about["choices"] = dict(zip(string.ascii_uppercase, problem.choices, strict=False))
     if problem.answer is None:
-        proof = "\n".join(turn.text for turn in trajectory.turns)
+        proof = "\n".join(spoken(turn.text) for turn in trajectory.turns)
         case = about | ({"reference_proof": problem.solution} if problem.solution else {}) | {"proof": proof}
         return {0: case} if exact.score is None else {}
     if isinstance(problem.answer, str):

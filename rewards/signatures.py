@@ -1,41 +1,52 @@
-"""The three ways a reward function can be written: ours, TRL's and verl's."""
+"""The ways a reward function can be written: ours, and those of TRL, verl and EasyR1. Its parameters' names tell."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self
 
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem, Trajectory
 
-Style = Literal["native", "trl", "verl"]
 _TRL = ("prompts", "completions", "completion_ids")
-_VERL = ("data_source", "solution_str", "ground_truth", "extra_info")
+_EACH = ("data_source", "solution_str", "ground_truth", "extra_info", "reward_input", "predict_str", "predict")
+"""What verl and EasyR1 give a function for one episode. With an `s` at its end, each is a list for all of them."""
+_TELLING = ("solution_str", "reward_input", "predict_str", "predict")
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class ChatText(str):
     """TRL gives a function either text or a list of messages, by the data's format, and functions assume one.
 
-    This is text that also reads as a list of one message: `completion[0]["content"]` is the text again. Given the
-    wrong one of the two, `"x" in completion` or `len(completion)` would be wrong without an error.
+    This is text whose first and last item is a message that holds all of it, and over which a loop gives the episode's
+    messages. Given the wrong one of the two, `"x" in completion` or `len(completion)` would be wrong without an error.
     """
 
-    role = "assistant"
+    messages: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, text: str, messages: list[dict[str, Any]]) -> Self:
+        chat = cls(text)
+        chat.messages = messages
+        return chat
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.messages)
+
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed(self.messages)
 
     def __getitem__(self, index: Any) -> Any:
         if index in (0, -1):
             character = _Character(str(self)[index] if self else "")
-            character.message = {"role": self.role, "content": str(self)}
+            character.message = self.messages[index if self.messages[0]["role"] == "assistant" else -1] | {
+                "content": str(self)
+            }
             return character
         return str(self)[index]
 
 
-class _Prompt(ChatText):
-    role = "user"
-
-
 class _Character(str):
-    message: dict[str, str]
+    message: dict[str, Any]
 
     def __getitem__(self, key: Any) -> Any:
         return self.message[key] if isinstance(key, str) else str(self)[key]
@@ -44,23 +55,30 @@ class _Character(str):
         return self.message.get(key, default)
 
 
-def style_of(function: Callable[..., Any]) -> Style:
-    names = inspect.signature(function).parameters
-    return "trl" if names.keys() & _TRL else "verl" if "solution_str" in names else "native"
+def _offered(function: Callable[..., Any]) -> Sequence[str]:
+    """The parameters that a function of this style is given. One of ours has none, and takes the trajectory."""
+    names = inspect.signature(function).parameters.keys()
+    if names & _TRL:
+        return _TRL
+    return [name + ending for ending in ("", "s") if names & {n + ending for n in _TELLING} for name in _EACH]
+
+
+def takes_all(function: Callable[..., Any]) -> bool:
+    """Whether one call scores a whole group."""
+    return "prompts" in (offered := _offered(function)) or "ground_truths" in offered
 
 
 def check_options(name: str, function: Callable[..., Any], options: Mapping[str, Any], given: Sequence[str]) -> None:
     """`given` names the parameters that we fill."""
     try:
-        signature, style = inspect.signature(function), style_of(function)
+        signature, offered = inspect.signature(function), _offered(function)
     except ValueError as error:
         raise UserError(f"rewards: the parameters of {name} cannot be read; wrap it in a Python function") from error
-    ours = (*{"trl": _TRL, "verl": _VERL, "native": ()}[style], *given)
-    filled = dict.fromkeys(key for key in ours if key in signature.parameters)
+    filled = dict.fromkeys(key for key in (*offered, *given) if key in signature.parameters)
     # The other parameters of a TRL function may be the data's columns, which are not known yet.
-    bind = signature.bind_partial if style == "trl" else signature.bind
+    bind = signature.bind_partial if offered == _TRL else signature.bind
     try:
-        bind(*[None] * (style == "native"), **filled, **options)
+        bind(*([] if offered else [None]), **filled, **options)
     except TypeError as error:
         raise UserError(f"rewards: {name}{signature} cannot be called with its options: {error}") from error
 
@@ -68,14 +86,27 @@ def check_options(name: str, function: Callable[..., Any], options: Mapping[str,
 def calls(
     function: Callable[..., Any], trajectories: Sequence[Trajectory], options: Mapping[str, Any]
 ) -> list[Arguments]:
-    """The arguments of each call that scores `trajectories`: one for them all in TRL's style, else one for each."""
-    style = style_of(function)
-    if style == "native":
+    """The arguments of each call that scores `trajectories`."""
+    if not (offered := _offered(function)):
         return [((trajectory,), dict(options)) for trajectory in trajectories]
-    offers = [_trl(trajectories)] if style == "trl" else list(map(_verl, trajectories))
     parameters = inspect.signature(function).parameters
+    if offered == _TRL:
+        offers = [_trl(trajectories, latex=str(getattr(function, "__module__", "")).startswith("trl."))]
+    else:
+        offers = [_each(trajectory, parameters) for trajectory in trajectories]
+        offers = [{f"{key}s": [one[key] for one in offers] for key in offers[0]}] if takes_all(function) else offers
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     return [((), {k: v for k, v in offer.items() if takes_any or k in parameters} | dict(options)) for offer in offers]
+
+
+def as_text(arguments: Arguments) -> Arguments | None:
+    """The same for a function that loops over a completion's characters, or None if it is given no completions."""
+    chats = {
+        key: list(map(str, arguments[1][key]))
+        for key in _TRL[:2]
+        if isinstance(arguments[1].get(key, [""])[0], ChatText)
+    }
+    return (arguments[0], arguments[1] | chats) if chats else None
 
 
 def _text(trajectory: Trajectory) -> str:
@@ -88,24 +119,43 @@ def _columns(problem: Problem) -> dict[str, Any]:
     return {**problem.extra, **{key: list(value) if isinstance(value, tuple) else value for key, value in own.items()}}
 
 
-def _trl(trajectories: Sequence[Trajectory]) -> dict[str, Any]:
-    rows = [
-        {"ground_truth": (columns := _columns(t.problem))["answer"]}
-        | columns
-        | {
-            "prompts": _Prompt(t.prompt[-1].text if t.prompt else t.problem.question),
-            "completions": ChatText(_text(t)),
-            "completion_ids": list(t.tokens.ids[t.tokens.prompt_length :]),
+def _messages(trajectory: Trajectory) -> Iterator[dict[str, Any]]:
+    for turn in trajectory.turns:
+        made = [{"type": "function", "function": {"name": c.name, "arguments": dict(c.arguments)}} for c in turn.calls]
+        yield {"role": "assistant", "content": turn.text} | ({"tool_calls": made} if made else {})
+        for index, message in enumerate(turn.observation):
+            name = {"name": turn.calls[index].name} if message.role == "tool" and index < len(turn.calls) else {}
+            yield {"role": message.role, "content": message.text} | name
+
+
+def _trl(trajectories: Sequence[Trajectory], latex: bool) -> dict[str, Any]:
+    """In TRL's data, `solution` is the reference. Its own functions read that whole only if it is marked as LaTeX."""
+    rows = []
+    for trajectory in trajectories:
+        problem, columns = trajectory.problem, _columns(trajectory.problem)
+        answer = ", ".join(problem.answer) if isinstance(problem.answer, tuple) else problem.answer
+        marked = f"${answer.strip('$')}$" if answer else ""
+        prompt = [{"role": message.role, "content": message.text} for message in trajectory.prompt]
+        prompt = prompt or [{"role": "user", "content": problem.question}]
+        own = {
+            "solution": marked if latex else problem.solution or answer,
+            "prompts": ChatText.of(prompt[-1]["content"], prompt),
+            "completions": ChatText.of(_text(trajectory), list(_messages(trajectory))),
+            "completion_ids": list(trajectory.tokens.ids[trajectory.tokens.prompt_length :]),
         }
-        for t in trajectories
-    ]
+        rows.append({"ground_truth": columns["answer"]} | columns | own)
     return {key: [row.get(key) for row in rows] for key in rows[0]}
 
 
-def _verl(trajectory: Trajectory) -> dict[str, Any]:
-    columns = _columns(trajectory.problem)
+def _each(trajectory: Trajectory, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    columns, text, tokens = _columns(trajectory.problem), _text(trajectory), trajectory.tokens
     nested = columns.get("extra_info")
     information = columns | (nested if isinstance(nested, dict) else {})
-    return dict(
-        zip(_VERL, (columns.get("data_source", ""), _text(trajectory), columns["answer"], information), strict=True)
-    )
+    easy = {
+        "response": text,
+        "response_length": len(tokens.ids) - tokens.prompt_length,
+        "ground_truth": columns["answer"],
+    }
+    values = (columns.get("data_source", ""), text, columns["answer"], information, easy, text, text)
+    pairs = zip(_EACH, values, strict=True)
+    return {key: value for key, value in pairs if key not in _TELLING or parameters.keys() & {key, f"{key}s"}}

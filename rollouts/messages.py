@@ -3,11 +3,17 @@
 import base64
 import hashlib
 import io
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Self
 
 from PIL import Image
+
+
+def spoken(text: str) -> str:
+    """A turn without its thoughts. A chat template may have opened the first, so that only its end is in the text."""
+    return re.sub(r"(?s)<think>.*?(?:</think>|\Z)", "\n", text).rpartition("</think>")[2]
 
 
 def on_white(image: Image.Image) -> Image.Image:

@@ -24,6 +24,10 @@ class Problem:
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Every other field of the row, as JSON values. A geometry problem keeps its `figure` here."""
 
+    @property
+    def parts(self) -> int:
+        return len(self.answer) if isinstance(self.answer, tuple) else 1
+
 
 class StopReason(StrEnum):
     """Why an episode ended."""
@@ -87,7 +91,7 @@ class Score:
     total: float | None
     """None if an outage left the trajectory unscored."""
     terms: Mapping[str, float] = field(default_factory=dict)
-    """Each term that applied, by name, before its weight."""
+    """Each term that applied, by name, before its weight. Other figures that it gave are under `NAME/KEY`."""
     metrics: Mapping[str, float] = field(default_factory=dict)
     """What grading found out, such as `accuracy`. Each is logged as a mean over the trajectories that have it."""
     outage: str | None = None
@@ -101,7 +105,8 @@ class Trajectory:
     turns: tuple[Turn, ...]
     stop_reason: StopReason
     answer: tuple[str, ...] = ()
-    """The final answer as the environment read it, one string a box. Empty if it is missing or was cut off."""
+    """The final answer as the environment read it, one string a box, with what beside it bears on its value.
+    Empty if it is missing or was cut off."""
     metrics: Mapping[str, float | Sequence[float]] = field(default_factory=dict)
     """The environment's own measures."""
     tokens: Tokens = field(default_factory=Tokens)

@@ -58,6 +58,7 @@ class ChatFormat:
         # SmolVLM's generation prompt stops before the space that its template puts in front of a reply.
         asked = self._render(_EXCHANGE[:1])
         self._reply_prefix = before.removeprefix(asked) if before.startswith(asked) else ""
+        self._opens_thought = asked.rstrip().endswith("<think>")
         probe = {"type": "function", "function": {"name": "probe_tool", "description": "", "parameters": {}}}
         self._knows_tools = "probe_tool" in self._render(_EXCHANGE[:1], [probe])
 
@@ -100,7 +101,10 @@ class ChatFormat:
     def decode(self, ids: Sequence[int]) -> str:
         kept = [token for token in ids if token != self.end_of_turn]
         text = self.tokenizer.decode(kept, skip_special_tokens=False, clean_up_tokenization_spaces=False)
-        return text.removeprefix(self._reply_prefix)
+        text = text.removeprefix(self._reply_prefix)
+        return (
+            f"<think>{text}" if self._opens_thought and "</think>" not in text else text
+        )  # It never left off thinking.
 
     def _plain(self, text: str) -> str:
         """Keeps text as text: a zero-width space stops `<|im_end|>` in a question from becoming that token."""

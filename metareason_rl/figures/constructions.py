@@ -57,7 +57,10 @@ def draw_perpendicular_to_linear(sketch: Sketch, point: Point, linear: AnyLinear
     else:
         sketch.add_point(name, _step_inwards(sketch, point, unit(end - start) * 1j))
         sketch.reach(linear, point)
+        if drawn := sketch.drawn_through(point, unit(end - start) * 1j):
+            raise Refusal(f"That is already drawn: it is {drawn}.")
     sketch.join(point, name)
+    sketch.need_stroke()
 
 
 @tool
@@ -75,6 +78,7 @@ def draw_parallel(sketch: Sketch, point: Point, linear: AnyLinear, name: NewName
         raise Refusal(f"{point} is in line with {linear}; choose a point off it.")
     sketch.add_point(name, _step_inwards(sketch, point, unit(end - start)))
     sketch.add_linear(Linear("line", (point, name)))
+    sketch.need_stroke()
 
 
 @tool
@@ -86,6 +90,7 @@ def draw_angle_bisector(sketch: Sketch, start: Point, vertex: Point, end: Point,
         raise Refusal(f"{start}, {vertex} and {end} lie on one line.")
     sketch.add_point(name, a + (b - a) * abs(a - v) / (abs(a - v) + abs(b - v)))
     sketch.join(vertex, name)
+    sketch.need_stroke()
 
 
 @tool

@@ -6,6 +6,8 @@ from metareason_rl.figures import plane
 from metareason_rl.figures.figure import MAX_COORDINATE, MAX_POINTS, MAX_SHAPES, UNNAMED, Circle, Figure, Linear
 
 MAX_WIDTHS = 5
+_ASKEW = 0.02
+"""The sine of about one degree."""
 
 
 class Refusal(Exception):
@@ -70,6 +72,21 @@ class Sketch:
         differences = (abs(self[c.center] - self[center]) + abs(c.radius - radius) for c in self.figure.circles)
         if all(difference > self.tolerance for difference in differences):
             self._add(Circle(center, radius, dashed=True), f"circle {center}")
+
+    def drawn_through(self, point: str, direction: complex) -> Linear | None:
+        """A stroke of the figure that passes through `point` in that direction, as far as the eye can tell."""
+        for linear in self.before.linears:
+            start, end, endless = self.before.stroke(linear)
+            on = abs(plane.relative(self[point], start, end).imag) <= self.tolerance if start != end else False
+            reached = on and (endless or plane.within(self[point], start, end, self.tolerance))
+            if reached and abs((plane.unit(end - start) / direction).imag) < _ASKEW:
+                return linear
+        return None
+
+    def need_stroke(self) -> None:
+        """For a tool that is there to draw a line. A new dot on a line that was already drawn is not its work."""
+        if self.figure.shapes == self.before.shapes:
+            self._added.clear()
 
     def _add(self, shape: Linear | Circle, description: str) -> None:
         self.figure = replace(self.figure, shapes=(*self.figure.shapes, shape))

@@ -18,7 +18,7 @@ from metareason_rl.geometry.prompts import PROMPTS
 from rewards.answers.extraction import extract
 from rollouts.environment import Opening, Step
 from rollouts.errors import BadProblem
-from rollouts.messages import Message, Picture
+from rollouts.messages import Message, Picture, spoken
 from rollouts.sandbox import Sandbox, SandboxError
 from rollouts.trajectory import Call, Problem, StopReason
 
@@ -32,8 +32,8 @@ def system_prompt(options: GeometryOptions, drawing: bool) -> str:
 def question(problem: Problem) -> str:
     choices = zip(string.ascii_uppercase, problem.choices or (), strict=False)
     lines = [problem.question.strip(), *(f"{letter}. {choice}" for letter, choice in choices)]
-    if isinstance(problem.answer, tuple) and len(problem.answer) > 1:
-        lines.append(f"This problem has {len(problem.answer)} parts. Give one \\boxed{{}} for each part, in order.")
+    if problem.parts > 1:
+        lines.append(f"This problem has {problem.parts} parts. Give one \\boxed{{}} for each part, in order.")
     return "\n".join(lines)
 
 
@@ -108,8 +108,8 @@ class GeometryEnvironment:
         return [await _original(problem, options.max_picture_size, sandbox), drawn]
 
     async def step(self, text: str) -> Step:
-        if OPEN not in text:
-            answer = extract(text)
+        if OPEN not in (text := spoken(text)):
+            answer = extract(text, self.problem.parts)
             return Step(stop=StopReason.ANSWERED if answer else StopReason.NO_ANSWER, answer=answer)
         left = max(self.options.max_calls - self._calls, 0)
         requests = parse_calls(text, left + 1)

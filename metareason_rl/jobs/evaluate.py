@@ -14,6 +14,7 @@ from metareason_rl.data.messages import PictureFolder
 from metareason_rl.files.writing import write_file, write_rows
 from metareason_rl.jobs import preflight, running, selection, warmup
 from metareason_rl.jobs.problems import prepared, say_share
+from metareason_rl.jobs.rehearsal import try_rewards
 from metareason_rl.launch import cluster, serving, tasks
 from metareason_rl.runs import evaluation, fingerprint
 from metareason_rl.runs.directory import RunDirectory, parent_key
@@ -52,6 +53,7 @@ def evaluate(config: Config, module: str | None = None) -> RunDirectory:
         gpus = 0 if config.model.url else config.rollout.gpus
         cluster.check_resources({"rollout": (config.rollout.workers, gpus)} | roles.needs)
         model = None if config.model.url else warmup.named_model(config)
+        try_rewards(config, task, problems[0], model)
     with run.locked():
         run.adopt("eval", config, fingerprint.of_problems("data.eval", given) | {"module": module})
         run.update("run", parent=parent_key(config.model.name))

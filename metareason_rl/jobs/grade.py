@@ -31,7 +31,7 @@ def read_responses(path: Path, encoding: str | None) -> list[Trajectory]:
                 problem, response = to_graded(row)
             except UserError as error:
                 raise UserError(f"{row.where}: {error}") from error
-            boxes = extract(response)
+            boxes = extract(response, problem.parts)
             stop = StopReason.ANSWERED if boxes else StopReason.NO_ANSWER
             trajectories.append(Trajectory(problem, (), (Turn(response),), stop, boxes))
     if not trajectories:

@@ -16,6 +16,7 @@ from metareason_rl.console import counted
 from metareason_rl.data.traces import in_batches
 from metareason_rl.jobs import selection, starting
 from metareason_rl.jobs.problems import prepared, say_share
+from metareason_rl.jobs.rehearsal import try_rewards
 from metareason_rl.launch import cluster, serving, tasks
 from metareason_rl.runs import fingerprint
 from metareason_rl.runs.directory import RunDirectory
@@ -71,6 +72,7 @@ def check(config: Config, run: RunDirectory) -> Plan:
 
     chat = ChatFormat.load(model)
     chat.check_tool_pictures()
+    try_rewards(config, task, problems[0], model)
     problems, held_out = (prepared(config, task, own, on_cluster=True) for own in (problems, held_out))
     say_share(config, task, "data.train", problems)
     say_share(config, task, "data.eval", held_out)

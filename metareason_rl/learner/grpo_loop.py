@@ -15,6 +15,7 @@ from metareason_rl.learner.publishing import publish
 from metareason_rl.runs import evaluation, measures
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.records import write_trajectories
+from rewards.compose import labels
 from rollouts.errors import RunError
 from rollouts.pool import Batch, Pool
 from rollouts.schedule import Cursor
@@ -35,6 +36,7 @@ class GRPOLoop(Loop):
         self.learner = GRPOLearner(config)
         self._pool, self._held_out, self._left_out = pool, held_out, left_out
         self._unscored_steps = 0
+        self._idle_terms: set[str] = set()
 
     def begin(self) -> None:
         weights = self._published = publish(self.learner, self.step, self.run.weights)
@@ -56,6 +58,7 @@ class GRPOLoop(Loop):
         row["train/weights_changed"], self._published = float(weights.checksum != self._published.checksum), weights
         if self.first:
             self.background.submit(partial(self._finish_step, weights, batch, self.with_times(row)))
+        self._check_terms(row)
         self._check_judge(batch, row)
 
     def saves(self, step: int) -> bool:
@@ -79,6 +82,13 @@ class GRPOLoop(Loop):
                 row |= self._evaluate(step) | {"time/evaluate": time.monotonic() - start}
         finally:
             self.run.record(row)  # the step was trained and will be in the checkpoint, even if its evaluation failed
+
+    def _check_terms(self, row: dict[str, Any]) -> None:
+        idle = {label for label in labels(self.config.rewards) if f"reward/{label}" not in row}
+        if self.first and row["reward/mean"] is not None:
+            for label in sorted(idle - self._idle_terms):
+                self.run.note(f"warning: the reward {label} returned None for every episode of step {self.step}")
+            self._idle_terms = idle
 
     def _check_judge(self, batch: Batch, row: dict[str, Any]) -> None:
         causes = [t.score.outage for group in batch.groups for t in group.trajectories if t.score.outage]

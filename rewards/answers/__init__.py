@@ -1,7 +1,12 @@
 """Checks answers against references. docs/answers.md states the rules.
 
-`extraction` finds the boxes and `checker` sends them to the sandbox. There `grading` pairs them with parts, `choices`
-settles letters, `comparison` matches values, and `values`, `units`, `expressions` and `notation` read the text.
+| Step | Modules |
+|---|---|
+| Find the boxes, and read what stands beside them | `extraction`, `surroundings`, `clauses` |
+| Send them to the sandbox | `checker` |
+| Pair them with parts, as the question asks | `grading`, `candidates`, `question` |
+| Settle letters, and match values | `choices`, `comparison` |
+| Read one value | `values`, `units`, `expressions`, `notation` |
 """
 
 from rewards.answers.checker import PRELOAD, check, readable

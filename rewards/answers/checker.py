@@ -19,7 +19,11 @@ logger = logging.getLogger(__name__)
 
 
 async def check(
-    boxes: Sequence[str], reference: str | tuple[str, ...] | None, choices: Sequence[str] | None, sandbox: Sandbox
+    boxes: Sequence[str],
+    reference: str | tuple[str, ...] | None,
+    choices: Sequence[str] | None,
+    sandbox: Sandbox,
+    question: str = "",
 ) -> Verdict:
     """Checks the boxes that `extract` found. `reference` is a tuple for a problem in parts and None for a proof."""
     if reference is None:
@@ -31,7 +35,9 @@ async def check(
         return Verdict.of([False] * count, [""] * count)
     answers = [*boxes, *[""] * count][:count]
     try:
-        return await sandbox.run(operator.call, _Grade(), boxes, reference, choices or (), timeout=DEADLINE)
+        return await sandbox.run(
+            operator.call, _Grade(), boxes, reference, choices or (), question[-MAX_LENGTH:], timeout=DEADLINE
+        )
     except SandboxTimeout:
         return Verdict.of([False] * count, [""] * count)
     except SandboxError as error:

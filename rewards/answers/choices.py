@@ -51,8 +51,11 @@ def compare_choice(answer: str, reference: str, choices: Sequence[str]) -> Match
     if letter not in right:
         if not right:
             return min(compare(choices[letter], reference), Match.UNKNOWN)
-        # With choices such as the points B, C, A, a bare letter may be either.
-        return Match.UNKNOWN if not value and _holders(answer, choices) & right else Match.NO
+        # With choices such as the points B, C, A, a bare letter may be either. And two choices may be one value.
+        unsure = any(answer == choices[index] for index in right) or _equals_one(letter, right, choices)
+        return Match.UNKNOWN if unsure and not value else Match.NO
+    if not right <= _twins(letter, choices):
+        return Match.UNKNOWN  # The reference is a value that fits several choices.
     if not value:
         return Match.EXACT
     own, best = compare(value, choices[letter]), _best(value, choices)
@@ -118,11 +121,14 @@ def picks_several(text: str, count: int) -> bool:
 
 
 def _twins(index: int, choices: Sequence[str]) -> set[int]:
-    """A choice, and those that are the same number in the same unit: some data sets list one twice."""
-    if not re.match(r"[-\d√π]|\\frac", choices[index]):
-        return {index}
-    units = [(split_unit(choice)[1], "°" in choice) for choice in choices]
-    return {other for other in _holders(choices[index], choices) if units[other] == units[index]}
+    """A choice, and those that are written just like it: some data sets list one twice."""
+    return {other for other, choice in enumerate(choices) if choice.split() == choices[index].split()}
+
+
+def _equals_one(index: int, others: set[int], choices: Sequence[str]) -> bool:
+    """Whether a choice is the same number in the same unit as one of the others, as `1/2` and `0.5` are."""
+    own, *rest = ((text, split_unit(text)[1], "°" in text) for text in (choices[i] for i in (index, *others)))
+    return any(other[1:] == own[1:] and compare(own[0], other[0]) is Match.EXACT for other in rest)
 
 
 def _best(value: str, choices: Sequence[str]) -> set[int]:
@@ -136,4 +142,4 @@ def _by_value(value: str, reference: str, right: set[int], choices: Sequence[str
     match = max(compare(value, text) for text in (reference, *(choices[index] for index in right)))
     if match is Match.NO or (best := _best(value, choices)) <= right:
         return match
-    return Match.UNKNOWN if best & right or not right else Match.NO
+    return Match.UNKNOWN if not right or any(_equals_one(index, right, choices) for index in best) else Match.NO

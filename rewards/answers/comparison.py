@@ -1,13 +1,15 @@
 """Compares a normalized answer with a normalized reference."""
 
+import contextlib
 import itertools
 import re
 from dataclasses import replace
 from enum import IntEnum
 from typing import Any
 
-from rewards.answers.expressions import EPSILON, MATH, Unreadable, Void, evaluate
-from rewards.answers.notation import LIST, OR, inside, split
+from rewards.answers.expressions import Unreadable, Void, evaluate
+from rewards.answers.notation import LIST, OR, VAGUE, inside, split
+from rewards.answers.precision import EPSILON, MATH
 from rewards.answers.units import DEGREE, METRE, RADIAN
 from rewards.answers.values import (
     Quantity,
@@ -17,10 +19,14 @@ from rewards.answers.values import (
     Value,
     Words,
     read,
+    read_interval,
     read_relation,
+    read_series,
     rounds_to,
     words_key,
 )
+
+_VARIABLE = re.compile(r"(?<![a-z\\])[a-zα-ορ-ω]{1,2}(?![a-z])|∠")
 
 
 class Match(IntEnum):
@@ -35,11 +41,6 @@ class Match(IntEnum):
     @property
     def right(self) -> bool | None:
         return None if self is Match.UNKNOWN else self is not Match.NO
-
-
-VAGUE = re.compile(
-    r"(?i)\b(?:maybe|perhaps|possibly|probably|between|at\s(?:least|most)|(?:more|less|greater)\sthan)\b|可能|至少|至多"
-)
 
 
 def compare(answer: str, reference: str) -> Match:
@@ -107,7 +108,11 @@ def _single(answer: str, reference: Reading) -> Match:
     if isinstance(reference.value, frozenset):
         return _statements(reading, reference.value)
     match = _readings(reading, reference)
-    if match.right or not isinstance(reading.value, Words) or isinstance(reference.value, Words | Relation):
+    if (
+        match is not Match.UNKNOWN
+        or not isinstance(reading.value, Words)
+        or isinstance(reference.value, Words | Relation)
+    ):
         return match
     if isinstance(reference.value, Quantity):
         # `3 to 4` may also be a ratio, but then the reference is no plain number.
@@ -142,6 +147,36 @@ def _statements(answer: Reading, reference: frozenset[int]) -> Match:
 
 
 def _readings(answer: Reading, reference: Reading) -> Match:
+    # A reference is in its final form, so its `4-5` is a range and not a difference. An answer's may be either.
+    if theirs := read_series(reference.text):
+        ours = read_series(answer.text)
+        return (
+            _values(ours, theirs)
+            if ours and ours.kind == theirs.kind
+            else min(_plain(answer, reference), Match.UNKNOWN)
+        )
+    for relation, other in ((answer, reference), (reference, answer)):
+        if isinstance(relation.value, Relation) and len(relation.value.variables) == 1 and other.text[:1] in "([":
+            with contextlib.suppress(Unreadable):
+                return _relations(relation.value, read_interval(other.text, *relation.value.variables))
+    match = _plain(answer, reference)
+    return match if _same_bars(answer.text, reference.text) else min(match, Match.UNKNOWN)
+
+
+def _same_bars(answer: str, reference: str) -> bool:
+    """Variables are tried at positive values, where `|k|` equals `k`. So the same terms must have bars."""
+    try:
+        ours, theirs = (
+            [evaluate(term).samples for term in re.findall(r"\|([^|]+)\|", text) if _VARIABLE.search(term)]
+            for text in (answer, reference)
+        )
+    except Unreadable:
+        return False
+    table = [[_proportional(a, b, any_sign=True) for b in theirs] for a in ours]
+    return all(map(any, table)) and all(any(row[column] for row in table) for column in range(len(theirs)))
+
+
+def _plain(answer: Reading, reference: Reading) -> Match:
     if isinstance(answer.value, Words) or isinstance(reference.value, Words):
         return Match.EXACT if words_key(answer.text) == words_key(reference.text) else Match.UNKNOWN
     match = _values(answer.value, reference.value)
@@ -157,19 +192,25 @@ def _readings(answer: Reading, reference: Reading) -> Match:
 
 def _as_relations(answer: Reading, reference: Reading, as_values: Match) -> Match:
     try:
-        ours, theirs = read_relation(answer.text), read_relation(reference.text)
+        ours, theirs = (
+            r.value if isinstance(r.value, Relation) else read_relation(r.text) for r in (answer, reference)
+        )
     except Unreadable:
         return min(as_values, Match.UNKNOWN)
     if ours.variables != theirs.variables:
         return min(as_values, Match.UNKNOWN)
+    if _relations(ours, theirs).right:
+        return Match.EXACT
+    # `BA = 4.47` against `AB = 2√5`: the names are one variable, so the values decide.
+    return as_values if as_values.right and len(ours.variables) == 1 and _same_letters(answer, reference) else Match.NO
+
+
+def _relations(ours: Relation, theirs: Relation) -> Match:
     table = [
         [sign == other and _proportional(a, b, any_sign=sign in "=≠") for other, b in theirs.conditions]
         for sign, a in ours.conditions
     ]
-    if all(map(any, table)) and all(map(any, zip(*table, strict=True))):
-        return Match.EXACT
-    # `BA = 4.47` against `AB = 2√5`: the names are one variable, so the values decide.
-    return as_values if as_values.right and len(ours.variables) == 1 and _same_letters(answer, reference) else Match.NO
+    return Match.EXACT if all(map(any, table)) and all(map(any, zip(*table, strict=True))) else Match.NO
 
 
 def _same_letters(answer: Reading, reference: Reading) -> bool:

@@ -11,13 +11,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-import mpmath
 from antlr4 import PredictionMode, Token
 from latex2sympy2_extended.latex2sympy2 import _Latex2Sympy
 
-MATH = mpmath.mp.clone()
-MATH.dps = 300
-EPSILON = MATH.mpf(10) ** -200
+from rewards.answers.precision import EPSILON, MATH
+
 _LARGEST = MATH.mpf(10) ** 80
 _MAX_TOKENS, _MAX_DEPTH = 200, 12
 _SAMPLES = 6
@@ -164,7 +162,7 @@ class _Shape:
             raise Void
         del self._tokens[-1:]
         if kind in ("number", "name") or text in ("π", "°"):
-            latex = self._placeholder("π/180" if text == "°" and self._in_function else _canonical(text))
+            latex = self._placeholder("π/180" if text == "°" and self._in_function else canonical(text))
         elif text in _CLOSERS:
             latex = self._sequence(_CLOSERS[text])
             latex = rf"\sqrt{{({latex})^{{{self._placeholder('2')}}}}}" if text == "|" else f"({latex})"
@@ -202,7 +200,7 @@ class _Shape:
         return rf"((\{name}({'*'.join(factors)})){power})"
 
 
-def _canonical(name: str) -> str:
+def canonical(name: str) -> str:
     """One spelling for `AB` and `BA`, for `m∠ABC` and `∠CBA`, and for `x_1` and `x_{1}`."""
     name = re.sub(r"[\s{}]|^m\s*(?=[∠⌒])", "", name)
     if match := re.fullmatch("(∠(?=...$)|⌒|(?=..$))([A-Z]+)", name):

@@ -2,30 +2,48 @@
 
 import re
 
+from rewards.answers.clauses import END, MOST_BOXES, box
+from rewards.answers.surroundings import with_surroundings
+from rollouts.messages import spoken
+
 _TOKEN = re.compile(r"\\(?:boxed|fbox)\s{0,8}\{|\\.|[{}]", re.DOTALL)
+_LEAD, _NEAR = 160, 600
+"""The characters that are read before the first box, and on either side of the others."""
 
 
-def extract(text: str) -> tuple[str, ...]:
-    """Every box inside answer tags or, without tags, the last box. Empty if the answer is missing or cut off.
+def extract(text: str, parts: int = 1) -> tuple[str, ...]:
+    """The answer, one text a box, each with whatever beside it bears on its value. Empty if it is missing or cut off.
 
-    Answer tags that follow each other with nothing but punctuation between them count as one; otherwise the last pair
-    replaces the earlier ones. Text in the tags that offers another answer beside a box, as in `\\boxed{5} or 6`, comes
-    back as a box of its own, which makes the answer a hedge.
+    It is what the answer tags hold, boxed or not. Without tags it is the last box, with those that are listed beside
+    it, or that the number of `parts` calls for.
     """
-    _, *pieces = text.split("<answer>")
-    if not pieces:
-        return _boxes(text)[0][-1:]
-    inside, closed, _ = pieces.pop().partition("</answer>")
-    if not closed:
-        return ()
-    blocks = [inside]
-    for piece in reversed(pieces):
-        inside, closed, between = piece.partition("</answer>")
-        if not closed or not re.fullmatch(r"\W*(?:(?:or|and|或者?|和)\W*)?", between):
+    text = re.sub("[\ue000-\ue0ff]", "", spoken(text))
+    if "<answer>" not in text:
+        boxes, outside = _boxes(re.sub(r"\\boxed\{\s*\}", "", text))
+        return with_surroundings(_masked(outside[-MOST_BOXES - 1 :]), boxes[-MOST_BOXES:], parts) if boxes else ()
+    before, inside, after = _tagged(text)
+    boxes, outside = _boxes(re.sub(r"(?<=[a-z] )\\boxed\{\s*\}", "", inside))
+    if len(boxes) > MOST_BOXES or not (outside and inside.strip()):
+        return boxes
+    if not boxes:
+        boxes, outside = (inside.strip(),), ["", ""]
+    outside[0] = f"{_unboxed(before[-_NEAR:])}\n{outside[0]}"
+    outside[-1] += END + _unboxed(after[:_NEAR])
+    return with_surroundings(_masked(outside), boxes)
+
+
+def _tagged(text: str) -> tuple[str, str, str]:
+    """The text before, in and after the last answer tags. Pairs with only a conjunction between them count as one."""
+    first, *pieces = text.split("<answer>")
+    inside, closed, after = pieces.pop().partition("</answer>")
+    blocks = [inside] if closed else []
+    while blocks and pieces:
+        inside, closed, between = pieces[-1].partition("</answer>")
+        if not closed or not re.fullmatch(r"\W*+(?:(?:or|and|或者?|和)\W*)?", between):
             break
-        blocks.append(inside)
-    boxes, outside = _boxes(" ".join(reversed(blocks)))
-    return boxes + _offers(outside) if boxes else ()
+        blocks += [f"\n{between}\n", inside]
+        pieces.pop()
+    return pieces[-1] if pieces else first, "".join(reversed(blocks)), after
 
 
 def _boxes(text: str) -> tuple[tuple[str, ...], list[str]]:
@@ -45,15 +63,15 @@ def _boxes(text: str) -> tuple[tuple[str, ...], list[str]]:
                 outside.append(text[start : token.start()])
                 start = token.end()
             depth += 1
-    return () if depth else tuple(boxes), [*outside, text[start:]]
+    return ((), []) if depth else (tuple(boxes), [*outside, text[start:]])
 
 
-_OR = r"(?:(?<![A-Za-z])(?:or|maybe|perhaps|possibly)(?![A-Za-z])|或者?)"
-_VALUE = r"(?:[\d√π]|\\(?:sqrt|[dt]?frac|pi)|\b[A-E]\b)"
-_OFFER_AFTER = re.compile(rf"[^\d]{{0,20}}?{_OR}([^\d]{{0,20}}?{_VALUE}.{{0,40}})", re.DOTALL)
-_OFFER_BEFORE = re.compile(rf"({_VALUE}[^\d]{{0,20}}?){_OR}\W{{0,8}}$")
+def _unboxed(text: str) -> str:
+    boxes, outside = _boxes(text)
+    return "".join(stretch + content for stretch, content in zip(outside, (*boxes, ""), strict=False))
 
 
-def _offers(outside: list[str]) -> tuple[str, ...]:
-    matches = (_OFFER_BEFORE.search(outside[0][-60:]), _OFFER_AFTER.match(outside[-1]))
-    return tuple(match[1].strip() for match in matches if match)
+def _masked(outside: list[str]) -> str:
+    """The text with one character in place of each box."""
+    near = [text if len(text) < 2 * _NEAR else f"{text[:_NEAR]} etc.\n{text[-_NEAR:]}" for text in outside]
+    return near[0][-_LEAD:] + "".join(box(index) + text for index, text in enumerate(near[1:]))

@@ -3,18 +3,23 @@
 import re
 from collections.abc import Sequence
 
+from rewards.answers.candidates import distinct, offered, unrounded
 from rewards.answers.choices import compare_choice, compare_without_choices, label, picks_several
-from rewards.answers.comparison import VAGUE, Match, alternatives, compare, items
+from rewards.answers.comparison import Match, alternatives, compare, items
 from rewards.answers.expressions import Void
-from rewards.answers.notation import normalize, split
+from rewards.answers.notation import VAGUE, normalize, split
+from rewards.answers.question import asked_names, name_key, roundings, wants_every_value
+from rewards.answers.surroundings import QUOTES
 from rewards.answers.values import Words, read
 from rewards.answers.verdict import Verdict
 
 _LOOSE = re.compile(rf"{VAGUE.pattern}|[<>≤≥≠]|[\d°]\s*(?:\\?to|∽|至|到)\s*\d")
 
 
-def grade(boxes: Sequence[str], reference: str | Sequence[str], choices: Sequence[str] = ()) -> Verdict:
-    verdict = _grade(boxes, reference, choices)
+def grade(
+    boxes: Sequence[str], reference: str | Sequence[str], choices: Sequence[str] = (), question: str = ""
+) -> Verdict:
+    verdict = _grade(boxes, reference, [normalize(choice) for choice in choices], question)
     if False not in verdict.parts:
         return verdict
     wanted = [reference] if isinstance(reference, str) else list(reference)
@@ -36,31 +41,55 @@ def _is_void(answer: str, reference: str, choices: Sequence[str]) -> bool:
         return True
     if choices and picks_several(answer, len(choices)) and not picks_several(reference, len(choices)):
         return True
-    offered, wanted = ([item for text in alternatives(side) for item in items(text)] for side in (answer, reference))
+    ours, theirs = (_values(side) for side in (offered(answer), reference))
     try:
-        return len([read(text) for text in offered]) > len(wanted)
+        return len([read(text) for text in ours]) > len(theirs)
     except Void:
         return True
 
 
-def _grade(boxes: Sequence[str], reference: str | Sequence[str], choices: Sequence[str]) -> Verdict:
-    answers = [normalize(box) for box in boxes]
-    options = [normalize(choice) for choice in choices]
+def _values(text: str) -> list[str]:
+    return [item for alternative in alternatives(text) for item in items(alternative)]
+
+
+def _grade(boxes: Sequence[str], reference: str | Sequence[str], choices: Sequence[str], question: str) -> Verdict:
+    answers, given = [offered(normalize(box)) for box in boxes], ", ".join(boxes)
     references = [normalize(part) for part in ([reference] if isinstance(reference, str) else reference)]
-    if len(references) > 1:
-        return _in_parts(boxes, answers, references, options)
-    whole, given = references[0], ", ".join(boxes)
-    if isinstance(reference, str) and not options and len(parts := _implied_parts(whole)) > 1:
-        verdict = _in_parts(boxes, answers, parts, options)
+    if isinstance(reference, str) and not choices and len(parts := _implied_parts(references[0])) > 1:
+        if _are_cases(parts, question):
+            return Verdict.of([_whole(answers, _either(parts), (), question)], [given])
+        verdict = _in_parts(boxes, answers, parts, choices, question)
         # A judge is shown the reference as it was written, so it has to rule on all of it.
-        if verdict.score is None or (verdict.score < 1 and compare(", ".join(answers), whole) is not Match.NO):
+        listed = ", ".join(value for answer in answers for value in alternatives(answer))
+        unnamed = not any(map(_name, answers))
+        if verdict.score is None or (verdict.score < 1 and unnamed and compare(listed, references[0]) is not Match.NO):
             return Verdict.of([None], [given])
         return verdict
-    if len(answers) > 1:
-        # Several boxes are a hedge, unless the reference has just as many alternatives.
-        fits = len(alternatives(whole)) == len(answers) and all(answers)
-        return Verdict.of([_part(" or ".join(answers), whole, options) if fits else False], [given])
-    return Verdict.of([_part("".join(answers), whole, options)], [given])
+    if len(references) == 1:
+        return Verdict.of([_whole(answers, references[0], choices, question)], [given])
+    if _are_cases(references, question) and _whole(answers, _either(references), (), question):
+        return Verdict.of([True] * len(references), [given] * len(references))
+    return _in_parts(boxes, answers, references, choices, question)
+
+
+def _are_cases(references: Sequence[str], question: str) -> bool:
+    """Whether a list holds the possible values of one thing, and not the parts of an answer."""
+    names = {re.sub(r"_?\d$", "", _name(text)) for text in references}
+    return len(names) == 1 and (names != {""} or (wants_every_value(question) and "(2)" not in normalize(question)))
+
+
+def _either(references: Sequence[str]) -> str:
+    return " or ".join(text.partition("=")[2].strip() if _name(text) else text for text in references)
+
+
+def _whole(answers: Sequence[str], reference: str, choices: Sequence[str], question: str) -> bool | None:
+    """Several boxes offer several values, unless they restate one, or the question asks for one of them by its name."""
+    answers, names = list(filter(None, answers)), [_name(answer) for answer in answers if answer]
+    if len(set(names)) == len(names) > 1 and all(names) and len(alternatives(reference)) == 1:
+        if (asked := [_name(reference)] if _name(reference) else asked_names(question, names, 1)) and asked[0] in names:
+            return _part(answers[names.index(asked[0])], reference, choices, question)
+        return None if _part(answers[-1], reference, choices, question) is not False else False
+    return _part(offered(" or ".join(answers)), reference, choices, question)
 
 
 def readable(reference: str | Sequence[str]) -> bool:
@@ -69,8 +98,20 @@ def readable(reference: str | Sequence[str]) -> bool:
     return bool(pieces) and all(_is_value(piece) or label(piece)[0] is not None for piece in pieces)
 
 
-def _part(answer: str, reference: str, choices: Sequence[str]) -> bool | None:
-    return (compare_choice(answer, reference, choices) if choices else compare_without_choices(answer, reference)).right
+def _part(answer: str, reference: str, choices: Sequence[str], question: str) -> bool | None:
+    if QUOTES[0] in answer:
+        return False if VAGUE.search(answer) and not VAGUE.search(reference) else None
+    right = compare_choice(answer, reference, choices) if choices else compare_without_choices(answer, reference)
+    if not right.right and (exact := unrounded(answer, choices or [reference], roundings(question))) != answer:
+        return _part(exact, reference, choices, "")
+    return right.right
+
+
+def _name(text: str) -> str:
+    try:
+        return name_key(read(text).name) if re.search("[=≈]", text) else ""
+    except Void:
+        return ""
 
 
 def _is_value(text: str) -> bool:
@@ -98,22 +139,38 @@ def _numbered(text: str) -> list[str]:
     return [entry.strip(" \t,;") for entry in rest[1::2]]
 
 
-def _in_parts(boxes: Sequence[str], answers: list[str], references: list[str], choices: Sequence[str]) -> Verdict:
+def _in_parts(
+    boxes: Sequence[str], answers: list[str], references: list[str], choices: Sequence[str], question: str
+) -> Verdict:
     count = len(references)
+    if any(QUOTES[0] in answer for answer in answers) and len(answers) != count:
+        return Verdict.of([None] * count, [", ".join(boxes)] * count)
     if len(answers) == 1 and len(pieces := _pieces(answers[0], count)) > 1:
         prose = len(pieces) != count and not all(_is_value(text) for piece in pieces for text in alternatives(piece))
         if prose:
             return Verdict.of([None] * count, [boxes[0]] * count)
         boxes, answers = [" ".join(piece.split()) for piece in pieces], pieces
     if len(answers) > count:
-        return Verdict.of([False] * count, [""] * count)
+        boxes = answers = answers[:count] if answers[count:] == answers[:count] else distinct(answers)
+        if len(answers) != count:
+            return Verdict.of([False] * count, [""] * count)
     answers = [re.sub(rf"^\({index}\)\s+(?=[^*/+^])", "", answer) for index, answer in enumerate(answers, 1)]
     given = [*zip(answers, boxes, strict=True), *[("", "")] * (count - len(answers))]
-    names, wanted = ([text.partition("=")[0].strip() for text in side] for side in (answers, references))
-    if all("=" in text for text in references) and len(set(wanted)) == count and sorted(names) == sorted(wanted):
-        given = [given[names.index(name)] for name in wanted]
-    parts = [_part(answer, reference, choices) for (answer, _), reference in zip(given, references, strict=True)]
+    given = [given[index] for index in _order([answer for answer, _ in given], references, question)]
+    parts = [_part(answer, text, choices, question) for (answer, _), text in zip(given, references, strict=True)]
     return Verdict.of(parts, [box for _, box in given])
+
+
+def _order(answers: Sequence[str], references: Sequence[str], question: str) -> list[int]:
+    """Which answer is for each part. One that has a part's name goes there, and the others keep their order."""
+    names, wanted = list(map(_name, answers)), list(map(_name, references))
+    if any(names) and not (all(wanted) and len(set(wanted)) == len(wanted)):
+        wanted = asked_names(question, names, len(wanted)) or [""] * len(wanted)
+    placed = {
+        wanted.index(name): i for i, name in enumerate(names) if name and name in wanted and names.count(name) == 1
+    }
+    others = (index for index in range(len(names)) if index not in placed.values())
+    return [placed[part] if part in placed else next(others) for part in range(len(wanted))]
 
 
 def _pieces(answer: str, count: int) -> list[str]:

@@ -4,6 +4,7 @@ In the result, symbols are single characters (`√`, `π`, `°`, `≈`, `∠`), 
 unknown ones, and what stood in `\text{}` or `\mathrm{}` lies between tabs, which tells metres from a variable `m`.
 """
 
+import functools
 import re
 import unicodedata
 from fractions import Fraction
@@ -13,6 +14,13 @@ AND = r"(?:,\s*)?(?:(?i:(?<![a-z])and(?![a-z]))|和|与|及|且)"
 COMMA = r",(?!\d{3}(?!\d))|(?<!\d),|、"
 """Not one that may separate thousands."""
 LIST = rf"{AND}|{COMMA}|;"
+
+REJECTED = (
+    r"(?i:reject|discard|extraneous|invalid|impossible|not\s(?:possible|valid)|excluded|inadmissible)|舍|不[合符]"
+)
+VAGUE = re.compile(
+    r"(?i)\b(?:maybe|perhaps|possibly|probably|between|at\s(?:least|most)|(?:more|less|greater)\sthan)\b|可能|至少|至多"
+)
 
 _GREEK = "alpha beta gamma delta theta lambda mu pi rho sigma tau phi psi omega"
 _COMMANDS = {
@@ -31,7 +39,7 @@ _COMMANDS = {
             "%": "%",
             ":": "colon",
             ";": "\\ newline",
-            "|": "vert lvert rvert",
+            "|": "vert lvert rvert mid",
             "±": "pm",
             "...": "ldots dots cdots",
             "≈": "approx approxeq simeq doteq",
@@ -50,6 +58,7 @@ _COMMANDS = {
             "∽": "sim backsim",
             "∨": "lor vee",
             "∞": "infty",
+            "∈": "in",
             "φ": "varphi",
             "⦃": "{ lbrace",
             "⦄": "} rbrace",
@@ -93,6 +102,7 @@ _REWRITES = [
 ]
 
 
+@functools.lru_cache(maxsize=1024)
 def normalize(text: str) -> str:
     text = re.sub(r"\s+", " ", text).translate(_CHARACTERS)
     text = re.sub("[⁰¹²³⁴-⁹⁻]+", r"^{\g<0>}", text)

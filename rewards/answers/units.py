@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from rewards.answers.expressions import MATH
 from rewards.answers.notation import split
+from rewards.answers.precision import MATH
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,26 @@ _NAMES = {
     ("time", "3600"): "h|hours?|小时",
     ("mass", "1"): "g|grams?|克",
     ("mass", "1000"): "kg|kilograms?|千克|公斤",
-    ("money", "1"): "dollars?|yuan|元",
-    ("count", "1"): "sides?|edges?|个|条|边",
+    ("mass", "453.59237"): "lbs?|pounds?",
+    ("mass", "28.349523125"): "oz|ounces?",
+    ("mass", "1e6"): "tonnes?|tons?|吨",
+    ("volume", "1e-3"): "L|lit(?:er|re)s?|升",
+    ("volume", "1e-6"): "ml|millilit(?:er|re)s?|毫升",
+    ("volume", "0.003785411784"): "gal|gallons?",
+    ("area", "1e4"): "ha|hectares?|公顷",
+    ("area", "4046.8564224"): "acres?",
+    ("speed", "3.6"): "m/s|met(?:er|re)s per second|米/秒",
+    ("speed", "1"): "km/h|kph|kilomet(?:er|re)s per hour|千米/小?时",
+    ("speed", "1.609344"): "mph|mi/h|miles per hour",
+    ("speed", "1.852"): "knots?|海里/小?时",
+    ("speed", "1.09728"): "ft/s|feet per second",
+    ("speed", "0.036"): "cm/s|厘米/秒",
+    ("money", "1"): "dollars?|yuan|euros?|元",
+    ("count", "1"): "(?:side|edge|face|diagonal|triangle|line|point|pair|piece|tile|way)s?|vertices|[个条边种块次对]",
 }
+_POWERS = {"area": 2, "volume": 3}
+UNIT = "|".join(reversed(_NAMES.values()))
+"""The names of all units. Those that start with another's name, as `m/s` does, come before it."""
 _UNITS = [Unit(dimension, 180 / MATH.pi if size == "radian" else size and MATH.mpf(size)) for dimension, size in _NAMES]
 _UNIT = re.compile(
     r"(?P<bracket>\(\s*)?(?:(?P<square>square|sq\.?|平方)\s*|(?P<cubic>cubic|cu\.?|立方)\s*|(?<![a-z\\])|(?=[^a-z]))"
@@ -64,17 +81,19 @@ def split_unit(text: str) -> tuple[str, Unit | None]:
     unit = next(unit for index, unit in enumerate(_UNITS) if match[f"u{index}"])
     mark = match["braced"] or match["raised"] or match["typed"] or (match["word"] or "").lower()
     power = 2 if match["square"] or mark in ("2", "squared") else 3 if match["cubic"] or mark else 1
+    if own := _POWERS.get(unit.dimension):  # A litre is a cubic decimetre.
+        return (number, Unit("length", unit.size, own)) if power == 1 else (text, None)
     return number, Unit(unit.dimension, unit.size and unit.size**power, power)
 
 
 def _is_variable(match: re.Match[str], before: str) -> bool:
-    """A lone letter is a unit if it is set as text. So is `m` after one term without variables, as in `4√3m`."""
+    """A lone letter is a unit if it is set as text. So are `m` and `L` after one number, as in `4√3m`."""
     letter = match["name"]
     if not (letter.isascii() and letter.isalpha()):
         return False
-    if letter.isupper():
+    if letter.isupper() and letter != "L":
         return True
     if before.endswith("\t") or match["square"] or match["cubic"]:
         return False
     has_variables = re.search("[A-Za-zα-ορ-ω]", before.replace("\\frac", ""))
-    return letter != "m" or bool(has_variables) or len(split(before.lstrip("-"), "[-+]")) > 1
+    return letter not in "mL" or bool(has_variables) or len(split(before.lstrip("-"), "[-+]")) > 1

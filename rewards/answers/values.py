@@ -6,8 +6,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rewards.answers.expressions import EPSILON, MATH, NUMBER, Expression, Unreadable, Void, evaluate
+from rewards.answers.expressions import NUMBER, Expression, Unreadable, Void, evaluate
 from rewards.answers.notation import AND, inside, split
+from rewards.answers.precision import EPSILON, MATH
 from rewards.answers.units import DEGREE, Unit, split_unit
 
 
@@ -26,7 +27,7 @@ class Quantity:
 @dataclass(frozen=True)
 class Sequence:
     kind: str
-    """The brackets of a point or an interval, or ":" for a ratio of three or more terms."""
+    """The brackets of a point or an interval, ":" for a ratio of three or more terms, or the joint of a series."""
     terms: tuple[Quantity, ...]
 
 
@@ -61,6 +62,8 @@ _COUNTING = "zero one two three four five six seven eight nine ten eleven twelve
 _NUMERALS = {
     word: str(number) for words in (_COUNTING.split(), "零一二三四五六七八九十") for number, word in enumerate(words)
 }
+_JOINTS = {"*": r"\*|\bby\b|(?<=[\d\s])x(?=\s*\d)", "-": r"(?<=.)-|∽|\bto\b|至|到"}
+_PLAIN = re.compile(r"(?:[-\d./\s{}°]|\\frac)+")
 _SIGNS = "[=≠<>≤≥]"
 
 
@@ -73,14 +76,44 @@ def read(text: str) -> Reading:
     if re.fullmatch("[①-⑳]+", marks := re.sub(rf"{AND}|[\s,、;]", "", text)):
         return Reading(text, frozenset(ord(mark) - ord("①") + 1 for mark in marks))
     try:
+        if member := re.fullmatch(r"([a-zA-Zα-ω]+)\s*∈\s*(.+)", text):
+            return Reading(text, read_interval(member[2], member[1]))
         if re.search("[≠<>≤≥]", text):
-            return Reading(text, read_relation(text))
+            return Reading(text, read_relation(re.sub(r"^[a-z]\s*\|(?!.*\|)", "", text)))
         return _chain(_NUMERALS.get(key, text))
     except Unreadable:
         return Reading(text, Words(key))
 
 
+def read_interval(text: str, name: str) -> Relation:
+    """`(2, 10]` says of x that 2 < x ≤ 10."""
+    if len(ends := split(inside(text) or "", ",")) != 2 or text[0] not in "([":
+        raise Unreadable
+    low = "" if re.fullmatch(r"-\s*∞", ends[0]) else ends[0] + "<≤"[text[0] == "["]
+    high = "" if re.fullmatch(r"\+?\s*∞", ends[1]) else "<≤"[text[-1] == "]"] + ends[1]
+    return read_relation(f"{low} {name} {high}")
+
+
+def read_series(text: str) -> Sequence | None:
+    """Plain numbers as dimensions, such as `6 × 8`, or with hyphens between them, as in `4-5` and `30°-60°-90°`."""
+    for kind, joint in _JOINTS.items():
+        pieces = split(text.rpartition("=")[2].strip(), joint)
+        if len(pieces) > 1 and all(_PLAIN.fullmatch(split_unit(piece)[0]) for piece in pieces):
+            try:
+                terms = list(map(_quantity, pieces))
+            except (Unreadable, Void):
+                return None
+            if kind == "*":
+                return Sequence(kind, tuple(sorted(terms, key=lambda term: term.value)))
+            if len(terms) > 2 or terms[0].value < terms[1].value:  # `180-2m` is no range.
+                return Sequence(kind, tuple(terms))
+    return None
+
+
 def read_relation(text: str) -> Relation:
+    if len(clauses := split(text, AND)) > 1:
+        both = list(map(read_relation, clauses))
+        return Relation(sum((one.conditions for one in both), ()), frozenset().union(*(one.variables for one in both)))
     sides = [_quantity(side).expression for side in split(text, _SIGNS)]
     signs = re.findall(_SIGNS, text)
     if not signs or len(signs) != len(sides) - 1:

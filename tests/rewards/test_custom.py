@@ -35,6 +35,12 @@ def score(answer_sandbox):
         ("trl_messages", {}, [2, 1]),
         ("trl_ids", {}, [4, 7]),
         ("compute_score", {"bonus": 0.5}, [11.5, 10.5]),
+        ("trl_calls", {}, [1, 0]),
+        ("trl_letters", {}, [1, 2]),
+        ("trl_solution", {}, [1, 0]),
+        ("easy_each", {}, [5, 7]),
+        ("easy_batch", {}, [5, 7]),
+        ("verl_batch", {}, [11, 10]),
         pytest.param("with_math_verify", {}, [1, 0], marks=slow),
     ],
 )
@@ -42,6 +48,19 @@ async def test_every_signature_loads_as_it_is(score, function, options, values):
     scores = await score(function, weight=0.5, **options)
     assert [s.terms.get(function) for s in scores] == values
     assert [s.total for s in scores] == [1 + (values[0] or 0) / 2, (values[1] or 0) / 2]
+
+
+async def test_the_other_figures_of_a_result_are_kept_apart_from_the_total(score):
+    first, _ = await score("easy_batch", format_weight=0.25)
+    assert first.terms == {"accuracy": 1, "easy_batch": 5, "easy_batch/accuracy": 1, "easy_batch/format": 0.25}
+    assert first.total == 6
+
+
+@slow
+async def test_trls_own_reward_reads_the_whole_answer_and_not_a_written_solution(answer_sandbox):
+    group = [episode(boxed(text), r"2\sqrt{3}", solution="It is 2 times a root.") for text in (r"\sqrt{12}", "2")]
+    with contextlib.closing(Scorer([Term(name="trl.rewards:accuracy_reward")], answer_sandbox)) as scorer:
+        assert [one.total for one in await scorer(group)] == [1, 0]
 
 
 @slow

@@ -101,3 +101,28 @@ def threaded_misbehave(trajectory, sandbox, how):
 
 async def async_returns(trajectory, value):
     return value
+
+
+def trl_calls(completions, **kwargs):
+    return [sum("tool_calls" in message for message in completion) for completion in completions]
+
+
+def trl_letters(completions, **kwargs):
+    return [len(set(completion) & set("Iu")) for completion in completions]
+
+
+def trl_solution(completions, solution):
+    return [float(truth in completion) for completion, truth in zip(completions, solution, strict=True)]
+
+
+def easy_batch(reward_inputs, format_weight=0.1):
+    return [easy_each(one) | {"format": format_weight} for one in reward_inputs]
+
+
+def easy_each(reward_input):
+    right = reward_input["ground_truth"] in reward_input["response"]
+    return {"overall": right + reward_input["response_length"], "accuracy": right}
+
+
+def verl_batch(data_sources, solution_strs, ground_truths, extra_infos):
+    return list(map(compute_score, data_sources, solution_strs, ground_truths, extra_infos))

@@ -15,7 +15,7 @@ from metareason_rl.geometry.generator import generate
 from rollouts.environment import Opening
 from rollouts.episode import run_episode
 from rollouts.errors import UserError
-from rollouts.messages import Message
+from rollouts.messages import Message, spoken
 from rollouts.policy import Sampling, TokenPolicy
 from rollouts.trajectory import Problem, StopReason
 from tests.support import PROBLEM, Gallery, ScriptedEngine, scribble
@@ -153,3 +153,14 @@ async def test_an_sft_row_has_the_tokens_of_a_rollout(form, geometry_sandbox, tm
         assert trajectory.stop_reason == StopReason.ANSWERED
         for field in ("ids", "loss_mask", "pictures", "prompt_length"):
             assert getattr(trace.tokens(form), field) == getattr(trajectory.tokens, field)
+
+
+def test_a_thought_that_the_template_opened_and_the_policy_never_closed_is_still_a_thought(chat):
+    from rollouts.transcript import ChatFormat
+
+    processor = copy.copy(chat.processor)
+    processor.chat_template = processor.chat_template.replace(
+        "assistant\n{% endif %}", "assistant\n<think>\n{% endif %}"
+    )
+    thinking = ChatFormat(processor)
+    assert [spoken(thinking.decode(chat.reply(text))) for text in ("It is 5.", "Hm.</think>5")] == ["\n", "5"]

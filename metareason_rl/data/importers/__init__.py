@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from metareason_rl.data.importers import geolaux, geometry3k, geoqa, huggingface, tables, verl
+from metareason_rl.data.importers import chats, geolaux, geometry3k, geoqa, huggingface, sheets, tables, vlmevalkit
 from metareason_rl.data.importers.row import Row
 from metareason_rl.files.reading import NotUnicode
 from rollouts.errors import UserError
@@ -18,6 +18,7 @@ IMPORTERS: list[Callable[[Path, str | None], Iterator[Row] | None]] = [
     geolaux.read,
     geoqa.read,
     huggingface.read,
+    vlmevalkit.read,
     tables.read,
 ]
 
@@ -28,8 +29,8 @@ def read_rows(source: str, encoding: str | None = None) -> Iterator[Row]:
     if not source.strip():
         raise UserError("the path of the data is empty")
     try:
-        # verl's layout comes in every container, so it is recognised row by row.
-        yield from map(verl.unpack, _recognise(os.path.expanduser(source), encoding))
+        # Chats come in every container, so they are recognised row by row.
+        yield from map(chats.unpack, _recognise(os.path.expanduser(source), encoding))
     except NotUnicode as error:
         raise UserError(f"{error}, or name its encoding, as in --encoding cp1252 or data.encoding=gbk") from error
     except OSError as error:
@@ -40,6 +41,8 @@ def _recognise(source: str, encoding: str | None) -> Iterator[Row]:
     path = Path(source)
     if not path.exists():
         folder, _, split = source.rpartition("@")
+        if Path(folder).suffix.lower() in sheets.SUFFIXES and os.path.isfile(folder):
+            return sheets.read(Path(folder), split)
         named = [Path(folder, split + suffix) for suffix in ("", *tables.SUFFIXES)] if folder and split else []
         if len(found := [child for child in named if child.exists()]) == 1:
             return _recognise(str(found[0]), encoding)

@@ -8,28 +8,31 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from metareason_rl.data.importers.fields import NAMES, plain_name
-from metareason_rl.data.importers.row import Row
+from metareason_rl.data.importers import sheets
+from metareason_rl.data.importers.columns import NAMES, is_header, named, plain_name
+from metareason_rl.data.importers.row import Row, Table
 from metareason_rl.files import reading
 from rollouts.errors import UserError
 
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
-_PACKED = {b"PK\x03\x04": "a zip archive or a spreadsheet", b"\x1f\x8b": "compressed", b"\xd0\xcf": "a spreadsheet"}
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", *sheets.SUFFIXES)
+_PACKED = {b"PK\x03\x04": "a zip archive", b"\x1f\x8b": "compressed", b"\xd0\xcf": "an Office file"}
 _DELIMITERS = ",\t;|"
 
 
 def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
     """A file, or a folder that holds just one such file."""
     if path.is_dir():
-        inside = [child for child in path.iterdir() if child.suffix.lower() in SUFFIXES and child.name[0] != "."]
+        inside = [child for child in path.iterdir() if child.suffix.lower() in SUFFIXES and child.name[0] not in ".~"]
         return read(inside[0], encoding) if len(inside) == 1 else None
     if not path.is_file():
         raise UserError(f"{path}: is a pipe or a device; save it as a file")
+    if path.suffix.lower() in sheets.SUFFIXES:
+        return sheets.read(path, None)
     with path.open("rb") as file:
         head = file.read(256)
     for magic, kind in _PACKED.items():
         if head.startswith(magic):
-            raise UserError(f"{path}: is {kind}; unpack it, or save it as CSV or JSON Lines")
+            raise UserError(f"{path}: is {kind}; unpack it, or if it is a spreadsheet, end its name in .xlsx or .xls")
     if head.startswith(b"version https://git-lfs"):
         raise UserError(f"{path}: is a Git LFS pointer; fetch the data with `git lfs pull`")
     # Pictures lie beside the file that a link leads to, unless that is a nameless blob in a cache.
@@ -39,7 +42,7 @@ def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
     if head.startswith(b"PAR1") or suffix == ".parquet":
         records = _parquet(path)
     elif suffix in (".csv", ".tsv") or (suffix not in SUFFIXES and not start.startswith((b"{", b"["))):
-        records = _csv(path, encoding)
+        return _csv(path, folder, encoding)
     elif suffix in (".jsonl", ".ndjson") and not re.match(rb"\[|\{\s*\n", start):
         records = ((f"line {line}", row) for line, row in reading.read_json_lines(path, encoding, written=True))
     else:
@@ -62,7 +65,11 @@ def _json(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, Any
 
 def _unwrap(document: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
     """The rows of a file that is one object: a problem, a list under a key, rows by id, or pandas' columns."""
-    questions = [value for key, value in document.items() if plain_name(key) in (*NAMES["question"], "response")]
+    questions = [
+        value
+        for key, value in document.items()
+        if plain_name(key) in (*NAMES["question"], "response") and not _is_rows(key, value)
+    ]
     lists = [key for key, value in document.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
     nested = all(isinstance(value, dict) for value in document.values())
     if questions and nested:
@@ -79,7 +86,12 @@ def _unwrap(document: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
         yield from ((f"row {n} of {lists[0]!r}", row) for n, row in enumerate(document[lists[0]], 1))
 
 
-def _csv(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, Any]]]:
+def _is_rows(key: str, value: Any) -> bool:
+    """As in `{"questions": [{…}, {…}]}`."""
+    return key.endswith("s") and isinstance(value, list)
+
+
+def _csv(path: Path, folder: Path, encoding: str | None) -> Iterator[Row]:
     csv.field_size_limit(max(reading.MAX_ROW, csv.field_size_limit()))
     lines = reading.read_lines(path, encoding)
     head = list(itertools.islice(lines, 20))
@@ -89,16 +101,14 @@ def _csv(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, Any]
     def likeness(candidate: tuple[int, str]) -> tuple[int, int, int]:
         """The header is the first line that names a question and an answer; failing that, the first with cells."""
         cells = {plain_name(cell.strip(' "\n')) for cell in head[candidate[0]][:10_000].split(candidate[1])} - {""}
-        known = sum(bool(cells.intersection(NAMES[field])) for field in ("question", "answer"))
-        known += "response" in cells  # the rows of `grade` need no question
-        return int(known >= 2), -candidate[0] if len(cells) > 1 else -len(head), len(cells)
+        return is_header(cells), -candidate[0] if len(cells) > 1 else -len(head), len(cells)
 
     skipped, delimiter = max(candidates, key=likeness)
     if any(line.strip(_DELIMITERS + " \n") for line in head[:skipped]):
         logging.getLogger(__name__).warning(f"{path}: the header is line {skipped + 1}; what is above it is not read")
     lines = itertools.chain(head[skipped:], lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = skipped + 1
+    line, table = skipped + 1, Table(delimiter)
     try:
         header = [cell.strip() for cell in next(reader)]
         if twice := [name for name in header if name and header.count(name) > 1]:
@@ -115,22 +125,9 @@ def _csv(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, Any]
                     f"{path}, line {line}: {len(cells)} cells, but the header has {len(header)}; "
                     f"a cell that holds {delimiter!r} or a line break needs quotes"
                 )
-            if delimiter == ";":
-                cells = [_decimal_point(*pair, f"{path}, line {line}") for pair in zip(header, cells, strict=False)]
-            named = enumerate(zip(header, cells, strict=False), 1)
-            yield f"line {line}", {name or f"column_{n}": cell for n, (name, cell) in named if name or cell}
+            yield Row(f"{path}, line {line}", named(header, cells), folder, table=table)
     except csv.Error as error:
         raise UserError(f"{path}, line {line}: not valid CSV ({error}); check the quotes") from error
-
-
-def _decimal_point(column: str, cell: str, where: str) -> str:
-    """A spreadsheet writes semicolons between cells where its numbers have a decimal comma."""
-    graded = plain_name(column) in NAMES["answer"] or re.fullmatch("[A-H]", column)
-    if not graded or not re.fullmatch(r"-?(\d+|\d{1,3}([.\s]\d{3})+),\d+°?", cell):
-        return cell
-    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}°?", cell):
-        raise UserError(f"{where}: the comma in {cell} may mark decimals or thousands; use a point, or leave it out")
-    return re.sub(r"[.\s]", "", cell).replace(",", ".")
 
 
 def _parquet(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -25,7 +25,7 @@ from metareason_rl.geometry.traces.builder import NEEDS_JUDGE, Builder, Rejected
 from metareason_rl.task import Services, SetAside
 from rewards.answers.extraction import extract
 from rollouts.errors import UserError
-from rollouts.messages import Message, Picture
+from rollouts.messages import Message, Picture, spoken
 from rollouts.policy import PromptTooLong, Sampling
 from rollouts.served import Model
 from rollouts.trajectory import Problem
@@ -78,10 +78,10 @@ class Teacher:
         request = f"Problem:\n{question(problem)}\n\nSolution:\n{problem.solution}"
         sampling = Sampling(temperature=0, max_tokens=min(builder.config.rollout.max_tokens, 4096))
         text = await self._ask(self.rewrite, (picture, request) if picture else (request,), sampling)
-        text = text.rpartition("</think>")[2].encode(errors="replace").decode()
+        text = spoken(text).encode(errors="replace").decode()
         if markup := _MARKUP.search(text):
             raise Rejected("the reasoning holds a tool call or a special token", markup[0])
-        if not (boxes := extract(text)):
+        if not (boxes := extract(text, problem.parts)):
             raise Rejected("there is no boxed answer", text[-200:])
         reasoning = text.partition("<answer>")[0].strip()
         if len(re.findall(r"\w", reasoning.rsplit("\\boxed", 1)[0])) < _LEAST_LETTERS:

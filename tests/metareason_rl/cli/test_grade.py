@@ -18,6 +18,9 @@ ROWS = [
     ({"response": r"\boxed{12.04}", "answer": 12.0}, "wrong", 0),
     ({"response": r"<answer>\boxed{5} \boxed{9}</answer>", "answer": [5, "8"]}, "partial", 0.5),
     ({"response": "Hence the triangles are congruent.", "answer": None}, "undecided", None),
+    ({"response": r"\boxed{11}", "answer": "<answer> 11 </answer>"}, "right", 1),
+    ({"response": r"\boxed{7}", "answer": "B", "question": "Find x.\n(A) 2\n(B) 7"}, "right", 1),
+    ({"response": r"\boxed{0.67}", "answer": "2/3", "question": "Give it to the nearest hundredth."}, "right", 1),
     ({"response": None, "answer": "3"}, "wrong", 0),
     ({"response": r"\boxed{9^{9^{9^9}}}", "answer": "3"}, "wrong", 0),
 ]

@@ -80,7 +80,7 @@ def test_a_bad_row_names_file_and_line(load, row, message):
 
 @pytest.mark.parametrize("name", ["red.png", "blue.jpg"])
 def test_a_picture_cut_short_is_found(load, tmp_path, name):
-    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-20])
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-36])
     with pytest.raises(UserError, match=name):
         load({"image": name})
 

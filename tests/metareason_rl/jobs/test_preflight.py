@@ -32,6 +32,7 @@ def no_cluster(monkeypatch, tmp_path):
         ),
         "pictured.jsonl": json.dumps(row | {"image": "whole.png"}),
         "mine.py": "import absent_module",
+        "late.py": "def f(completions, topic): return [1] * len(completions)",
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
@@ -57,6 +58,7 @@ def refusal(capsys):
         (["train.max_step=3"], "did you mean train.max_steps?"),
         (["rollout.group_size=1"], "rollout.group_size: Input should be greater than or equal to 2"),
         (["data.train=absent.jsonl"], "absent.jsonl: no such file"),
+        pytest.param(["rewards=[late.py:f]"], "required positional argument: 'topic'", marks=pytest.mark.slow),
         (["data.train=broken.jsonl"], "broken.jsonl, line 2"),
         (["data.eval=no-picture.jsonl"], "'absent.png': no such file"),
         (["data.train=bad-picture.jsonl"], "cut.png cannot be read"),

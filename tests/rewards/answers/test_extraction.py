@@ -12,13 +12,16 @@ from rewards.answers.extraction import extract
         (r"First \boxed{5}, then \fbox{8}.", ("8",)),
         (r"\boxed{\{1, 2\}}", (r"\{1, 2\}",)),
         (r"\boxed{\boxed{3}}", (r"\boxed{3}",)),
-        (r"a stray } and { before \boxed{3}", ("3",)),
+        (r"a stray } and { first. \boxed{3}", ("3",)),
         (r"I end with <answer> tags. <answer>\boxed{3}</answer> Not \boxed{4}.", ("3",)),
         (r"<answer>\boxed{3}</answer> Wait, that is wrong. <answer>\boxed{4}</answer>", ("4",)),
-        (r"<answer>\boxed{3}</answer> or <answer>\boxed{4}</answer>", ("3", "4")),
-        (r"<answer>\boxed{3} or maybe 4</answer>", ("3", "maybe 4")),
-        (r"<answer>4或\boxed{3}</answer>", ("3", "4")),
-        (r"<answer>For side 2, the length is \boxed{3} cm, for a total of 9.</answer>", ("3",)),
+        (r"<answer>\boxed{3}</answer> or <answer>\boxed{4}</answer>", ("3 or 4",)),
+        (r"<answer>\boxed{3} or maybe 4</answer>", ("3 or 4",)),
+        (r"<answer>4或\boxed{3}</answer>", ("4 or 3",)),
+        (
+            r"<answer>For side 2, the length is \boxed{3} cm, for a total of 9.</answer>",
+            (r"«3\text{ cm}, for a total of 9»",),
+        ),
         (r"<answer>\boxed{}</answer>", ("",)),
     ],
 )
@@ -31,7 +34,7 @@ def test_boxes_that_count(text, boxes):
     [
         "",
         "AB = 10",
-        r"\boxed{3} <answer>3</answer>",
+        r"\boxed{3} <answer> </answer>",
         r"\boxed{3}, no: \boxed{\frac{1}{2}",
         r"\boxed{3} <answer>\boxed{3}",
         r"<answer>\boxed{3} \boxed{4</answer>",
@@ -45,3 +48,9 @@ def test_a_missing_or_cut_off_answer_has_no_boxes(text):
 @pytest.mark.parametrize("unit", [r"\boxed{", "<answer>", "<answer></answer>", "{", "\\", " or "])
 def test_long_repeats_do_not_take_quadratic_time(unit):
     assert extract(unit * (300_000 // len(unit))) == ()
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize("unit", ["(", ")", "(1) ", " ", "\n", "or ", "not is ", "1,", "x=", "\\text{", "*", "是"])
+def test_clutter_between_boxes_costs_little(unit):
+    assert len(extract("<answer>" + (unit * 2000 + r"\boxed{1}") * 60 + unit * 2000 + "</answer>")) <= 200

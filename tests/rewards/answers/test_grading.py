@@ -14,25 +14,27 @@ from rewards.answers.grading import grade
 from rewards.answers.notation import normalize
 
 
-def cases():
-    """The lines of cases.txt under each heading."""
+def cases(name="cases.txt"):
+    """The lines of the file under each heading."""
     kinds = {}
-    for line in Path(__file__).with_name("cases.txt").read_text(encoding="utf-8").splitlines():
+    for line in Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines():
         if line.startswith("## "):
-            rows, choices = kinds.setdefault(line[3:], []), []
+            rows, choices, question = kinds.setdefault(line[3:], []), [], ""
+        elif line.startswith("question ¦ "):
+            question = line.split(" ¦ ")[1]
         elif line.startswith("choices ¦ "):
             choices = line.split(" ¦ ")[1:]
         elif " ¦ " in line and not line.startswith("#"):
             reference, verdict, *answers = line.split(" ¦ ")
             reference = tuple(reference.split(" && ")) if "&&" in reference else reference
-            rows += [([box.strip() for box in answer.split("&&")], reference, choices, verdict) for answer in answers]
+            boxes = [[box.strip() for box in answer.split("&&")] for answer in answers]
+            rows += [(verdict, own, reference, choices, question) for own in boxes]
     return kinds
 
 
 @pytest.mark.parametrize("rows", cases().values(), ids=cases())
 def test_cases(rows):
-    verdicts = [(boxes, ref, wanted, grade(boxes, ref, choices).verdict) for boxes, ref, choices, wanted in rows]
-    assert [row for row in verdicts if row[2] != row[3]] == []
+    assert [(*row[:3], got) for row in rows if (got := grade(*row[1:]).verdict) != row[0]] == []
 
 
 def test_shared_cases(shared_data):

@@ -90,7 +90,7 @@ def test_verl_loses_its_instructions_and_nothing_else(instruction, question):
 
 def test_verl_refuses_a_conversation():
     chat = [{"role": role, "content": "x"} for role in ("user", "assistant", "user")]
-    with pytest.raises(UserError, match="row 1: the prompt must be one user message"):
+    with pytest.raises(UserError, match="row 1: a chat must have one user message"):
         parquet([{"prompt": chat, "reward_model": {"ground_truth": "1"}}])
 
 

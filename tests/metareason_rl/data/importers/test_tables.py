@@ -69,7 +69,7 @@ def test_a_small_number_is_not_written_with_e(load):
         ("a.csv", "question,answer\n", "no problems"),
         ("a.json", f"[{FIRST},\n3]", r"row 2 \(line 2\): expected a JSON object"),
         ("a.json", f'{{"train": [{FIRST}], "test": [{SECOND}]}}', "several lists"),
-        ("a.xlsx", "PK\x03\x04", "save it as CSV"),
+        ("a.xlsx", "PK\x03\x04", "not a readable spreadsheet"),
         ("a.parquet", "PAR1 and no more", "not a readable parquet"),
         ("a.parquet", "version https://git-lfs.invalid/spec/v1", "git lfs pull"),
     ],

@@ -1,0 +1,75 @@
+"""What a question says about its answer: how to round it, which parts it has, and whether it has several values."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from rewards.answers.expressions import canonical
+from rewards.answers.notation import normalize
+from rewards.answers.precision import MATH
+from rewards.answers.units import Unit, split_unit
+
+_COUNT = r"(\d|one|two|three|four|[一两二三四])"
+_COUNTS = dict(zip(("one", "two", "three", "four", *"一两二三四"), (1, 2, 3, 4, 1, 2, 2, 3, 4), strict=True))
+_PLACES = {"thousandth": 3, "hundredth": 2, "tenth": 1, "whole": 0, "integer": 0, "ten": -1, "hundred": -2}
+_PLACES |= {"千分位": 3, "百分位": 2, "十分位": 1, "个位": 0, "整数": 0, "10th": 1, "100th": 2}
+_ROUNDING = re.compile(
+    rf"{_COUNT}\s*(?:(?P<places>decimal|d\.?\s?p\b|位小数)|sig|s\.?\s?f\b|[位个]有效数字)"
+    rf"|(?:nearest|精确到|保留到?|取)\s*(?:(?P<word>{'|'.join(_PLACES)})(?![a-z-])|(?P<step>0\.0*1|1)(?![\d.])"
+    r"|(?P<unit>(?:square |cubic )?[a-z]+))",
+    re.IGNORECASE,
+)
+_ASKING = re.compile(
+    r"(?:(?i:\b(?:find|what|calculate|compute|determine|solve for|give|how \w+)\b)|求(?!证)|则|那么)"
+    r"(.*?)(?=(?i:\b(?:if|when|given|where|in terms of)\b)|[.?;](?!\d)|\(\d\)|$)"
+)
+_NAME = re.compile(r"(?<![A-Za-z\\])(?:∠\s*(?:\d|[A-Z]+)|[A-Z]{2,}|[b-zα-ω]|a(?=\s*(?:,|and\b|$)))(?![A-Za-z])")
+_SEVERAL = re.compile(
+    r"(?i)possib|\ball (?:the |real )?(?:values|solutions|roots|positions)|value\(s\)|\bcould\b|可能|所有"
+)
+
+
+class Rounding(NamedTuple):
+    digits: int
+    significant: bool = False
+    unit: Unit | None = None
+    """The unit whose whole numbers are asked for."""
+
+    def places(self, value: Any) -> int:
+        return self.digits - 1 - int(MATH.floor(MATH.log10(abs(value)))) if self.significant else self.digits
+
+
+def roundings(question: str) -> list[Rounding]:
+    found = []
+    for match in _ROUNDING.finditer(question.replace("$", "")):
+        if match[1]:
+            found.append(Rounding(_COUNTS.get(match[1].lower()) or int(match[1]), significant=not match["places"]))
+        elif match["word"] or match["step"]:
+            found.append(Rounding(_PLACES[match["word"].lower()] if match["word"] else len(match["step"][2:])))
+        elif (unit := split_unit(f"1\t{match['unit']}")[1]) and unit.dimension != "time":  # A minute may be of arc.
+            found.append(Rounding(0, unit=unit))
+    return list(dict.fromkeys(found))
+
+
+def wants_every_value(question: str) -> bool:
+    return bool(_SEVERAL.search(question))
+
+
+def asked_names(question: str, used: Sequence[str], count: int) -> list[str]:
+    """The names of the `count` things that are asked for, in order, or none. `used` are the names in the answer."""
+    text = " ; ".join(_ASKING.findall(normalize(question))) or normalize(question)
+    places: dict[str, int] = {}
+    for match in _NAME.finditer(text):
+        places.setdefault(name_key(match[0]), match.start())
+    for name in used:
+        if len(name) > 2 and name.islower() and name in text.lower():  # a word, such as "area"
+            places[name] = text.lower().index(name)
+    if len(places) != count:
+        places = {name: place for name, place in places.items() if name in used}
+    return sorted(places, key=places.__getitem__) if len(places) == count else []
+
+
+def name_key(name: str) -> str:
+    """One spelling for `AD` and `|DA|`, and for `Area` and `area`."""
+    name = canonical(name.strip().strip("|"))
+    return name.lower() if name.istitle() and len(name) > 2 and name.isalpha() else name
