@@ -16,7 +16,7 @@ from statistics import mean
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from metareason_rl.data.pictures import upright
+from metareason_rl.data.pictures import load_original
 from metareason_rl.data.problems import load_problems
 from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
@@ -81,7 +81,7 @@ def drawn_on(problem: Problem, figure: Figure, rng: random.Random) -> Image.Imag
             figure, words = result.figure, f"from {point} to {''.join(linear.points)}"
             break
     cell = Image.new("RGB", (380, 340), "white")
-    cell.paste(ImageOps.contain(render(figure, picture=upright(problem, 2048)), (376, 318)), (2, 20))
+    cell.paste(ImageOps.contain(render(figure, picture=load_original(problem, 768, 512).open()), (376, 318)), (2, 20))
     ImageDraw.Draw(cell).text((2, 2), f"{problem.id}: {words}", "purple", font_size=15)
     return cell
 

@@ -80,16 +80,19 @@ class Trial:
         histories = [sorted(m.step for m in client.get_metric_history(one.info.run_id, "time/step")) for one in logged]
         last = json.loads((self.run.checkpoints / f"step-{len(rows):06d}" / "checkpoint.json").read_text())
         cursor, config = last["state"]["cursor"], load_config("tiny")
-        problems = split(config, tasks.load_task(config)).training
-        expected = [problems[shuffled_index(place, len(problems), 0)].id for place in range(cursor["sampler"]["drawn"])]
-        for _, pending in cursor["pending"]:
-            expected.remove(pending)
+        trained = [*(name for row in rows for name in row["problem_ids"]), *(name for _, name in cursor["pending"])]
+        if sources := cursor["sampler"].get("sources"):  # A curriculum's draws depend on timing, but not their number.
+            expected = [name for name, state in sources.items() for _ in range(state["drawn"])]
+            trained = [name.partition("/")[0] for name in trained]
+        else:
+            problems = split(config, tasks.load_task(config)).training
+            expected = [problems[shuffled_index(n, len(problems), 0)].id for n in range(cursor["sampler"]["drawn"])]
         steps = list(range(1, len(rows) + 1))
         return {
             "finished": self.run.read("summary")["status"] == "finished" and self.run.final.is_dir(),
             "steps_logged_once": [row["step"] for row in rows] == steps,
             "one_mlflow_run": histories == [steps] and logged[0].info.status == "FINISHED",
-            "problems_trained_once": sorted(name for row in rows for name in row["problem_ids"]) == sorted(expected),
+            "problems_trained_once": sorted(trained) == sorted(expected),
         }
 
 

@@ -49,7 +49,7 @@ def ours(groups: Sequence[Group], rows: int) -> dict[str, Any]:
     def step() -> None:
         learner.forward.encoder.forget()
         learner.chat.vision.image.cache_clear()
-        learner.backward(groups, 0)
+        next(learner.gradients(groups, 0))
 
     return measure(step, learner.network)
 

@@ -8,14 +8,13 @@ repeated. With RAY_ADDRESS set, the jobs share that cluster.
 
 import argparse
 import json
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from parts.jobs import job
 
 from metareason_rl.config.home import home
 from metareason_rl.runs.directory import RunDirectory
@@ -26,14 +25,6 @@ CONDITIONS = {
     "staleness-2": ["rollout.max_staleness=2"],
     "shuffled": [f"rewards=[{{name: '{CONTROLS}:shuffled'}}]"],
 }
-
-
-def job(name: str, command: str, *settings: str) -> RunDirectory:
-    run = RunDirectory(home() / "learning" / name)
-    if run.read("summary").get("status") != "finished":
-        words = [sys.executable, "-m", "metareason_rl", command, f"output_dir={run.path}", *settings]
-        subprocess.run(words, check=True, stdout=sys.stderr)
-    return run
 
 
 def plot(runs: Mapping[str, Sequence[RunDirectory]], path: Path) -> None:
@@ -63,9 +54,11 @@ def main() -> None:
     blind = []
     for seed in range(args.seeds):
         for condition, settings in CONDITIONS.items():
-            runs[condition].append(job(f"{condition}-{seed}", "train", *common, f"seed={seed}", *settings))
+            runs[condition].append(job(f"learning/{condition}-{seed}", "train", *common, f"seed={seed}", *settings))
         model = f"model.name={runs['grpo'][-1].final}"
-        blind.append(job(f"blind-{seed}", "eval", model, f"environment={CONTROLS}:blind", "rollout.engine=vllm"))
+        blind.append(
+            job(f"learning/blind-{seed}", "eval", model, f"environment={CONTROLS}:blind", "rollout.engine=vllm")
+        )
     plot(runs, args.plot)
 
     results: dict[str, dict[str, list[float]]] = {}

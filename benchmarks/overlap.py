@@ -16,7 +16,7 @@ from statistics import fmean
 from rollouts.fleet import Fleet
 from rollouts.policy import Sampling
 from rollouts.pool import Pool, PoolSpec
-from rollouts.sampler import Sampler
+from rollouts.sampler import Shuffled
 from rollouts.schedule import Cursor
 from rollouts.trajectory import Group, Problem, Score, StopReason, Tokens, Trajectory
 from rollouts.weights import Weights
@@ -73,7 +73,7 @@ async def simulate(workers: int, staleness: int) -> dict[str, float]:
     problems = [Problem(str(number), "", "") for number in range(size * STEPS)]
     cost = {problem.id: sum(lengths(problem)) * TOKEN_SECONDS / (SLOTS * workers) for problem in problems}
     pool = Pool(
-        PoolSpec(Sampler(problems, 0), size, GROUP, Sampling(), STEPS, staleness), Fleet(WaitingWorker, workers)
+        PoolSpec(Shuffled(problems, 0), size, GROUP, Sampling(), STEPS, staleness), Fleet(WaitingWorker, workers)
     )
     await pool.begin(Weights(0, "", 0), Cursor())
     start, ages = time.monotonic(), []

@@ -19,6 +19,7 @@ train:
   max_steps: 300
   batch_size: 32
   learning_rate: 1.0e-5
+  kl: 0.01
   micro_batch_tokens: 6144
   gradient_checkpointing: true
   save_every: 10

@@ -16,6 +16,7 @@ train:
   max_steps: 300
   batch_size: 128
   learning_rate: 1.0e-6
+  kl: 0.01
   micro_batch_tokens: 16384
   gradient_checkpointing: true
   save_every: 20

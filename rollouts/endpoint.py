@@ -61,6 +61,7 @@ class RemotePolicy:
         import openai
 
         body: dict[str, Any] = {"messages": list(map(chat_message, messages)), "max_tokens": max_tokens}
+        body["extra_body"] = dict(sampling.filters) | ({} if sampling.seed is None else {"seed": sampling.seed})
         if sampling.schema:
             shape = {"name": "reply", "strict": True, "schema": sampling.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}

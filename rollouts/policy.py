@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import random
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from rollouts.engines import Engine, Request
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
     from rollouts.transcript import ChatFormat
 
 
+FILTERS = ("top_p", "top_k", "repetition_penalty", "presence_penalty", "frequency_penalty")
+"""Under vLLM's names, and with its meanings."""
+
+
 class PromptTooLong(Exception):
     """The first observation alone is past the limit."""
 
@@ -27,8 +32,6 @@ class Unavailable(Exception):
 
 @dataclass(frozen=True)
 class Sampling:
-    """There is no top-k, top-p or penalty: each would bias the learner's importance ratio."""
-
     temperature: float = 1.0
     """0 is greedy."""
     max_tokens: int = 2048
@@ -36,6 +39,16 @@ class Sampling:
     max_turns: int = 8
     schema: Mapping[str, Any] | None = None
     """A JSON schema that each reply must follow."""
+    filters: Mapping[str, float] = field(default_factory=dict)
+    """Any of `FILTERS`. They are not for training, where each would bias the learner's importance ratio."""
+    seed: int | None = None
+    """With one, the tokens do not depend on what else the engine is sampling."""
+
+    def seeded(self, *parts: object) -> Sampling:
+        """With a seed of its own for the episode or the turn that `parts` name."""
+        return (
+            self if self.seed is None else replace(self, seed=random.Random(repr((self.seed, *parts))).getrandbits(31))
+        )
 
 
 @dataclass(frozen=True)
@@ -105,6 +118,8 @@ class _TokenConversation:
                 # vLLM lets a grammar end on any stop token, so there only the end of the turn may be one.
                 stop=frozenset({chat.end_of_turn}) | (frozenset() if self._sampling.schema else chat.placeholders),
                 schema=self._sampling.schema,
+                filters=self._sampling.filters,
+                seed=self._sampling.seeded(transcript.response_length).seed,
             )
             completion = await self._engine.generate(request)
             if completion.prompt_ids != request.ids:

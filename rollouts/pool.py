@@ -101,12 +101,20 @@ class Pool:
         if self._failure:
             raise self._failure
         batch, self._next = self._next, Batch()
+        for group in (*batch.resampled, *(groups or ())):
+            self._spec.sampler.observe(group)
         batch.groups, batch.cursor = groups or [], schedule.cursor
         idle, self._idle_seconds = self._idle_seconds, self._fleet.idle_seconds()
         batch.metrics = {
             "time/engines_idle": self._idle_seconds - idle,
             "rollout/workers_replaced": len(self._fleet.losses),
         }
+        if records := self._spec.sampler.records().values():
+            batch.metrics |= {
+                "curriculum/seen": len(records),
+                "curriculum/always_wrong": sum(not record.right for record in records),
+                "curriculum/always_right": sum(record.right == record.episodes for record in records),
+            }
         batch.losses, self._losses = self._fleet.losses[self._losses :], len(self._fleet.losses)
         return batch
 

@@ -46,8 +46,10 @@ class RolloutWorker:
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group:
         """A group stays on one worker, so that its episodes share the engine's caches."""
         episodes = [
-            run_episode(problem, self._spec.environment(problem, self._sandbox), self._policy, sampling)
-            for _ in range(samples)
+            run_episode(
+                problem, self._spec.environment(problem, self._sandbox), self._policy, sampling.seeded(problem.id, n)
+            )
+            for n in range(samples)
         ]
         # Episodes are not cancelled when one fails: cancelling a request that vLLM is preparing spoils its image cache.
         results = await asyncio.gather(*episodes, return_exceptions=True)

@@ -55,7 +55,7 @@ class Gallery:
         return {}
 
 
-def plain_logprobs(model, processor, tokens, temperature=1.0):
+def plain_logprobs(model, processor, tokens, temperature=1.0, with_entropy=False):
     """The log-prob of each token with loss, by the processor and the model's own forward on one whole sequence."""
     import torch
     from qwen_vl_utils import fetch_image
@@ -70,7 +70,9 @@ def plain_logprobs(model, processor, tokens, temperature=1.0):
         if "image_grid_thw" in inputs:
             inputs["mm_token_type_ids"] = (ids == model.config.image_token_id).int()
     logits = model(input_ids=ids, use_cache=False, **inputs).logits[0, :-1] / temperature
-    return logits.log_softmax(-1).gather(1, ids[0, 1:, None])[torch.tensor(tokens.loss_mask[1:]), 0]
+    own = torch.tensor(tokens.loss_mask[1:])
+    logprobs = logits.log_softmax(-1).gather(1, ids[0, 1:, None])[own, 0]
+    return (logprobs, torch.distributions.Categorical(logits=logits[own]).entropy()) if with_entropy else logprobs
 
 
 def load_plain(folder):

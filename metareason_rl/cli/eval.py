@@ -6,7 +6,6 @@ import os
 
 from metareason_rl.cli import settings
 from metareason_rl.console import printable
-from rollouts.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,9 +34,7 @@ def run(args: argparse.Namespace) -> None:
     ]
     config = inference_config(args.config, words, cluster.gpus)
     if args.no_tools:
-        if not (without_tools := tasks.load_task(config).without_tools):
-            raise UserError(f"--no-tools: the environment {config.environment} has no tools to turn off")
-        config = without_tools()
+        config = tasks.without_tools(config, "--no-tools")
     resumed = config.output_dir and (run_path(config.output_dir) / "config.yaml").exists()
     if config.data.eval and not resumed and "eval.problems" not in Given(None, words).typed:
         config = config.changed("eval", problems=None)  # the limit in a config is for the evaluations of training

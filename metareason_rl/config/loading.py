@@ -84,10 +84,29 @@ class Given:
         tree = {"rewards": [{"name": "metareason"}]} | copy.deepcopy(dict(base))
         if self.model and self.model != dict(flatten(base)).get("model.name"):
             tree["warmup"] = None
+        _make_way(tree, dict(flatten(self._file)))
         tree = merged(tree, copy.deepcopy(self._file))
+        _make_way(tree, self.typed)
         for key, value in self._words:
             _assign(tree, key, value)
+        for layer in (dict(flatten(self._file)), self.typed):
+            if layer.get("train.epochs") and layer.get("train.max_steps"):
+                raise UserError("train: give either epochs or max_steps")
         return _validate(_with_absolute_paths(tree, self._beside), self._source, self.typed)
+
+
+def _make_way(tree: dict[str, Any], given: Mapping[str, Any]) -> None:
+    """Takes out of an earlier layer what the `given` settings replace."""
+    replaced = {
+        "train.scale_advantages": given.get("train.loss") == "dr_grpo",
+        "train.epochs": "train.max_steps" in given,
+        "train.decay": given.get("train.schedule") == "cosine",
+        "sft.decay": given.get("sft.schedule") == "cosine",
+    }
+    for key in filter(replaced.get, replaced):
+        section, name = key.split(".")
+        if isinstance(tree.get(section), dict):
+            tree[section].pop(name, None)
 
 
 def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -172,7 +191,8 @@ def _with_absolute_paths(tree: Any, beside: Path, key: tuple[str, ...] = ()) -> 
             "or name its environment variable as ${env:NAME}"
         )
     tree = with_variables(tree, ".".join(key)) if isinstance(tree, str) else tree
-    kind = REFERENCES.get(".".join(name for name in key if not name.isdecimal()))
+    names = (*key[:2], *key[3:]) if key[:2] == ("data", "eval") else key
+    kind = REFERENCES.get(".".join(name for name in names if not name.isdecimal()))
     if kind and isinstance(tree, str) and (kind == "data" or tree not in _BUILT_IN):
         name, colon, function = tree.rpartition(":") if kind == "code" else (tree, "", "")
         models = [home() / name] if kind == "model" else []  # where a relative output_dir put them
@@ -205,7 +225,7 @@ def keys(model: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[st
     """Every dotted key with its pydantic field."""
     for name, field in model.model_fields.items():
         yield prefix + name, field
-        if inner := _model_of(field.annotation):
+        if (inner := _model_of(field.annotation)) and prefix + name != "data.eval":  # whose keys are its sets' names
             yield from keys(inner, f"{prefix}{name}.")
 
 
@@ -221,7 +241,7 @@ def _validate(tree: dict[str, Any], source: str | None, given: Mapping[str, Any]
         config = Config.model_validate(tree)
     except ValidationError as error:
         fault = error.errors()[0]
-        key = ".".join(map(str, fault["loc"]))
+        key = ".".join(str(name) for name in fault["loc"] if name not in ("<one>", "<many>"))
         message = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "extra_forbidden":
             known = [name for name, _ in keys()]
@@ -229,8 +249,8 @@ def _validate(tree: dict[str, Any], source: str | None, given: Mapping[str, Any]
             same_name = [name for name in known if name.endswith(f".{fault['loc'][-1]}")]
             nearest = difflib.get_close_matches(typed, same_name or known, 1, 0 if same_name else 0.6)
             key, message = typed, "there is no such key" + (f"; did you mean {nearest[0]}?" if nearest else "")
-            if re.search("top_[kp]|min_p|penalty", key):
-                message = "top-k, top-p and penalties are refused, since they bias the importance ratio"
+            if re.search("top_[kp]|min_p|penalty", key) and not key.startswith("eval."):
+                message = "top-k, top-p and penalties are only for `eval`, since they bias the importance ratio"
         elif not isinstance(fault["input"], dict) and not key.endswith("key_variable"):  # it may be the key itself
             message += f", not {str(without_secrets(fault['input']))[:80]!r}"
         raise refusal(key, message) from None

@@ -1,15 +1,19 @@
 """Every setting of a run. docs/config.md is generated from these models."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from metareason_rl.config.data import DataConfig
 from metareason_rl.config.environments import AVROptions, GeometryOptions
+from metareason_rl.config.optimisation import Optimisation, TrainConfig
+from metareason_rl.config.section import Section
 from metareason_rl.files.reading import read_prompt
 from rewards.terms import Term
 from rollouts.errors import UserError
-from rollouts.policy import Sampling
+from rollouts.policy import FILTERS, Sampling
 
 
 def _share_or_whole(gpus: float) -> float:
@@ -22,12 +26,15 @@ ENVIRONMENTS = ("geometry", "avr")
 """The built-in environments. Each has the section of its name."""
 ROLES = ("judge", "converter", "figure_judge", "teacher")
 REFERENCES = {
-    **dict.fromkeys(("data.train", "data.eval", "sft.data", "sft.stages.data"), "data"),
+    **dict.fromkeys(
+        ("data.train", "data.train.source", "data.eval", "data.eval.source", "sft.data", "sft.stages.data"), "data"
+    ),
     **dict.fromkeys(("environment", "rewards", "rewards.name"), "code"),
     **dict.fromkeys(("model.name", "avr.encoder", "avr.decoder", *(f"{role}.model" for role in ROLES)), "model"),
     **dict.fromkeys(("geometry.system_prompt", "avr.system_prompt", *(f"{role}.prompt" for role in ROLES)), "text"),
 }
-"""The keys whose values may be paths, without the numbers of list entries, and what lies at those paths."""
+"""The keys whose values may be paths, without the numbers of list entries or the names of evaluation sets,
+ and what lies at those paths."""
 
 Part = Literal["vision", "connector", "language"]
 Gpus = Annotated[float, Field(ge=0), AfterValidator(_share_or_whole)]
@@ -41,13 +48,10 @@ KeyVariable = Annotated[
 ]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
 class Lora(Section):
     rank: int = Field(16, ge=1, le=512, description="The adapters' rank.")
     alpha: int = Field(32, ge=1, description="The adapters' scale, times their rank.")
+    targets: Names = Field((), description="The language model's linear layers to adapt, such as `q_proj`. Unset, all.")
 
 
 class ModelConfig(Section):
@@ -73,27 +77,6 @@ class ModelConfig(Section):
         if self.lora and "language" in self.freeze:
             raise ValueError("lora trains only the language model, which freeze names")
         return self
-
-
-class DataConfig(Section):
-    train: str | None = Field(
-        None, description="Anything that `data import` reads, or a generator's name. Unset, problems are generated."
-    )
-    eval: str | None = Field(
-        None, description="Held-out problems, likewise. Unset, they are a part of `data.train`, or else generated."
-    )
-    hold_out: float = Field(
-        0.1, gt=0, lt=1, description="The share of `data.train` that is held out, up to 500, if `data.eval` is unset."
-    )
-    train_on_eval: bool = Field(
-        False, description="Leave evaluation problems in the training data, to check that a model can fit them."
-    )
-    columns: dict[str, str] = Field({}, description="Our field names mapped to the data's, where those are unusual.")
-    encoding: str | None = Field(
-        None, description="The encoding of data files that are not Unicode, such as `cp1252` or `gbk`."
-    )
-    generator: str = Field("textbook", description="For geometry: `textbook` problems, or the `tiny` task.")
-    generated: int = Field(10_000, ge=1, description="The number of generated training problems.")
 
 
 class RolloutConfig(Section):
@@ -153,31 +136,6 @@ class RoleConfig(Section):
     concurrency: int = Field(64, ge=1, description="Requests in flight at once.")
 
 
-class Optimisation(Section):
-    max_steps: int = Field(500, ge=1, description="Optimiser steps.")
-    learning_rate: float = Field(1e-6, gt=0, description="AdamW's rate; betas are 0.9 and 0.98, with no weight decay.")
-    warmup_steps: int = Field(0, ge=0, description="Steps over which the rate rises.")
-    decay: float = Field(0, ge=0, le=1, description="The last share of the steps, over which the rate falls to 0.")
-    max_grad_norm: float = Field(1.0, gt=0, description="The gradient is clipped to this norm.")
-    workers: int = Field(1, ge=1, description="Learner ranks. The language model is sharded over them.")
-    gpus: float = Field(1, ge=0, le=1, description="For each rank: 1, a share of a GPU, or 0 for the CPU.")
-    micro_batch_tokens: int = Field(8192, ge=1, description="Tokens in one forward pass. Lower it to save memory.")
-    gradient_checkpointing: bool = Field(False, description="Recompute activations, to save memory.")
-    save_every: int = Field(50, ge=1, description="Steps between checkpoints. Evaluated and last steps are saved too.")
-    keep_checkpoints: int = Field(2, ge=1, description="The newest checkpoints kept, besides the best by evaluation.")
-
-
-class TrainConfig(Optimisation):
-    batch_size: int = Field(128, ge=1, description="Problems in a step; each gives `rollout.group_size` episodes.")
-    scale_advantages: bool = Field(
-        False, description="Divide by the group's deviation, which makes β weigh as much as right against wrong."
-    )
-    kl: float = Field(0, ge=0, description="The weight of a KL penalty towards the starting model, held as a copy.")
-    max_logprob_gap: float | None = Field(
-        None, gt=0, description="The run stops past this `policy/logprob_gap`: by default 0.005 in fp32, 0.1 in bf16."
-    )
-
-
 class Stage(Section):
     """A stage of SFT. What it leaves unset is as in `sft` and `model`."""
 
@@ -207,6 +165,24 @@ class EvalConfig(Section):
     generated: int = Field(300, ge=1, description="The number of generated problems, if `eval.problems` is unset.")
     samples: int = Field(1, ge=1, description="Episodes for each problem. More than one adds pass@k.")
     temperature: float = Field(1.0, ge=0, description="0 is greedy, at which a weak policy may never call a tool.")
+    top_p: float | None = Field(None, gt=0, le=1, description="Sample among the likeliest tokens that add up to this.")
+    top_k: int | None = Field(None, ge=1, description="Sample among this many tokens.")
+    repetition_penalty: float | None = Field(None, gt=0, description="Above 1, tokens already in the text are rarer.")
+    presence_penalty: float | None = Field(
+        None, ge=-2, le=2, description="Taken from the logit of a token of the turn."
+    )
+    frequency_penalty: float | None = Field(None, ge=-2, le=2, description="The same, for each time it was written.")
+    without_tools: bool = Field(False, description="Also evaluate with the tools off, and log the paired difference.")
+
+    @property
+    def filters(self) -> dict[str, float]:
+        return self.model_dump(include=set(FILTERS), exclude_none=True)
+
+    @model_validator(mode="after")
+    def _greedy_has_no_choice(self) -> Self:
+        if not self.temperature and (self.top_p or self.top_k):
+            raise ValueError("top_p and top_k do nothing at temperature 0")
+        return self
 
 
 class TrackingConfig(Section):
@@ -258,8 +234,16 @@ class Config(Section):
     def judges_always(self) -> bool:
         return any(term.options.get("judge") == "always" for term in self.rewards)
 
-    def sampling(self, temperature: float) -> Sampling:
-        return Sampling(temperature, self.rollout.max_tokens, self.rollout.max_turns)
+    @property
+    def training_sampling(self) -> Sampling:
+        return Sampling(self.rollout.temperature, self.rollout.max_tokens, self.rollout.max_turns)
+
+    @property
+    def eval_sampling(self) -> Sampling:
+        settings = self.eval
+        return replace(
+            self.training_sampling, temperature=settings.temperature, filters=settings.filters, seed=self.seed
+        )
 
     def changed(self, section: str, **values: Any) -> Self:
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})

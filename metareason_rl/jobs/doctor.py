@@ -20,14 +20,19 @@ def examine(config: Config) -> None:
     _, named = RunDirectory.of(config.model_copy(update={"output_dir": None}), "doctor")
     run = RunDirectory(real.path.with_name(named.path.name))
     plan = preflight.check(config, run)
-    print(f"checks    passed, on {len(plan.problems)} training and {len(plan.held_out)} held-out problems", flush=True)
+    print(
+        f"checks    passed, on {len(plan.problems)} training and {len(plan.exam.problems)} held-out problems",
+        flush=True,
+    )
     print(*_estimates(config, plan.model, real), sep="\n", flush=True)
 
     # The second step is what shows that the engines sample from the weights that the first one made.
     size = min(config.train.batch_size, 4 * max(config.train.workers, config.rollout.workers))
-    trial = config.changed("train", max_steps=2, batch_size=size).changed("rollout", max_staleness=0, max_resampled=0)
+    trial = config.changed("train", max_steps=2, epochs=None, batch_size=size).changed(
+        "rollout", max_staleness=0, max_resampled=0
+    )
     trial = trial.model_copy(update={"output_dir": str(run.path)})
-    grpo.carry_out(trial, run, replace(plan, held_out=plan.held_out[:size]))
+    grpo.carry_out(trial, run, replace(plan, exam=replace(plan.exam, problems=plan.exam.problems[:size], sets=())))
     print(*_findings(run.rows()), sep="\n")
     shutil.rmtree(run.path)
 

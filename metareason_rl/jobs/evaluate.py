@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Sequence
 from itertools import groupby
-from statistics import fmean
 from typing import Any
 
 from metareason_rl.config.schema import Config
@@ -18,6 +17,7 @@ from metareason_rl.jobs.rehearsal import try_rewards
 from metareason_rl.launch import cluster, serving, tasks
 from metareason_rl.runs import evaluation, fingerprint
 from metareason_rl.runs.directory import RunDirectory, parent_key
+from metareason_rl.runs.exam import Exam
 from metareason_rl.runs.journal import Results, run_journal
 from metareason_rl.runs.page import page
 from metareason_rl.runs.records import read_trajectories, trajectory_from_json, trajectory_to_json, write_trajectories
@@ -68,8 +68,9 @@ def evaluate(config: Config, module: str | None = None) -> RunDirectory:
             else:
                 problems = prepared(config, task, problems, on_cluster=True)
                 say_share(config, task, "data.eval", problems)
-                results = _sample(config, task, model, roles, run, problems, given)
-                figures = _write(config, task, run, given, results)
+                exam = selection.exam_of(config, task, given, problems)
+                results = _sample(config, task, model, roles, run, exam.tries, given)
+                figures = _write(config, exam, run, given, results)
             if not any(figures.items() <= row.items() for row in run.rows()):
                 run.rewind(0, {"step": 1, **figures, "time/step": time.monotonic() - started})
     return run
@@ -122,7 +123,7 @@ def _sample(
     fleet = new_fleet(
         worker, rollout.workers, rollout.patience, rollout.threads or cluster.cpu_threads(rollout.workers)
     )
-    sampling, pictures = config.sampling(config.eval.temperature), PictureFolder(run.path)
+    sampling, pictures = config.eval_sampling, PictureFolder(run.path)
     # Episodes that wait for the judge are kept until it rules, even across a stop.
     waiting = run.path / f"unscored-{fingerprint.digest([json.dumps(work, sort_keys=True)])[1:]}.jsonl"
     saved = groupby(read_trajectories(waiting) if waiting.exists() else [], lambda trajectory: trajectory.problem)
@@ -154,14 +155,12 @@ def _sample(
             write_trajectories((t for group in unscored.values() for t in group.trajectories), waiting)
 
 
-def _write(config: Config, task: Task, run: RunDirectory, given: Sequence[Problem], results: Results) -> dict[str, Any]:
+def _write(config: Config, exam: Exam, run: RunDirectory, given: Sequence[Problem], results: Results) -> dict[str, Any]:
     pictures = PictureFolder(run.path)
     episodes = (tuple(trajectory_from_json(row, pictures) for row in result["trajectories"]) for result in results)
     groups = [Group(own[0].problem, own) for own in episodes]
-    figures = evaluation.measure(groups, len(given) - len(groups)) | evaluation.breakdown(groups)
-    for path in task.paths:
-        figures[f"eval/path/{path}"] = fmean(group.problem.extra["solver_path"] == path for group in groups)
-    rows = {group.problem.id: evaluation.result(group) for group in groups}
+    figures, rows = exam.measure(groups), {row["id"]: row for row in exam.results(groups)}
+    groups = groups[: len(exam.problems)]
     aside = {"accuracy": None, "failed": selection.NO_JUDGE}
     write_rows(run.results, (rows.get(problem.id) or {"id": problem.id, **aside} for problem in given))
 
@@ -171,6 +170,9 @@ def _write(config: Config, task: Task, run: RunDirectory, given: Sequence[Proble
         for heading, mark in (("Wrong", 0), ("Right", 1))
     }
     write_trajectories([*examples["Wrong"], *examples["Right"]], run.trajectories_of(1))
-    facts = {"model": config.model.name, "data": config.data.eval or config.data.train or "generated"}
+    facts = {
+        "model": config.model.name,
+        "data": config.data.described("eval") or config.data.described("train") or "generated",
+    }
     write_file(run.report, page("Evaluation", facts | evaluation.readable(figures), examples))
     return figures

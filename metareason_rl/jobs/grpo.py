@@ -1,6 +1,7 @@
 """The main job: checks, the warm-up, rollout workers, and the learner."""
 
 import asyncio
+import math
 import shlex
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,15 +10,17 @@ from dataclasses import replace
 from metareason_rl.config.schema import Config
 from metareason_rl.console import say
 from metareason_rl.files.reading import read_json_lines
+from metareason_rl.files.writing import write_rows
 from metareason_rl.jobs import preflight, running, selection, starting, warmup
+from metareason_rl.jobs.sources import sampler_of
 from metareason_rl.launch import cluster, serving
 from metareason_rl.launch.models import for_training
-from metareason_rl.runs import migrations
+from metareason_rl.runs import migrations, stored
 from metareason_rl.runs.directory import RunDirectory, numbered, parent_key
 from metareason_rl.runs.evaluation import shown
 from metareason_rl.tracking import where_to_look
 from rollouts.pool import PoolSpec
-from rollouts.sampler import Sampler
+from rollouts.sampler import Sampler, Shuffled
 from rollouts.trajectory import Problem
 from rollouts.worker import WorkerSpec
 
@@ -27,6 +30,9 @@ def train(config: Config) -> None:
     config, run = RunDirectory.of(config, "grpo")
     run.refuse_if_busy()
     plan = preflight.check(config, run)
+    if epochs := config.train.epochs:
+        steps = math.ceil(round(epochs * len(plan.problems) / config.train.batch_size, 6))
+        config = config.changed("train", epochs=None, max_steps=steps)
     carry_out(config, run, plan)
     _closing_words(config, run, plan)
 
@@ -34,12 +40,12 @@ def train(config: Config) -> None:
 def carry_out(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
     with run.locked():
         run.adopt("grpo", config, plan.data)
-        _check_held_out(run, plan.held_out)
+        _check_held_out(run, plan.exam.problems)
         selection.save_held_out(config, plan.task, plan.split, run)
-        seen = plan.split.trained_on | selection.seen_in_sft(config, plan.held_out)
-        run.update("run", trained_on=sum(problem.id in seen for problem in plan.held_out))
-        sampler = Sampler(plan.problems, config.seed, plan.split.source)
-        migrations.checkpoints(run.checkpoints, sampler)
+        seen = plan.split.trained_on | selection.seen_in_sft(config, plan.exam.problems)
+        run.update("run", trained_on=sum(problem.id in seen for problem in plan.exam.problems))
+        sampler = sampler_of(config, plan.problems, plan.split.source)
+        migrations.checkpoints(run.checkpoints, Shuffled(plan.problems, config.seed, plan.split.source))
         preflight.check_shared_paths(config, run, plan)
         _announce(config, run, plan)
         start = _starting_model(config, run, plan)
@@ -54,6 +60,8 @@ def carry_out(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
                 _learn(config.changed("model", name=start), run, worker, sampler, plan)
             finally:
                 asyncio.run(serving.close(models))
+                if config.data.curriculum:
+                    _write_always_wrong(sampler_of(config, plan.problems, ()), run)
 
 
 def _learn(config: Config, run: RunDirectory, worker: WorkerSpec, sampler: Sampler, plan: preflight.Plan) -> None:
@@ -64,7 +72,7 @@ def _learn(config: Config, run: RunDirectory, worker: WorkerSpec, sampler: Sampl
         sampler=sampler,
         batch_size=settings.batch_size,
         group_size=rollout.group_size,
-        sampling=config.sampling(rollout.temperature),
+        sampling=config.training_sampling,
         max_steps=settings.max_steps,
         max_staleness=rollout.max_staleness,
         max_resampled=rollout.max_resampled,
@@ -79,9 +87,23 @@ def _learn(config: Config, run: RunDirectory, worker: WorkerSpec, sampler: Sampl
             started = starter.submit(lambda: say(f"sandbox   protections: {', '.join(asyncio.run(pool.start()))}"))
             if 0 < rollout.gpus < 1:
                 started.result()  # vLLM measures free memory as it starts, and a learner beside it would upset that
-            running.fit("grpo", config, settings, run, threads, pool, plan.held_out, plan.left_out)
+            running.fit("grpo", config, settings, run, threads, pool, plan.exam)
         finally:
             asyncio.run(pool.close())
+
+
+def _write_always_wrong(sampler: Sampler, run: RunDirectory) -> None:
+    """As of the last checkpoint. Those that were tried most come first."""
+    for folder in list(numbered(run.checkpoints).values())[-1:]:
+        sampler.restore(stored.manifest(folder).get("state", {}).get("cursor", {}).get("sampler", {}))
+    failing = [(sampler.problems[draw], own.episodes) for draw, own in sampler.records().items() if not own.right]
+    rows = [
+        {"id": p.id, "episodes": count, "question": p.question, "answer": p.answer, "image": p.image}
+        for p, count in failing
+    ]
+    write_rows(run.always_wrong, sorted(rows, key=lambda row: -row["episodes"]))
+    if rows:
+        say(f"{len(rows)} problems were never answered right, and may be mislabelled. See {run.always_wrong}")
 
 
 def _check_held_out(run: RunDirectory, held_out: Sequence[Problem]) -> None:
@@ -107,11 +129,15 @@ def _announce(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
     rollout, settings, data, engine = config.rollout, config.train, config.data, plan.engine.kind
     trained = f"LoRA of rank {config.model.lora.rank}" if config.model.lora else "full weights"
     say(f"model     {config.model.name}, {trained}, {config.model.dtype}")
-    say(f"data      {len(plan.problems)} problems from {data.train or 'the generator'}")
-    say(f"held-out  {len(plan.held_out)} problems from {data.eval or data.train or 'the generator'}")
+    say(f"data      {len(plan.problems)} problems from {data.described('train') or 'the generator'}")
+    origin = data.described("eval") or data.described("train") or "the generator"
+    say(f"held-out  {len(plan.exam.problems)} problems from {origin}")
     if seen := run.read("run")["trained_on"]:
         say(f"warning: {seen} of them are trained on, here or in the model's SFT. Give data.eval other problems.")
     say(f"reward    {' + '.join(f'{term.weight:g} × {term.name}' for term in config.rewards)}")
+    if settings.loss in ("gspo", "cispo", "sapo") and settings.minibatches == 1:
+        like = "dapo" if settings.loss == "cispo" else "grpo"
+        say(f"warning: with one update a batch, {settings.loss} has the gradient of {like}. Set train.minibatches.")
     say(
         f"plan      {settings.max_steps} steps of {settings.batch_size} problems × {rollout.group_size} episodes; "
         f"{rollout.workers} × {engine} engine, {settings.workers} × learner, staleness {rollout.max_staleness}"
@@ -122,8 +148,9 @@ def _announce(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
 def _closing_words(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
     summary, seen = run.read("summary"), run.read("run")["trained_on"]
     problems = f"evaluation problems, of which {seen} were trained on" if seen else "held-out problems"
-    print(f"Finished {summary['step']} steps. On {len(plan.held_out)} {problems}:")
-    for key in ("accuracy", *plan.task.headline):
+    print(f"Finished {summary['step']} steps. On {len(plan.exam.problems)} {problems}:")
+    keys = ["accuracy", *plan.task.headline, *(["tool_gain"] if "eval/tool_gain" in summary else [])]
+    for key in [f"{name}/accuracy" for name in plan.exam.sets] or keys:
         before, after = (shown(summary.get(f"eval/{key}{when}")) for when in ("_before", ""))
         print(f"  {key.replace('tool_', 'tool '):<13} {before} -> {after}")
     print(f"Model           {run.final}")

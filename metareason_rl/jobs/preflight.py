@@ -20,6 +20,7 @@ from metareason_rl.jobs.rehearsal import try_rewards
 from metareason_rl.launch import cluster, serving, tasks
 from metareason_rl.runs import fingerprint
 from metareason_rl.runs.directory import RunDirectory
+from metareason_rl.runs.exam import Exam
 from metareason_rl.task import Task
 from rewards.compose import check_terms
 from rollouts.engines import EngineSpec
@@ -42,10 +43,8 @@ class Plan:
     """Before any warm-up."""
     split: selection.Split
     problems: Sequence[Problem]
-    held_out: Sequence[Problem]
-    """These two are what can be graded of the split, and are prepared."""
-    left_out: int
-    """The evaluation problems that cannot be graded."""
+    exam: Exam
+    """These two hold what can be graded of the split, prepared."""
     data: fingerprint.Fingerprint
     """Of the problems as they were read."""
 
@@ -72,6 +71,7 @@ def check(config: Config, run: RunDirectory) -> Plan:
 
     chat = ChatFormat.load(model)
     chat.check_tool_pictures()
+    starting.check_targets(config, model)
     try_rewards(config, task, problems[0], model)
     problems, held_out = (prepared(config, task, own, on_cluster=True) for own in (problems, held_out))
     say_share(config, task, "data.train", problems)
@@ -79,7 +79,7 @@ def check(config: Config, run: RunDirectory) -> Plan:
     longest = heapq.nlargest(OPENED, problems, lambda p: len(f"{p.question}{p.choices}".encode(errors="replace")))
     some = [*longest, *random.Random(0).sample(problems, min(OPENED, len(problems)))]
     check_prompts(config, task, chat, model, {"data.train": some, "data.eval": held_out})
-    return Plan(task, roles, engine, model, split, problems, held_out, len(scored) - len(held_out), given)
+    return Plan(task, roles, engine, model, split, problems, selection.exam_of(config, task, scored, held_out), given)
 
 
 def check_prompts(
@@ -114,7 +114,7 @@ def check_prompts(
 
 def check_shared_paths(config: Config, run: RunDirectory, plan: Plan) -> None:
     """Call it once the run is adopted. A node must see this very run directory, not only one of the same name."""
-    pictures = {os.path.dirname(p.image): p.image for p in (*plan.problems, *plan.held_out) if p.image}
+    pictures = {os.path.dirname(p.image): p.image for p in (*plan.problems, *plan.exam.problems) if p.image}
     named = {path: key for key, kind, path in references(config) if kind != "data" and key != "model.name"}
     named |= {plan.model: "model.name"} | dict.fromkeys(list(pictures.values())[:OPENED], "data")
     paths = {path: key for path, key in named.items() if os.path.isabs(path) and os.path.exists(path)}

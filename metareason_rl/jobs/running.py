@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any
 
 from metareason_rl import console
-from metareason_rl.config.schema import Config, Optimisation
+from metareason_rl.config.optimisation import Optimisation
+from metareason_rl.config.schema import Config
 from metareason_rl.console import on_signals, say
 from metareason_rl.launch import cluster
 from metareason_rl.runs.directory import RunDirectory, ending

@@ -12,8 +12,11 @@ from metareason_rl.data.identity import held_out_part, repeats
 from metareason_rl.data.problems import write_problems
 from metareason_rl.data.traces import holds_traces
 from metareason_rl.files.reading import read_json_lines
-from metareason_rl.jobs.problems import read
+from metareason_rl.jobs.sources import check_all_remain, evaluation_problems, is_generated, training_problems
+from metareason_rl.launch import tasks
 from metareason_rl.runs.directory import RunDirectory, run_of
+from metareason_rl.runs.exam import Exam
+from metareason_rl.runs.measures import has_tools, source_of
 from metareason_rl.task import Task
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
@@ -40,10 +43,12 @@ def is_split(config: Config, task: Task) -> bool:
 
 def split(config: Config, task: Task) -> Split:
     data = config.data
-    source = problems_of(config, task, data.train, data.generated, config.seed, "train")
+    source = training_problems(config, task, data.generated)
     whole_rows = config.environment not in ENVIRONMENTS  # a user's environment may keep the problem in any field
     if is_split(config, task):
-        shared = held_out_part(source, min(MOST_HELD_OUT, round(data.hold_out * len(source))), whole_rows)
+        generated = {name for name, one in data.mixture.items() if is_generated(one.source, task)}
+        own = [problem for problem in source if source_of(problem) not in generated]
+        shared = held_out_part(own, min(MOST_HELD_OUT, round(data.hold_out * len(own))), whole_rows)
         evaluation = [problem for problem in source if problem.id in shared]
     else:
         evaluation = list(for_evaluation(config, task))
@@ -83,35 +88,36 @@ def seen_in_sft(config: Config, problems: Sequence[Problem]) -> set[str]:
 
 
 def for_evaluation(config: Config, task: Task) -> Sequence[Problem]:
-    """The same for every seed, so that runs can be compared."""
-    if is_split(config, task):
-        return split(config, task).evaluation
-    return problems_of(config, task, config.data.eval, config.eval.problems or config.eval.generated, 0, "eval")
+    return split(config, task).evaluation if is_split(config, task) else evaluation_problems(config, task)
 
 
 def limited(config: Config, problems: Sequence[Problem]) -> Sequence[Problem]:
-    if (count := config.eval.problems or len(problems)) >= len(problems):
-        return problems
-    say(f"data      {count} of the {len(problems)} evaluation problems are scored, as eval.problems says")
-    return [problems[index] for index in sorted(random.Random(0).sample(range(len(problems)), count))]
+    """At most `eval.problems` of each set."""
+    kept: list[Problem] = []
+    for name in config.data.sets or [""]:
+        own = [problem for problem in problems if not name or source_of(problem) == name]
+        if (count := config.eval.problems or len(own)) < len(own):
+            of = f" of {name}" if name else ""
+            say(f"data      {count} of the {len(own)} evaluation problems{of} are scored, as eval.problems says")
+            own = [own[index] for index in sorted(random.Random(0).sample(range(len(own)), count))]
+        kept += own
+    return kept
+
+
+def exam_of(config: Config, task: Task, given: Sequence[Problem], prepared: Sequence[Problem]) -> Exam:
+    """`prepared` are those of the `given` problems that can be graded."""
+    ids, twice = {problem.id for problem in prepared}, config.eval.without_tools
+    if twice and tasks.without_tools(config, "eval.without_tools") and not any(map(has_tools, prepared)):
+        raise UserError("eval.without_tools: no evaluation problem has tools, so there is nothing to compare")
+    return Exam(prepared, [one for one in given if one.id not in ids], list(config.data.sets), twice, task.paths)
 
 
 def gradable(config: Config, key: str, problems: Sequence[Problem]) -> Sequence[Problem]:
     """Only a judge can read a proof. In training, a reward of the user's own may be what grades it."""
-    if config.judge or (key == "data.train" and any(":" in term.name for term in config.rewards)):
-        return problems
-    if not (kept := [problem for problem in problems if problem.answer is not None]):
+    read = config.judge or (key == "data.train" and any(":" in term.name for term in config.rewards))
+    if not (kept := [problem for problem in problems if read or problem.answer is not None]):
         raise UserError(f"{key}: all of its {len(problems)} problems are proofs, which need a judge; set judge.model")
     if proofs := len(problems) - len(kept):
         say(f"data      {proofs} of the {len(problems)} problems of {key} are set aside: proofs need judge.model")
+    check_all_remain(key, config.data.mixture if key == "data.train" else config.data.sets, kept)
     return kept
-
-
-def is_generated(source: str | None, task: Task) -> bool:
-    return source in (None, "", "generated", *task.generators)
-
-
-def problems_of(config: Config, task: Task, source: str | None, count: int, seed: int, part: str) -> list[Problem]:
-    if source and not is_generated(source, task):
-        return read(config, source)
-    return list(task.generators.get(source or "", task.problems)(count, seed, part))

@@ -12,6 +12,7 @@ from metareason_rl.console import say
 from metareason_rl.data.traces import TraceFiles, check_kinds, holds_traces, write_traces
 from metareason_rl.jobs import running, selection, starting
 from metareason_rl.jobs.problems import read
+from metareason_rl.jobs.sources import is_generated, training_problems
 from metareason_rl.launch import cluster, tasks
 from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.directory import RunDirectory, ending, parent_key
@@ -60,13 +61,13 @@ def _staged(config: Config, stage: Stage) -> Config:
 
 
 def _sources(config: Config) -> list[Source]:
-    task, train = tasks.load_task(config), config.data.train
+    task = tasks.load_task(config)
     if _generates(config):
         count = min(config.data.generated, config.sft.max_steps * config.sft.batch_size)
-        return [selection.problems_of(config, task, train, count, config.seed, "train")]
+        return [training_problems(config, task, count)]
     sources: list[Source] = []
-    for name in config.sft.data or (str(train),):
-        if holds_traces(Path(name)):
+    for name in config.sft.data or (config.data.described("train"),):
+        if (config.sft.data or not config.data.mixture) and holds_traces(Path(name)):
             sources.append(name)
             continue
         # GRPO will hold out the same part of `data.train`, which must be new to the model.
@@ -82,7 +83,7 @@ def _sources(config: Config) -> list[Source]:
 
 
 def _generates(config: Config) -> bool:
-    return not config.sft.data and selection.is_generated(config.data.train, tasks.load_task(config))
+    return not config.sft.data and is_generated(config.data.train, tasks.load_task(config))
 
 
 def _fingerprint(config: Config, stages: Sequence[Config], sources: Sequence[Sequence[Source]]) -> Fingerprint:
@@ -99,7 +100,7 @@ def _fingerprint(config: Config, stages: Sequence[Config], sources: Sequence[Seq
                     kinds.add(str(row["kind"]))
                 continue
             if _generates(stage):  # a longer run generates more of the same problems
-                texts.append(json.dumps([stage.data.train, stage.data.generator]))
+                texts.append(json.dumps([stage.data.model_dump()["train"], stage.data.generator]))
             else:
                 given, *parts = fingerprint.of_problems("data", source).values()
                 texts, rest = [*texts, given.lstrip("#")], rest + parts
@@ -122,6 +123,7 @@ def _run_stage(config: Config, run: RunDirectory, job: RunDirectory, sources: Se
     settings, model = config.sft, config.model
     start = starting.before_warmup(config, run)
     ChatFormat.load(start).check_tool_pictures()
+    starting.check_targets(config, start)
     if not run.rows():
         run.update("run", parent=parent_key(model.name))
     learns = f"LoRA of rank {model.lora.rank}" if model.lora else f"frozen: {', '.join(model.freeze) or 'nothing'}"

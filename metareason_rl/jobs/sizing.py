@@ -40,6 +40,7 @@ def estimate(config: Config, model: str) -> Sizes:
     held["language"] = (held["language"] + 16 * adapters) // train.workers
     parameters, trained = sum(counts.values()), adapters + sum(counts[part] for part in learning)
 
+    reference = parameters - counts["language"] + counts["language"] // train.workers
     text, longest = network.config.get_text_config(), config.rollout.max_prompt_tokens + config.rollout.max_tokens
     layer = 16 * text.hidden_size + 4 * text.intermediate_size  # values that a layer keeps for each token
     layers = text.num_hidden_layers
@@ -47,7 +48,7 @@ def estimate(config: Config, model: str) -> Sizes:
     return Sizes(
         parameters=parameters,
         trained=trained,
-        learner_state=sum(held.values()) + bool(train.kl) * parameters * width,
+        learner_state=sum(held.values()) + bool(train.kl) * reference * width,
         activations=max(train.micro_batch_tokens, longest) * kept * width,
         engine_weights=parameters * width,
         episode_cache=2 * layers * text.num_key_value_heads * head_width(text) * longest * width,

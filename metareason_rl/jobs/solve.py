@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -75,7 +75,7 @@ def solve(
                 show(f"[{path}: {reason}]")
                 await reasoner.start()
                 assert reasoner.policy
-                world, sampling = task.environment(prepared, sandbox), resolved.sampling(resolved.eval.temperature)
+                world, sampling = task.environment(prepared, sandbox), replace(resolved.eval_sampling, seed=None)
                 trajectory = await run_episode(prepared, world, reasoner.policy, sampling, partial(_tell, show))
                 return Solution(trajectory.answer, path, reason, trajectory)
             except PromptTooLong as error:

@@ -18,7 +18,16 @@ from rollouts.errors import UserError
 from rollouts.trajectory import Problem
 
 _DRILLS = 32  # enough to show a format, and few enough that the features of their pictures stay cached
-_LEARNING = ("kinds", "max_steps", "batch_size", "learning_rate", "warmup_steps", "decay", "max_grad_norm")
+_LEARNING: tuple[str, ...] = (
+    "kinds",
+    "max_steps",
+    "batch_size",
+    "learning_rate",
+    "warmup_steps",
+    "decay",
+    "max_grad_norm",
+)
+_LEARNING += ("betas", "weight_decay", "schedule")
 
 
 def warmed_model(config: Config, problems: Sequence[Problem]) -> str:

@@ -7,15 +7,18 @@ from functools import partial
 from typing import Any, TypeVar
 
 from metareason_rl.config.schema import Config, ModelConfig, RoleConfig
-from metareason_rl.launch import cluster
+from metareason_rl.launch import cluster, tasks
 from metareason_rl.launch.models import in_precision, whole
+from metareason_rl.runs.exam import WITHOUT_TOOLS
 from metareason_rl.task import Task
 from rewards.compose import Scorer
 from rewards.judge import Judge
 from rollouts.endpoint import Endpoint
 from rollouts.engines import EngineSpec
+from rollouts.environment import Environment
 from rollouts.sandbox import Sandbox
 from rollouts.served import Model, ServedModel
+from rollouts.trajectory import Problem
 from rollouts.worker import WorkerSpec
 
 T = TypeVar("T")
@@ -63,7 +66,14 @@ def worker_spec(config: Config, task: Task, engine: EngineSpec | Endpoint, judge
 
     # The rest of a user's task cannot be sent to a worker.
     sandbox = partial(Task(task.environment, preload=task.preload).sandbox, config.rollout.sandbox_workers)
-    return WorkerSpec(engine, task.environment, scorer, sandbox)
+    if not config.eval.without_tools:
+        return WorkerSpec(engine, task.environment, scorer, sandbox)
+    drawing, plain = task.environment, tasks.load_task(tasks.without_tools(config, "eval.without_tools")).environment
+
+    def environment(problem: Problem, sandbox: Sandbox) -> Environment:
+        return (plain if problem.id.endswith(WITHOUT_TOOLS) else drawing)(problem, sandbox)
+
+    return WorkerSpec(engine, environment, scorer, sandbox)
 
 
 class Roles:

@@ -59,3 +59,10 @@ class _UsersEnvironment:
 
     def __reduce__(self) -> tuple[type, tuple[Config]]:
         return _UsersEnvironment, (self._config,)
+
+
+def without_tools(config: Config, key: str) -> Config:
+    """`key` names what asked for it."""
+    if not (ablated := load_task(config).without_tools):
+        raise UserError(f"{key}: the environment {config.environment} has no tools to turn off")
+    return ablated()

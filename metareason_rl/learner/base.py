@@ -8,7 +8,8 @@ import torch
 from peft import set_peft_model_state_dict
 from torch.distributed.tensor import DTensor
 
-from metareason_rl.config.schema import Config, Optimisation
+from metareason_rl.config.optimisation import Optimisation
+from metareason_rl.config.schema import Config
 from metareason_rl.learner import ranks
 from metareason_rl.learner.flops import Flops
 from metareason_rl.learner.network import ALL_PARTS, Forward, load_model, lora_config
@@ -22,9 +23,12 @@ MAX_SKIPPED_IN_A_ROW = 3
 
 
 def learning_rate(settings: Optimisation, step: int) -> float:
-    """Rises over `warmup_steps`, holds, and falls to 0 over the last `decay` of the run. Steps count from 1."""
+    """Rises over `warmup_steps`, and then falls to 0 as the schedule says. Steps count from 1."""
     rising = step / settings.warmup_steps if settings.warmup_steps else 1
     falling = (settings.max_steps - step + 1) / (settings.decay * settings.max_steps) if settings.decay else 1
+    if settings.schedule == "cosine" and step > settings.warmup_steps:
+        gone = (step - 1 - settings.warmup_steps) / (settings.max_steps - settings.warmup_steps)
+        falling = (1 + math.cos(math.pi * gone)) / 2
     return settings.learning_rate * min(1, rising, falling)
 
 
@@ -54,10 +58,14 @@ class Learner:
         self.weights = dict(self.model.named_parameters())
         self.trainable = {name: weight for name, weight in self.weights.items() if weight.requires_grad}
         # Torch's multi-tensor kernels cannot mix sharded and whole tensors in one group.
-        kinds = [[p for p in self.trainable.values() if isinstance(p, DTensor) == kind] for kind in (True, False)]
-        self.optimiser = torch.optim.AdamW(
-            [{"params": kind} for kind in kinds if kind], betas=(0.9, 0.98), weight_decay=0.0, foreach=True
-        )
+        kinds: dict[tuple[bool, bool], list[torch.nn.Parameter]] = {}
+        for weight in self.trainable.values():
+            kinds.setdefault((isinstance(weight, DTensor), weight.ndim > 1), []).append(weight)
+        groups = [
+            {"params": own, "weight_decay": settings.weight_decay if matrix else 0}
+            for (_, matrix), own in kinds.items()
+        ]
+        self.optimiser = torch.optim.AdamW(groups, betas=settings.betas, foreach=True)
         self._skipped_in_a_row = 0
 
     def packs(self, rows: Sequence[Row], backward: bool = True) -> Iterator[Pack]:

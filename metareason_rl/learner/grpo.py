@@ -1,18 +1,19 @@
 """One step of GRPO: advantages, loss, gradient, update."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from peft import PeftModel
 
 from metareason_rl.config.schema import Config
+from metareason_rl.learner import ranks
 from metareason_rl.learner.base import Learner
 from metareason_rl.learner.network import ALL_PARTS, Forward, load_model
 from metareason_rl.learner.packing import Pack, Row
-from metareason_rl.learner.readings import Readings, check_gap
+from metareason_rl.learner.readings import Readings, check_gap, of_updates
 from metareason_rl.learner.trl_losses import GRPOLoss, add_fused_lm_head
 from rollouts.trajectory import Group
 from rollouts.weights import own_adapter
@@ -25,55 +26,75 @@ def advantages(rewards: Sequence[float], scale: bool) -> list[float]:
     return [(reward - mean) / deviation for reward in rewards]
 
 
+class Minibatch(NamedTuple):
+    """The trajectories of one update."""
+
+    teaching: list[Row]
+    idle: list[Row]
+    """Those of groups whose equal rewards give no gradient. They count only in the loss's mean."""
+
+
 class GRPOLearner(Learner):
     def __init__(self, config: Config) -> None:
         self.config = config
         model, train, temperature = config.model, config.train, config.rollout.temperature
-        trainer = partial(GRPOLoss, gpu=bool(train.gpus), seed=config.seed, temperature=temperature, kl=train.kl)
-        super().__init__(config, train, trainer)
+        super().__init__(config, train, partial(GRPOLoss, config=config))
         if train.kl:
             self._reference = load_model(model.name, model.dtype, ALL_PARTS).to(self.device)
             if adapter := own_adapter(model.name):
                 PeftModel.from_pretrained(self._reference, adapter)  # changes the layers in place
             add_fused_lm_head(self._reference, temperature=temperature)
             self._reference_forward = Forward(self._reference, self.chat.vision, model.dtype)
+            ranks.shard(self._reference, self._reference, self.device, model.dtype)
 
     def step(self, groups: Sequence[Group], step: int) -> dict[str, float]:
         """Trains on one batch. `step` counts from 1, so the weights are now at version `step - 1`."""
-        if not (metrics := self.backward(groups, step - 1)):
-            return {}  # nothing was scored
-        check_gap(metrics, self.config)
-        return metrics | self.apply_gradients(step)
+        metrics, updates = dict[str, float](), []
+        for metrics in self.gradients(groups, step - 1):
+            check_gap(metrics, self.config)
+            updates.append(self.apply_gradients(step))
+        return metrics | of_updates(updates)
 
-    def backward(self, groups: Sequence[Group], version: int) -> dict[str, float]:
-        """Leaves the gradient of the batch's loss in the weights."""
-        teaching, idle = self._with_advantages(groups)
-        if not teaching + idle:
-            return {}
-        readings = Readings(teaching + idle, version)
-        self._measure(idle, readings)
-        for pack in self.packs(teaching):
-            reference = self._reference_logprobs(pack) if self.config.train.kl else None
-            scored = self._score(pack)
-            loss = self.trainer.loss(pack, scored, reference, readings.tokens)
-            loss.backward()
-            readings.add(pack, scored, reference, loss)
-        return readings.metrics()
+    def gradients(self, groups: Sequence[Group], version: int) -> Iterator[dict[str, float]]:
+        """Leaves the gradient of each minibatch's loss in the weights in turn, and yields the step's figures so far."""
+        if not (minibatches := self._minibatches(groups)):
+            return  # nothing was scored
+        readings = Readings([row for own in minibatches for row in own.teaching + own.idle], version, self.config.train)
+        self._measure([row for own in minibatches for row in own.idle], readings)
+        before = [None, *(iter(self._measure(own.teaching, readings)) for own in minibatches[1:])]
+        for (teaching, idle), olds in zip(minibatches, before, strict=True):
+            rows, tokens = len(teaching + idle), sum(row.tokens.sampled for row in teaching + idle)
+            for pack in self.packs(teaching):
+                reference = self._reference_logprobs(pack) if self.config.train.kl else None
+                scored, old = self._score(pack), next(olds, None) if olds else None
+                loss = self.trainer.loss(pack, scored, old, reference, rows, tokens)
+                loss.backward()
+                readings.add_update(pack, scored, old, reference, loss / len(minibatches))
+            yield readings.metrics()
 
-    def _with_advantages(self, groups: Sequence[Group]) -> tuple[list[Row], list[Row]]:
-        """The trajectories that have a gradient, and those of groups whose equal rewards give none."""
-        teaching, idle = list[Row](), list[Row]()
+    def _minibatches(self, groups: Sequence[Group]) -> list[Minibatch]:
+        """A group stays whole, and those that have a gradient are dealt out first, so that each update has some."""
+        train, parts = self.config.train, []
         for group in groups:
-            values = advantages([t.score.total or 0.0 for t in group.scored], self.config.train.scale_advantages)
+            values = advantages([t.score.total or 0.0 for t in group.scored], train.scale_advantages)
             rows = [Row.of(t.tokens, self.chat.vision, value) for t, value in zip(group.scored, values, strict=True)]
-            (teaching if any(values) or self.config.train.kl else idle).extend(r for r in rows if r.tokens.sampled)
-        return teaching, idle
+            if rows := [row for row in rows if row.tokens.sampled]:
+                parts.append(Minibatch(rows, []) if any(values) or train.kl or train.entropy else Minibatch([], rows))
+        parts.sort(key=lambda part: not any(row.advantage for row in part.teaching))
+        hands = [parts[first :: train.minibatches] for first in range(min(train.minibatches, len(parts)))]
+        return [Minibatch([r for p in own for r in p.teaching], [r for p in own for r in p.idle]) for own in hands]
 
     @torch.no_grad()
-    def _measure(self, rows: Sequence[Row], readings: Readings) -> None:
-        """Must come before the backward passes: only in those does a sharded model let go of its gathered weights."""
+    def _measure(self, rows: Sequence[Row], readings: Readings) -> list[torch.Tensor]:
+        """The log-probs of this rank's packs under the step's first weights.
+
+        It must come before the backward passes: only in those does a sharded model let go of its gathered weights.
+        """
+        logprobs = []
         for pack in self.packs(rows, backward=False) if rows else ():
-            readings.add(pack, self._score(pack))
+            readings.add(pack, scored := self._score(pack))
+            logprobs.append(scored.log_probs)
+        return logprobs
 
     def _score(self, pack: Pack) -> Any:
         with self.forward.autocast(self.device):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -13,13 +13,14 @@ from metareason_rl.learner.grpo import GRPOLearner
 from metareason_rl.learner.loop import Loop
 from metareason_rl.learner.publishing import publish
 from metareason_rl.runs import evaluation, measures
+from metareason_rl.runs.collapse import Watch
 from metareason_rl.runs.directory import RunDirectory
+from metareason_rl.runs.exam import Exam
 from metareason_rl.runs.records import write_trajectories
 from rewards.compose import labels
 from rollouts.errors import RunError
 from rollouts.pool import Batch, Pool
 from rollouts.schedule import Cursor
-from rollouts.trajectory import Problem
 from rollouts.weights import Weights
 
 MAX_UNSCORED_STEPS = 3
@@ -28,17 +29,15 @@ MAX_UNSCORED_STEPS = 3
 class GRPOLoop(Loop):
     learner: GRPOLearner
 
-    def __init__(
-        self, config: Config, run: RunDirectory, pool: Pool, held_out: Sequence[Problem], left_out: int = 0
-    ) -> None:
-        """`left_out` counts the evaluation problems that were set aside."""
+    def __init__(self, config: Config, run: RunDirectory, pool: Pool, exam: Exam) -> None:
         super().__init__(config, run)
         self.learner = GRPOLearner(config)
-        self._pool, self._held_out, self._left_out = pool, held_out, left_out
+        self._pool, self._exam = pool, exam
         self._unscored_steps = 0
         self._idle_terms: set[str] = set()
 
     def begin(self) -> None:
+        self._watch = Watch(self.config, self.run.rows() if self.first else [])
         weights = self._published = publish(self.learner, self.step, self.run.weights)
         cursor = Cursor(**self.state.get("cursor", {}))
         self.on_first(lambda: _result(self._pool.begin(weights, cursor), self.check))
@@ -51,7 +50,8 @@ class GRPOLoop(Loop):
         with self.timed("learner_idle"):
             batch = self.on_first(lambda: _result(self._pool.batch(), self.check))
         with self.timed("learn"):
-            row = measures.of_batch(batch, step - 1) | self.learner.step(batch.groups, step)
+            row = measures.of_batch(batch, step - 1) | measures.by_source(batch, self.config.data.mixture)
+            row |= self.learner.step(batch.groups, step)
         self.step, self.state = step, {"cursor": asdict(batch.cursor)}
         with self.timed("publish"):
             weights = publish(self.learner, step, self.run.weights, self.background.submit)
@@ -75,6 +75,8 @@ class GRPOLoop(Loop):
                 self.run.note(f"warning: problem {problem} was set aside: {reason}")
             for cause in batch.losses:
                 self.run.note(f"warning: a rollout worker was replaced, and its groups issued again: {cause}")
+            for warning in self._watch.after(row):
+                self.run.note(f"warning: {warning}")
             if kept := [t for group in batch.groups[: self.config.tracking.groups] for t in group.trajectories]:
                 write_trajectories(kept, self.run.trajectories_of(step))
             if self._evaluates(step):
@@ -110,14 +112,15 @@ class GRPOLoop(Loop):
 
     def _evaluate(self, step: int) -> dict[str, Any]:
         settings, workers = self.config.eval, self.config.rollout.workers
-        sampling = self.config.sampling(settings.temperature)
-        work = evaluation.sample_groups(self._pool, self._held_out, settings.samples, sampling, workers)
+        work = evaluation.sample_groups(
+            self._pool, self._exam.tries, settings.samples, self.config.eval_sampling, workers
+        )
         groups, failed = _result(work, self.check_stop)
         for problem, reason in failed.items():  # An accuracy over the rest would not be one of the same problems.
             self.run.note(f"warning: the evaluation of step {step} has no accuracy. Problem {problem}: {reason}")
             return {"eval/accuracy": None}
-        write_rows(self.run.results_of(step), map(evaluation.result, sorted(groups, key=lambda g: g.problem.id)))
-        return evaluation.measure(groups, self._left_out)
+        write_rows(self.run.results_of(step), sorted(self._exam.results(groups), key=lambda row: row["id"]))
+        return self._exam.measure(groups)
 
 
 def _result(work: Awaitable[Any], check: Callable[[], None]) -> Any:

@@ -10,6 +10,7 @@ from transformers import AutoModelForImageTextToText
 
 from metareason_rl.config.schema import ModelConfig
 from metareason_rl.learner.packing import ATTENTION, Pack
+from rollouts.errors import UserError
 from rollouts.vision import Encoder, Vision
 
 ALL_PARTS = ("vision", "connector", "language")
@@ -47,6 +48,14 @@ def lora_config(model: Any, settings: ModelConfig) -> LoraConfig | None:
         return None
     decoder = {module for module in model.get_decoder().modules() if isinstance(module, torch.nn.Linear)}
     names = [name for name, module in model.named_modules() if module in decoder]
+    if targets := settings.lora.targets:
+        for target in targets:
+            if not any(name.endswith(f".{target}") for name in names):
+                kinds = ", ".join(sorted({name.rpartition(".")[2] for name in names}))
+                raise UserError(
+                    f"model.lora.targets: the language model has no {target}; its linear layers are {kinds}"
+                )
+        names = [name for name in names if name.endswith(tuple(f".{target}" for target in targets))]
     return LoraConfig(
         r=settings.lora.rank, lora_alpha=settings.lora.alpha, target_modules="|".join(map(re.escape, names))
     )

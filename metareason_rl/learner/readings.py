@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 
+from metareason_rl.config.optimisation import TrainConfig
 from metareason_rl.config.schema import Config
 from metareason_rl.learner import ranks
 from metareason_rl.learner.packing import Pack, Row
-from metareason_rl.learner.trl_losses import IMPORTANCE_CAP
+from metareason_rl.runs.measures import means
 from rollouts.errors import RunError
 
 # The mean gap between the learner's and the sampler's log-probs that rounding can explain, and what each
@@ -20,45 +21,84 @@ GAP_FOR_EACH_STEP = 0.2
 class Readings:
     """Sums over a step's micro-batches. They stay on the device until they are asked for."""
 
-    def __init__(self, rows: Sequence[Row], version: int) -> None:
+    def __init__(self, rows: Sequence[Row], version: int, settings: TrainConfig) -> None:
         self.tokens = sum(row.tokens.sampled for row in rows)
-        self._rows, self._version = rows, version
+        self._rows, self._version, self._settings = rows, version, settings
         self._newest = max(max(row.tokens.versions) for row in rows)
         self._sums: dict[str, torch.Tensor] = {}
 
     @torch.no_grad()
-    def add(self, pack: Pack, scored: Any, reference: torch.Tensor | None = None, loss: Any = 0.0) -> None:
+    def add(self, pack: Pack, scored: Any) -> None:
+        """Each pack once, under the weights that the step began with."""
         drift, newest = scored.log_probs - pack.sampler_logprobs, pack.versions == self._newest
-        for_each_token = {
-            "gap": drift.abs().where(newest, 0),
-            "newest": newest,
-            "entropy": scored.entropy,
-            "truncated": drift.exp() > IMPORTANCE_CAP,
-        }
+        weights = _over_rows(pack, drift, "sum") if self._settings.correction.startswith("sequence") else drift
+        capped = weights.exp() > self._settings.correction_cap
+        self._sum(pack, gap=drift.abs().where(newest, 0), newest=newest, entropy=scored.entropy, truncated=capped)
+        self._sum(pack, computed=pack.ids.numel() / pack.mask.numel())
+
+    @torch.no_grad()
+    def add_update(
+        self, pack: Pack, scored: Any, old: torch.Tensor | None, reference: torch.Tensor | None, loss: torch.Tensor
+    ) -> None:
+        if old is None:
+            self.add(pack, scored)
         if reference is not None:
             away = reference - scored.log_probs
-            for_each_token["kl"] = away.exp() - away - 1
-        sums = {name: (values * pack.mask).sum() for name, values in for_each_token.items()}
-        sums |= {"loss": drift.new_zeros(()) + loss, "computed": pack.mask.max() * pack.ids.numel()}
-        self._sums = {name: self._sums.get(name, 0) + value for name, value in sums.items()}
+            self._sum(pack, kl=away.exp() - away - 1)
+        if clips := self._settings.clips:
+            moved = scored.log_probs - (scored.log_probs if old is None else old)
+            ratio = (_over_rows(pack, moved, "mean") if self._settings.loss == "gspo" else moved).exp()
+            advantages = pack.advantages.repeat_interleave(_lengths(pack))
+            rising = advantages != 0 if self._settings.loss == "cispo" else advantages > 0
+            self._sum(pack, low=(ratio < 1 - clips[0]) & (advantages < 0), high=(ratio > 1 + clips[1]) & rising)
+        self._sums["loss"] = self._sums.get("loss", 0) + loss
+
+    def _sum(self, pack: Pack, **for_each_token: Any) -> None:
+        for name, values in for_each_token.items():
+            self._sums[name] = self._sums.get(name, 0) + (values * pack.mask.float()).sum()
 
     def metrics(self) -> dict[str, float]:
         """Every rank must ask, and gets the figures of all."""
         sums = dict(zip(self._sums, ranks.total(torch.stack([*self._sums.values()])).tolist(), strict=True))
-        return {
+        shares = {
+            "policy/kl": "kl",
+            "policy/clip_low": "low",
+            "policy/clip_high": "high",
+            "policy/clip_fraction": "both",
+        }
+        sums |= {"both": sums["low"] + sums["high"]} if "low" in sums else {}
+        return {name: sums[key] / self.tokens for name, key in shares.items() if key in sums} | {
             "train/loss": sums["loss"] / ranks.count(),
             "train/tokens": sum(len(row.keys) for row in self._rows),
-            "train/computed_tokens": sums["computed"],
+            "train/computed_tokens": round(sums["computed"]),
             "policy/logprob_gap": sums["gap"] / sums["newest"],
             "policy/logprob_gap_lag": self._version - self._newest,
             "policy/entropy": sums["entropy"] / self.tokens,
             "policy/truncated_weights": sums["truncated"] / self.tokens,
-        } | ({"policy/kl": sums["kl"] / self.tokens} if "kl" in sums else {})
+        }
+
+
+def _lengths(pack: Pack) -> torch.Tensor:
+    return torch.tensor(pack.sampled, device=pack.ids.device)
+
+
+def _over_rows(pack: Pack, values: torch.Tensor, how: str) -> torch.Tensor:
+    """Gives each token the sum or the mean of its trajectory."""
+    sums, lengths = pack.by_row(values).sum(1), _lengths(pack)
+    return (sums / lengths if how == "mean" else sums).repeat_interleave(lengths)
+
+
+def of_updates(updates: Sequence[dict[str, float]]) -> dict[str, float]:
+    """The figures of a step's updates as one set."""
+    totals = {key: sum(one[key] for one in updates) for key in ("train/flops", "train/skipped") if updates}
+    return means(updates) | totals
 
 
 def check_gap(metrics: dict[str, float], config: Config) -> None:
     gap, lag = metrics["policy/logprob_gap"], metrics["policy/logprob_gap_lag"]
-    limit = (config.train.max_logprob_gap or GAP_LIMITS[config.model.dtype]) + GAP_FOR_EACH_STEP * lag
+    limit = (
+        config.train.max_logprob_gap or GAP_LIMITS[config.model.dtype]
+    ) + GAP_FOR_EACH_STEP * lag * config.train.minibatches
     if gap > limit:
         raise RunError(
             f"the learner's log-probs differ from the sampler's by {gap:.3g} on average, on weights {lag:g} steps "

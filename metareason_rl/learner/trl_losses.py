@@ -11,6 +11,7 @@ import torch
 from datasets import Dataset
 from peft import LoraConfig
 
+from metareason_rl.config.schema import Config
 from metareason_rl.learner.packing import Pack
 
 # TRL imports vLLM wherever it is installed. The learner has no use for it, and it takes seconds.
@@ -22,8 +23,6 @@ from trl.trainer.utils import add_fused_lm_head  # noqa: E402
 _checks.is_vllm_available = _find_vllm
 
 __all__ = ["GRPOLoss", "SFTLoss", "add_fused_lm_head"]
-
-IMPORTANCE_CAP = 2.0
 
 
 def _arguments(gpu: bool, seed: int) -> dict[str, Any]:
@@ -44,25 +43,23 @@ class _Quiet:
 
 
 class GRPOLoss(_Quiet, GRPOTrainer):
-    def __init__(
-        self,
-        model: Any,
-        processor: Any,
-        lora: LoraConfig | None,
-        *,
-        gpu: bool,
-        seed: int,
-        temperature: float,
-        kl: float,
-    ) -> None:
+    def __init__(self, model: Any, processor: Any, lora: LoraConfig | None, *, config: Config) -> None:
+        train = self._settings = config.train
+        low, high = train.clips or (0, 0)
+        level, _, mask = train.correction.replace("none", "token").partition("_")
         arguments = GRPOConfig(
-            **_arguments(gpu, seed),
-            temperature=temperature,
-            loss_type="dapo",
+            **_arguments(bool(train.gpus), config.seed),
+            temperature=config.rollout.temperature,
+            loss_type="grpo" if train.loss == "gspo" else train.loss,
+            importance_sampling_level="sequence" if train.loss == "gspo" else "token",
+            epsilon=low,
+            epsilon_high=1 + high if train.loss == "cispo" else high,  # For CISPO it is the ratio itself.
+            max_completion_length=config.rollout.max_tokens,
+            entropy_coef=train.entropy,
             disable_dropout=True,
-            # The default multiplies the ratios of all tokens, which gives a long episode almost no weight.
-            vllm_importance_sampling_mode="token_truncate",
-            vllm_importance_sampling_clip_max=IMPORTANCE_CAP,
+            vllm_importance_sampling_correction=train.correction != "none",
+            vllm_importance_sampling_mode=f"{level}_{mask or 'truncate'}",
+            vllm_importance_sampling_clip_max=train.correction_cap,
             use_bias_correction_kl=False,
             per_device_train_batch_size=2,
             num_generations=2,
@@ -76,13 +73,22 @@ class GRPOLoss(_Quiet, GRPOTrainer):
             peft_config=lora,
         )
         # Set only now, or TRL would start an engine and load a reference model of its own.
-        self.use_vllm, self.beta = True, kl
+        self.use_vllm, self.beta = True, train.kl
         self.current_gradient_accumulation_steps = 1
         # It gathers only metrics that we discard, and would need as many trajectories in every rank's pack.
         self.accelerator.gather = lambda values: values
 
-    def loss(self, pack: Pack, scored: Any, reference: torch.Tensor | None, batch_tokens: int) -> torch.Tensor:
-        """This pack's share of the batch's loss. TRL sees each trajectory's loss tokens as one completion."""
+    def loss(
+        self, pack: Pack, scored: Any, old: torch.Tensor | None, reference: torch.Tensor | None, rows: int, tokens: int
+    ) -> torch.Tensor:
+        """This pack's share of the loss of an update, which has that many `rows` and sampled `tokens` on all ranks.
+
+        TRL sees each trajectory's loss tokens as one completion. `old` is None if the weights have not yet changed.
+        """
+        # TRL takes some means over the pack alone. These make them its part of the mean over the update.
+        ranks, by_token = self.accelerator.num_processes, self._settings.loss in ("dapo", "cispo")
+        share = 1 if by_token else ranks * len(pack.sampled) / rows
+        self.entropy_coef = self._settings.entropy * ranks * sum(pack.sampled) / tokens / share
         self._scored = pack.by_row(scored.log_probs), pack.by_row(scored.entropy), None
         ids, mask = pack.by_row(pack.targets), pack.by_row(pack.mask)
         loss = self._compute_loss(
@@ -94,13 +100,14 @@ class GRPOLoss(_Quiet, GRPOTrainer):
                 "completion_mask": mask,
                 "advantages": pack.advantages,
                 "sampling_per_token_logps": pack.by_row(pack.sampler_logprobs),
+                "old_per_token_logps": None if old is None else pack.by_row(old),
                 "ref_per_token_logps": None if reference is None else pack.by_row(reference),
-                "num_items_in_batch": torch.tensor(float(batch_tokens), device=ids.device),
+                "num_items_in_batch": torch.tensor(float(tokens), device=ids.device),
             },
         )
         del self._scored
         self._metrics["train"].clear()
-        return loss
+        return share * loss
 
     def _get_per_token_logps_and_entropies(self, *_: Any, **__: Any) -> tuple[torch.Tensor, torch.Tensor, None]:
         return self._scored

@@ -2,13 +2,13 @@
 
 import math
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
 from metareason_rl.config.loading import flatten
 from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.directory import RunDirectory
-from metareason_rl.runs.evaluation import Z95
+from metareason_rl.runs.evaluation import paired
 from metareason_rl.runs.measures import TEXT_ONLY
 from rollouts.errors import UserError
 
@@ -32,7 +32,7 @@ def compare(first: Path, second: Path) -> dict[str, Any]:
         raise UserError(f"{first} and {second} differ in their tools, but no problem had a figure to use them on")
     changes = [b - a for a, b in pairs]
     better, worse = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
-    spread = Z95 * stdev(changes) / math.sqrt(len(changes)) if len(changes) > 1 else 2
+    difference, low, high = paired(changes)
     return {
         "problems": len(pairs),
         "left_out": len(ours) - len(pairs),
@@ -40,9 +40,9 @@ def compare(first: Path, second: Path) -> dict[str, Any]:
         "second_with_tools": tooled[1],
         "first": fmean(a for a, _ in pairs),
         "second": fmean(b for _, b in pairs),
-        "difference": fmean(changes),
-        "difference_low": max(-1, fmean(changes) - spread),
-        "difference_high": min(1, fmean(changes) + spread),
+        "difference": difference,
+        "difference_low": low,
+        "difference_high": high,
         "second_better": better,
         "first_better": worse,
         "p_value": sign_test(better, worse),

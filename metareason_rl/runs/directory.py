@@ -50,6 +50,7 @@ class RunDirectory:
         self.stop_request = path / "stop"  # while it exists, the learner saves and stops as soon as it can
         self.journal = path / "journal.jsonl"  # an evaluation's trajectories so far, from which it resumes
         self.start, self.held_out = path / "start", path / "held-out.jsonl"
+        self.always_wrong = path / "always-wrong.jsonl"
         self.results, self.report = path / "results.jsonl", path / "report.html"
 
     @classmethod

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 from metareason_rl.runs import journal
@@ -72,6 +72,10 @@ def _marks(group: Group) -> list[float]:
     return [trajectory.score.metrics["accuracy"] for trajectory in group.trajectories]
 
 
+def accuracy(group: Group) -> float:
+    return fmean(_marks(group))
+
+
 def measure(groups: Sequence[Group], left_out: int = 0) -> dict[str, Any]:
     """Every trajectory must be scored. `left_out` counts the problems that were set aside before sampling."""
     trajectories = [t for group in groups for t in group.trajectories]
@@ -103,7 +107,7 @@ def breakdown(groups: Sequence[Group]) -> dict[str, Any]:
     for group in groups:
         for kind in ("level", "category"):
             if name := getattr(group.problem, kind):
-                marks[f"eval/{kind}/{name}"].append(fmean(_marks(group)))
+                marks[f"eval/{kind}/{name}"].append(accuracy(group))
     figures: dict[str, Any] = {}
     for name in sorted(marks):
         key = name
@@ -111,6 +115,12 @@ def breakdown(groups: Sequence[Group]) -> dict[str, Any]:
             key += "_"
         figures |= share(key, marks[name]) | {f"{key}_problems": len(marks[name])}
     return figures
+
+
+def paired(changes: Sequence[float]) -> tuple[float, float, float]:
+    """The mean of each problem's change in accuracy, and the ends of its 95% normal interval."""
+    spread = Z95 * stdev(changes) / math.sqrt(len(changes)) if len(changes) > 1 else 2
+    return fmean(changes), max(-1, fmean(changes) - spread), min(1, fmean(changes) + spread)
 
 
 def result(group: Group) -> dict[str, Any]:
@@ -135,7 +145,7 @@ def result(group: Group) -> dict[str, Any]:
 def shown(value: float | None) -> str:
     if value is None or isinstance(value, int):
         return "undefined" if value is None else str(value)
-    return f"{value:.1%}" if 0 <= value <= 1 else f"{value:.3g}"
+    return f"{value:.1%}" if -1 <= value <= 1 else f"{value:.3g}"
 
 
 def readable(figures: Mapping[str, Any]) -> dict[str, Any]:
@@ -145,11 +155,11 @@ def readable(figures: Mapping[str, Any]) -> dict[str, Any]:
         base, _, last = key.rpartition("_")
         if not key.startswith("eval/") or (last in ("low", "high", "problems") and base in figures):
             continue
-        if not value and key.startswith(("eval/stop/", "eval/path/")):
+        if not value and ("/stop/" in key or "/path/" in key):
             continue
         text = shown(value)
         if f"{key}_low" in figures:
             count = f", {figures[f'{key}_problems']} problems" if f"{key}_problems" in figures else ""
             text += f" ({figures[f'{key}_low']:.1%} to {figures[f'{key}_high']:.1%}{count})"
-        lines[key.removeprefix("eval/")] = f"{value:.3f}" if key == "eval/reward" else text
+        lines[key.removeprefix("eval/")] = f"{value:.3f}" if key.endswith("/reward") else text
     return lines

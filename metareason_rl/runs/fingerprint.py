@@ -16,18 +16,19 @@ from metareason_rl.config.schema import REFERENCES, Config
 from metareason_rl.config.secrets import HIDDEN, VARIABLE, without_secrets
 from metareason_rl.runs import stored
 from rollouts.plugins import code_of
+from rollouts.policy import FILTERS
 from rollouts.trajectory import Problem
 
 Fingerprint = dict[str, Any]
 PREPARING = ("converter.model", "converter.prompt", "figure_judge.model", "figure_judge.prompt")
 GRADING = ("judge.model", "judge.prompt")
 LIMITS = ("rollout.max_tokens", "rollout.max_turns")
-_MEASURING = ("eval.temperature", *LIMITS, *GRADING, *PREPARING)
+_MEASURING = ("eval.temperature", *(f"eval.{name}" for name in FILTERS), *LIMITS, *GRADING, *PREPARING)
 _LEARNING = ("seed", "model.name", "model.freeze", "model.lora", "data.train_on_eval")
 KEYS = {
     "grpo": (*_LEARNING, "warmup", "rewards", "rollout.group_size", "rollout.temperature", *_MEASURING),
     "sft": _LEARNING,
-    "eval": ("seed", "model.name", "model.url", "rewards", "eval.samples", *_MEASURING),
+    "eval": ("seed", "model.name", "model.url", "rewards", "eval.samples", "eval.without_tools", *_MEASURING),
 }
 """What each kind of run depends on, besides its problems and how they are shown."""
 _MODEL_FILES = ("*.safetensors", "*model*.bin", "*config.json", "tokenizer*", "chat_template*", "vocab*", "merges*")

@@ -25,6 +25,11 @@ def has_tools(problem: Problem) -> bool:
     return problem.extra.get("solver_path") != TEXT_ONLY
 
 
+def source_of(problem: Problem) -> str:
+    """The name of its source in a mixture, or of its evaluation set."""
+    return problem.id.partition("/")[0]
+
+
 def behaviour(trajectories: Sequence[Trajectory]) -> dict[str, Any]:
     """What the policy did, whatever it was paid. A drift here is often the first sign of reward hacking."""
     able = [trajectory for trajectory in trajectories if has_tools(trajectory.problem)]
@@ -77,3 +82,17 @@ def of_batch(batch: Batch, version: int) -> dict[str, Any]:
         "policy/logprob_gap": None,  # the learner's to fill in
         **batch.metrics,
     }
+
+
+def by_source(batch: Batch, names: Iterable[str]) -> dict[str, Any]:
+    groups, figures = batch.groups + batch.resampled, dict[str, Any]()
+    for name in names:
+        own = [group for group in groups if source_of(group.problem) == name]
+        scored = [t for group in own for t in group.scored]
+        rows = [
+            {"reward": t.score.total or 0, "accuracy": t.score.metrics["accuracy"], "sampled_tokens": t.tokens.sampled}
+            for t in scored
+        ]
+        rows += [{"equal_groups": len({t.score.total for t in group.scored}) == 1} for group in own if group.scored]
+        figures |= means([{"share": len(own) / len(groups)}, *rows], f"source/{name}/")
+    return figures

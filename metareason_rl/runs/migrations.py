@@ -21,7 +21,7 @@ from metareason_rl.files.reading import read_json, read_json_lines
 from metareason_rl.files.writing import write_file
 from metareason_rl.runs import fingerprint, stored
 from metareason_rl.runs.fingerprint import Fingerprint
-from rollouts.sampler import Sampler
+from rollouts.sampler import Shuffled
 from rollouts.trajectory import Problem
 
 
@@ -33,6 +33,8 @@ def config(tree: Mapping[str, Any], about: Mapping[str, Any]) -> dict[str, Any]:
     for section in filter(None, map(tree.get, ("model", *ROLES))):
         if section.get("key_variable") == "OPENAI_API_KEY":  # That default sent the key to any host, and is not kept.
             section["key_variable"] = None
+    if tree["model"].get("lora"):
+        tree["model"]["lora"].setdefault("targets", [])
     data = tree["data"]
     if "geometry" in tree:  # Only Geometry3K's folders came with figures, which are now found in their pictures.
         tree["geometry"].setdefault("digitise", any(map(_is_geometry3k, filter(None, (data["train"], data["eval"])))))
@@ -60,7 +62,9 @@ def about(saved: dict[str, Any]) -> dict[str, Any]:
         return saved
     tree, kind = config(saved["config"], saved), saved["kind"]
     sections = [name for name in ENVIRONMENTS if name in tree]
-    keys = [key for key in fingerprint.KEYS[kind] if key not in ("model.url", "data.train_on_eval")]
+    keys = [
+        key for key in fingerprint.KEYS[kind] if key not in ("model.url", "data.train_on_eval", "eval.without_tools")
+    ]
     work = fingerprint.of_settings(tree, ["environment", *sections, *keys])
     work = {key: value for key, value in work.items() if not str(value).startswith("/")}  # models that are gone
     # The number of problems that SFT generated followed its steps, so their digest says nothing.
@@ -103,8 +107,8 @@ def is_done(result: Any) -> bool:
     return not (isinstance(result, dict) and "failed" in result and result.get("trajectories") == [])
 
 
-def checkpoints(folder: Path, sampler: Sampler) -> None:
-    """Rewrites the manifests of a GRPO run's checkpoints. `sampler` has the problems that the run began with."""
+def checkpoints(folder: Path, order: Shuffled) -> None:
+    """Rewrites the manifests of a GRPO run's checkpoints. `order` has the problems that the run began with."""
     for path in folder.glob("step-*/checkpoint.json"):
         try:
             manifest = json.loads(path.read_text())
@@ -112,7 +116,7 @@ def checkpoints(folder: Path, sampler: Sampler) -> None:
         except (ValueError, KeyError):
             continue  # a damaged one, which the learner will name
         if places:
-            pending = [sampler.at(place) for place in places["pending"]]
+            pending = [order.at(place) for place in places["pending"]]
             manifest["state"]["cursor"] = {"sampler": {"drawn": places["next"]}, "pending": pending}
             write_file(path, json.dumps(manifest | {"version": 2}, indent=1))
 

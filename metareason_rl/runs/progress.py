@@ -25,7 +25,15 @@ def evaluation_line(row: dict[str, Any]) -> str:
         return "no accuracy, since not every problem could be sampled and graded"
     bounds = f"{row['eval/accuracy_low']:.0%} to {row['eval/accuracy_high']:.0%}"
     tools = "no tools" if row["eval/tool_use"] is None else f"tool use {row['eval/tool_use']:.0%}"
-    return f"accuracy {row['eval/accuracy']:.1%} ({bounds}, {row['eval/problems']} problems), {tools}"
+    sets = [key for key in row if key.endswith("/left_out") and key.count("/") == 2]
+    more = [f"; {key.split('/')[1]} {row[key.replace('/left_out', '/accuracy')]:.1%}" for key in sets]
+    if "eval/tool_gain" in row:
+        more.append(
+            "; gain from tools {:+.1%} ({:+.1%} to {:+.1%})".format(
+                *(row[f"eval/tool_gain{end}"] for end in ("", "_low", "_high"))
+            )
+        )
+    return f"accuracy {row['eval/accuracy']:.1%} ({bounds}, {row['eval/problems']} problems), {tools}" + "".join(more)
 
 
 class RunProgress:

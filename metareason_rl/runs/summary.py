@@ -36,7 +36,7 @@ def _evaluations(run: RunDirectory) -> list[dict[str, Any]]:
 
 def method(config: Config) -> dict[str, Any]:
     """How an evaluation is sampled and graded."""
-    sampling = config.eval.model_dump(include={"samples", "temperature"})
+    sampling = config.eval.model_dump(include={"samples", "temperature"}) | config.eval.filters
     sampling |= config.rollout.model_dump(include={"max_tokens", "max_turns"}) | {"seed": config.seed}
     judge = config.judge and without_secrets(config.judge.model_dump(include={"model", "url", "prompt"}))
     return {"sampling": sampling, "grading": {"judge": judge, "judge_always": config.judges_always}}

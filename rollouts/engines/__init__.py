@@ -44,6 +44,8 @@ class Request:
     temperature: float
     stop: frozenset[int]
     schema: Mapping[str, Any] | None = None
+    filters: Mapping[str, float] = field(default_factory=dict)
+    seed: int | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 from transformers import AutoModelForImageTextToText
 
 from rollouts.engines import Completion, EngineSpec, Request
+from rollouts.engines.filters import filtered
 from rollouts.transcript import ChatFormat
 from rollouts.vision import Encoder
 from rollouts.weights import Weights, checksum, own_adapter, read_tensors
@@ -26,6 +27,7 @@ class _Row:
     ids: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     grammar: Any = None
+    random: torch.Generator | None = None
 
 
 class TransformersEngine:
@@ -49,6 +51,8 @@ class TransformersEngine:
 
     async def generate(self, request: Request) -> Completion:
         row = _Row(request, asyncio.get_running_loop().create_future())
+        if request.seed is not None:
+            row.random = torch.Generator(self._device).manual_seed(request.seed)
         self._waiting.append(row)
         if self._server is None or self._server.done():
             self._server = asyncio.create_task(self._serve())
@@ -104,12 +108,17 @@ class TransformersEngine:
 
     def _sample(self, logits: torch.Tensor, rows: Sequence[_Row]) -> torch.Tensor:
         """Draws a token for each row from `logits` (rows, vocabulary), and records it in the row."""
+        temperature = torch.tensor([[row.request.temperature] for row in rows], device=self._device)
         for index, row in enumerate(rows):
             if row.request.schema:
                 self._constrain(logits[index : index + 1], row)
-        temperature = torch.tensor([[row.request.temperature] for row in rows], device=self._device)
+            if row.request.filters:
+                logits[index] = filtered(logits[index], row.request, row.ids) * (row.request.temperature or 1)
         logprobs = (logits / temperature.where(temperature > 0, 1)).log_softmax(-1)
         drawn = torch.multinomial(logprobs.exp(), 1, generator=self._random)
+        for index, row in enumerate(rows):
+            if row.random:
+                drawn[index] = torch.multinomial(logprobs[index].exp(), 1, generator=row.random)
         tokens = drawn.where(temperature > 0, logits.argmax(-1, keepdim=True))
         for row, [token], [logprob] in zip(rows, tokens.tolist(), logprobs.gather(1, tokens).tolist(), strict=True):
             row.ids.append(token)

@@ -155,4 +155,6 @@ def _sampling_params(request: Request) -> Any:
         detokenize=False,
         output_kind=RequestOutputKind.FINAL_ONLY,
         structured_outputs=StructuredOutputsParams(json=dict(request.schema)) if request.schema else None,
+        seed=request.seed,
+        **request.filters,
     )

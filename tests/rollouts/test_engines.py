@@ -66,6 +66,32 @@ async def sample(engine, chat, temperature):
     return Group(PROBLEM, tuple(trajectories))
 
 
+async def test_a_seed_fixes_the_tokens_whatever_else_is_sampled(engine, chat):
+    async def ids(seed, **filters):
+        sampling = Sampling(1, 12, seed=seed, filters=filters)
+        return (await run_episode(PROBLEM, Gallery(0), TokenPolicy(engine, chat, 512), sampling)).tokens.ids
+
+    alone, (other, again, _) = await ids(1), await asyncio.gather(ids(2), ids(1), ids(None))
+    assert alone == again != other
+    assert await ids(1, top_k=1) == await ids(2, top_p=0.001) != await ids(3, top_k=1, frequency_penalty=-2)
+
+
+def test_the_filters_equal_those_of_transformers_and_openais_formula():
+    import torch
+    import transformers
+
+    from rollouts.engines import Request
+    from rollouts.engines.filters import filtered
+
+    logits, written = torch.randn(1, 40, generator=torch.Generator().manual_seed(0)), [3, 3, 9]
+    filters = {"top_k": 12, "top_p": 0.8, "repetition_penalty": 1.3, "presence_penalty": -1, "frequency_penalty": -0.5}
+    ours = filtered(logits[0], Request((), tuple(range(20, 30)), (), 9, 0.7, frozenset(), filters=filters), written)
+    theirs = transformers.RepetitionPenaltyLogitsProcessor(1.3)(torch.tensor([[*range(20, 30), *written]]), logits)
+    theirs[0, 3], theirs[0, 9] = theirs[0, 3] + 2, theirs[0, 9] + 1.5
+    theirs = transformers.TopPLogitsWarper(0.8)(None, transformers.TopKLogitsWarper(12)(None, theirs / 0.7))
+    assert ours.allclose(theirs[0])
+
+
 def largest_gap(model, processor, group, temperature):
     import torch
 
@@ -128,7 +154,7 @@ async def test_a_change_to_the_vision_tower_alone_reaches_pictures_seen_before(e
     learner.step([await sample(engine, chat, 1.0)], 1)
     await send(learner, engine, 1, tmp_path)
     after = await sample(engine, chat, 1.0)
-    assert learner.backward([after], 1)["policy/logprob_gap"] < 1e-4
+    assert next(learner.gradients([after], 1))["policy/logprob_gap"] < 1e-4
     assert largest_gap(*load_plain(tiny_model), after, 1.0) > 5e-3
 
 

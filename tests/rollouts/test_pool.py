@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rollouts.errors import RunError
 from rollouts.policy import PromptTooLong, Sampling
 from rollouts.pool import MAX_UNSCORED, Pool, PoolSpec
-from rollouts.sampler import Sampler, shuffled_index
+from rollouts.sampler import Shuffled, shuffled_index
 from rollouts.schedule import Cursor
 from rollouts.weights import Weights
 from tests.rollouts.fake_workers import Workers, problems, simulate
@@ -17,7 +17,7 @@ DATA = problems(1000)
 
 
 def pool_of(workers, size=2, staleness=0, steps=6, **more):
-    return Pool(PoolSpec(Sampler(DATA, 0), size, 2, Sampling(), steps, staleness, **more), workers.fleet)
+    return Pool(PoolSpec(Shuffled(DATA, 0), size, 2, Sampling(), steps, staleness, **more), workers.fleet)
 
 
 def weights(version):

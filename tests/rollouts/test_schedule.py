@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollouts.sampler import Sampler, shuffled_index
+from rollouts.sampler import Shuffled, shuffled_index
 from rollouts.schedule import Cursor, Schedule
 from tests.rollouts.fake_workers import problems
 
@@ -20,7 +20,7 @@ def test_each_epoch_is_another_permutation():
 
 def test_a_slow_group_is_passed_until_its_last_chance():
     schedule = Schedule(
-        sampler := Sampler(problems(9), 0), Cursor(), batch_size=1, max_staleness=1, max_steps=9, step=0
+        sampler := Shuffled(problems(9), 0), Cursor(), batch_size=1, max_staleness=1, max_steps=9, step=0
     )
     slow, quick = schedule.admit(0)
     finish([quick])
@@ -35,13 +35,13 @@ def test_a_slow_group_is_passed_until_its_last_chance():
 def test_pending_work_comes_first_whatever_the_order_of_the_data():
     cursor = Cursor({"drawn": 5}, [["train", "7"], ["train", "2"]])  # as JSON gives it back
     for seed in range(3):
-        tickets = Schedule(Sampler(problems(9), seed), cursor, 3, 0, 9, 0).admit(0)
+        tickets = Schedule(Shuffled(problems(9), seed), cursor, 3, 0, 9, 0).admit(0)
         assert [ticket.draw.id for ticket in tickets] == ["7", "2", str(shuffled_index(5, 9, seed))]
 
 
 @given(st.integers(1, 4), st.integers(0, 3), st.randoms(use_true_random=True))
 def test_any_order_of_events_keeps_the_bound_and_the_cursor(size, staleness, random):
-    schedule = Schedule(sampler := Sampler(problems(7), 0), Cursor(), size, staleness, 8, 0)
+    schedule = Schedule(sampler := Shuffled(problems(7), 0), Cursor(), size, staleness, 8, 0)
     running, consumed, born = [], [], {}
     step = version = 0
     while step < 8:

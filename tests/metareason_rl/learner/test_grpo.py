@@ -11,7 +11,16 @@ from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import RunError, UserError
 from rollouts.trajectory import Score
-from tests.metareason_rl.learner.batches import hand_written_gradient, mixed_groups, relative_error
+from tests.metareason_rl.learner.batches import (
+    OBJECTIVES,
+    check_second_update,
+    for_two_updates,
+    hand_written_gradient,
+    mixed_groups,
+    objective_config,
+    relative_error,
+    second_update,
+)
 from tests.support import load_plain, plain_logprobs
 
 pytestmark = pytest.mark.slow
@@ -44,10 +53,43 @@ async def groups(chat, tiny_model):
 def test_the_gradient_equals_a_hand_written_loss(tiny_model, groups, temperature, budget, scale, more):
     settings = [f"rollout.temperature={temperature}", f"train.micro_batch_tokens={budget}"]
     learner = learner_for(tiny_model, *settings, f"train.scale_advantages={scale}", *more)
-    metrics = learner.backward(groups, 0)
+    metrics = next(learner.gradients(groups, 0))
     assert relative_error(gradient(learner), hand_written_gradient(tiny_model, groups, temperature, scale)) < 1e-5
     assert 0 < metrics["policy/truncated_weights"] < 1
     assert (metrics["train/computed_tokens"] < metrics["train/tokens"]) == (budget > 1)
+
+
+@pytest.mark.parametrize("loss", OBJECTIVES)
+def test_each_objective_equals_its_formula_once_the_weights_have_moved(tiny_model, groups, loss):
+    config, batch = objective_config(tiny_model, loss), for_two_updates(groups)
+    check_second_update(config, batch, *second_update(config, batch))
+
+
+def test_weight_decay_spares_norms_and_a_step_makes_one_update_a_minibatch(tiny_model, groups):
+    learner = learner_for(tiny_model, "train={weight_decay: 10, minibatches: 2, warmup_steps: 0, betas: [0.5, 0.6]}")
+    before = {name: weight.clone() for name, weight in learner.trainable.items()}
+    assert learner.step([groups[3]] * 2, 1)["train/grad_norm"] == 0
+    for name, weight in learner.trainable.items():
+        assert weight.allclose(before[name] * (0.999**2 if weight.ndim > 1 else 1), atol=0), name
+    assert {group["betas"] for group in learner.optimiser.param_groups} == {(0.5, 0.6)}
+
+
+def test_the_cosine_schedule_is_that_of_transformers():
+    import torch
+    from transformers import get_cosine_schedule_with_warmup
+
+    from metareason_rl.learner.base import learning_rate
+
+    settings = load_config("tiny", ["train={schedule: cosine, max_steps: 20, learning_rate: 1}"]).train
+    theirs = get_cosine_schedule_with_warmup(torch.optim.SGD([torch.zeros(1)], 1), 5, 20).lr_lambdas[0]
+    assert [learning_rate(settings, step + 1) for step in range(5, 20)] == pytest.approx(
+        list(map(theirs, range(5, 20)))
+    )
+
+
+def test_lora_goes_only_on_its_targets(tiny_model):
+    learner = learner_for(tiny_model, "model.lora={rank: 4, targets: [q_proj, down_proj]}")
+    assert {name.split(".")[-4] for name in learner.trainable} == {"q_proj", "down_proj"}
 
 
 def test_the_kl_term_is_against_the_starting_model(tiny_model, groups, tmp_path):
@@ -55,7 +97,7 @@ def test_the_kl_term_is_against_the_starting_model(tiny_model, groups, tmp_path)
 
     learner = learner_for(tiny_model, "train.kl=0.5", "train.learning_rate=0.002", "train.scale_advantages=false")
     assert learner.step(groups, 1)["policy/kl"] == pytest.approx(0, abs=1e-7)
-    assert learner.backward(groups, 1)["policy/kl"] > 1e-3
+    assert next(learner.gradients(groups, 1))["policy/kl"] > 1e-3
     export(learner, tmp_path)
     expected = hand_written_gradient(tmp_path / "final", groups, kl=0.5, reference=tiny_model)
     assert relative_error(gradient(learner), expected) < 1e-5
@@ -101,7 +143,7 @@ def test_bfloat16_gives_nearly_the_same_gradient_on_fp32_weights(tiny_model, gro
     import torch
 
     learner = learner_for(tiny_model, "model.dtype=bfloat16", "train.scale_advantages=false")
-    learner.backward(groups, 0)
+    next(learner.gradients(groups, 0))
     assert {weight.dtype for weight in learner.trainable.values()} == {torch.float32}
     assert 1e-4 < relative_error(gradient(learner), hand_written_gradient(tiny_model, groups)) < 0.1
 

@@ -8,6 +8,7 @@ import pytest
 
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
+from metareason_rl.runs.exam import Exam
 from rollouts.errors import RunError
 from rollouts.pool import Batch
 from rollouts.schedule import Cursor
@@ -71,7 +72,7 @@ def job(group, tiny_model, tmp_path):
 
     def train(*settings):
         words = [f"model.name={tiny_model}", "train.max_logprob_gap=100", "train.max_steps=5", "eval.every=2"]
-        run_rank("grpo", load_config("tiny", [*words, *settings]), run, pool, [PROBLEM])
+        run_rank("grpo", load_config("tiny", [*words, *settings]), run, pool, Exam([PROBLEM]))
         return run.read("summary")
 
     return pool, run, train

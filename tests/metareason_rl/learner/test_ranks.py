@@ -11,7 +11,16 @@ import pytest
 from benchmarks.parts.local_cluster import free_port
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
-from tests.metareason_rl.learner.batches import hand_written_gradient, mixed_groups, relative_error
+from tests.metareason_rl.learner.batches import (
+    OBJECTIVES,
+    check_second_update,
+    for_two_updates,
+    hand_written_gradient,
+    mixed_groups,
+    objective_config,
+    relative_error,
+    second_update,
+)
 
 pytestmark = pytest.mark.slow
 CASES = {
@@ -32,7 +41,7 @@ def learner_for(model, case):
 def gradient(learner, groups):
     from metareason_rl.learner import ranks
 
-    learner.backward(groups, 0)
+    next(learner.gradients(groups, 0))
     norm = ranks.finish_gradients(list(learner.trainable.values()), 1e9)
     return dict(ranks.gathered((name, weight.grad) for name, weight in learner.trainable.items())), norm
 
@@ -66,6 +75,8 @@ def rank_main(folder):
             results["after a settled step"] = after_a_settled_step(
                 learner_for(model, "text-only rank"), batches["lora"]
             )
+    for loss in OBJECTIVES:
+        results[loss] = second_update(objective_config(model, loss), for_two_updates(batches["lora"]))
     (folder / f"output-{dist.get_rank()}").write_bytes(pickle.dumps(results))
     dist.destroy_process_group()
 
@@ -118,6 +129,12 @@ def test_two_ranks_give_the_hand_written_gradient(sharded, tiny_model, case):
 def test_two_ranks_give_one_process_gradient_with_adapters(sharded, tiny_model, case, tolerance):
     _, batches, results = sharded
     assert relative_error(results[0][case][0], gradient(learner_for(tiny_model, case), batches[case])[0]) < tolerance
+
+
+@pytest.mark.parametrize("loss", OBJECTIVES)
+def test_two_ranks_give_each_objectives_gradient(sharded, tiny_model, loss):
+    _, batches, results = sharded
+    check_second_update(objective_config(tiny_model, loss), for_two_updates(batches["lora"]), *results[1][loss])
 
 
 def test_two_ranks_keep_no_old_weights_after_a_step_without_a_gradient(sharded, tiny_model):

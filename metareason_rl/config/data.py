@@ -1,0 +1,119 @@
+"""The `data` section: one source or a mixture to train on, and one set or several to evaluate on."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+
+from metareason_rl.config.section import Section
+
+_SPLITS = ("train", "val", "valid", "validation", "dev", "eval", "test")
+_TAKEN = ("level", "category", "stop", "path", "without_tools")
+"""Groups of metrics under `eval/`."""
+
+
+class Source(Section):
+    source: str = Field(min_length=1, description="Anything that `data import` reads, or a generator's name.")
+    where: dict[str, Any] = Field({}, description="Keep the problems whose fields have these values, or one of a list.")
+    choices: Literal["show", "hide"] = Field("show", description="With `hide`, the policy must give the value itself.")
+    columns: dict[str, str] | None = Field(None, description="As `data.columns`, for this source alone.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _source_alone(cls, value: Any) -> Any:
+        return {"source": value} if isinstance(value, str) else value
+
+
+class Ingredient(Source):
+    """A source in a mixture."""
+
+    name: str | None = Field(None, pattern=r"^[\w-]+$", description="For its metrics and ids. Unset, from its path.")
+    weight: float | None = Field(
+        None, gt=0, description="Its share of the draws. Unset: 1, or its size if no source has a weight."
+    )
+
+
+def _names(sources: Sequence[Any]) -> list[str]:
+    names: list[str] = []
+    for one in sources:
+        path = Path(str(one))
+        stem = re.sub(r"[^\w-]+", "_", f"{path.parent.name}_{path.stem}" if path.stem in _SPLITS else path.stem).strip(
+            "_"
+        )
+        names.append(
+            next(name for n in range(1, len(sources) + 1) if (name := f"{stem}_{n}" if n > 1 else stem) not in names)
+        )
+    return names
+
+
+_ONE_OR_MANY = Discriminator(lambda value: "<one>" if isinstance(value, str | int | float | None) else "<many>")
+_One = Annotated[str | None, Tag("<one>")]
+
+
+class DataConfig(Section):
+    train: Annotated[_One | Annotated[tuple[Ingredient, ...], Field(min_length=1), Tag("<many>")], _ONE_OR_MANY] = (
+        Field(
+            None,
+            description="Anything that `data import` reads, a generator's name, or a list of sources to mix. "
+            "Unset, problems are generated.",
+        )
+    )
+    eval: Annotated[_One | Annotated[dict[str, Source], Field(min_length=1), Tag("<many>")], _ONE_OR_MANY] = Field(
+        None,
+        description="Held-out problems: one source, or several by name. Unset, they are a part of `data.train`, "
+        "or else generated.",
+    )
+    curriculum: bool = Field(False, description="Draw most often the problems that are solved only some of the time.")
+    hold_out: float = Field(
+        0.1, gt=0, lt=1, description="The share of `data.train` that is held out, up to 500, if `data.eval` is unset."
+    )
+    train_on_eval: bool = Field(
+        False, description="Leave evaluation problems in the training data, to check that a model can fit them."
+    )
+    columns: dict[str, str] = Field({}, description="Our field names mapped to the data's, where those are unusual.")
+    encoding: str | None = Field(
+        None, description="The encoding of data files that are not Unicode, such as `cp1252` or `gbk`."
+    )
+    generator: str = Field("textbook", description="For geometry: `textbook` problems, or the `tiny` task.")
+    generated: int = Field(10_000, ge=1, description="The number of generated training problems.")
+
+    @field_validator("train", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, dict) else value
+
+    @field_validator("eval", mode="before")
+    @classmethod
+    def _by_name(cls, value: Any) -> Any:
+        if isinstance(value, dict) and "source" in value:
+            value = [value]
+        if isinstance(value, list):
+            return dict(zip(_names([v.get("source") if isinstance(v, dict) else v for v in value]), value, strict=True))
+        return value
+
+    @model_validator(mode="after")
+    def _names_are_free(self) -> Self:
+        if isinstance(self.train, tuple) and len(self.mixture) < len(self.train):
+            raise ValueError("two sources of train have one name; give each its own `name`")
+        for name in self.sets:
+            if name in _TAKEN or not re.fullmatch(r"[\w-]+", name):
+                raise ValueError(
+                    f"a set cannot be named {name!r}; use letters and digits, and none of {', '.join(_TAKEN)}"
+                )
+        return self
+
+    @property
+    def mixture(self) -> dict[str, Ingredient]:
+        """The training sources by name, if they are given as a list."""
+        sources = self.train if isinstance(self.train, tuple) else ()
+        return {one.name or name: one for one, name in zip(sources, _names([s.source for s in sources]), strict=True)}
+
+    @property
+    def sets(self) -> dict[str, Source]:
+        """The evaluation sets, if they are given by name."""
+        return self.eval if isinstance(self.eval, dict) else {}
+
+    def described(self, key: Literal["train", "eval"]) -> str:
+        return ", ".join(self.mixture if key == "train" else self.sets) or getattr(self, key) or ""
