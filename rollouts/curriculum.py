@@ -30,10 +30,10 @@ class Curriculum(Sampler):
         self.restore({})
 
     def draw(self) -> Draw:
-        seen, weights = ~np.isnan(self._worths), np.maximum(self._worths, REVISIT)
+        seen = ~np.isnan(self._worths)
         # A problem not yet seen is taken to be like the seen ones of its family, with one hopeful case among them.
-        sums, counts = (np.bincount(self._families, np.where(seen, values, 0)) for values in (weights, 1))
-        weights = np.where(seen, weights, ((sums + 1) / (counts + 1))[self._families])
+        sums, counts = (np.bincount(self._families, np.where(seen, values, 0)) for values in (self._worths, 1))
+        weights = np.maximum(np.where(seen, self._worths, ((sums + 1) / (counts + 1))[self._families]) ** 2, REVISIT)
         weights[[self._places[name] for name in self._waiting]] = 0  # until it is known how the last draw went
         if fresh := weights[~seen].sum():
             weights[~seen] *= max(1, EXPLORE / (1 - EXPLORE) * weights[seen].sum() / fresh)

@@ -54,7 +54,7 @@ class TrainConfig(Optimisation):
     entropy: float = Field(0, ge=0, description="The weight of a bonus for the mean entropy of the sampled tokens.")
     scale_advantages: bool = Field(
         False,
-        description="Divide by the group's deviation. A small difference, such as β, then teaches as much as a large one.",
+        description="Divide by the group's deviation. A small gap, such as β, then teaches as much as a large one.",
     )
     kl: float = Field(0, ge=0, description="The weight of a KL penalty towards the starting model, held as a copy.")
     max_logprob_gap: float | None = Field(

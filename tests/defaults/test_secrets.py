@@ -106,7 +106,11 @@ def test_usage_reports_are_off_unless_the_user_has_set_them():
 
 @pytest.mark.slow
 def test_a_secret_in_a_rewards_error_reaches_no_message_file_or_record(metareason, home):
-    Path("leaky.py").write_text("def f(trajectory, api_key):\n    raise ValueError('x' * 470 + api_key * 3)\n")
+    Path("leaky.py").write_text(
+        "def f(trajectory, api_key):\n"
+        "    if 'givens' not in trajectory.response:  # It passes its trial, and fails in the run.\n"
+        "        raise ValueError('x' * 470 + api_key * 3)\n"
+    )
     message = metareason(*train("run", f"rewards=[{{name: 'leaky.py:f', api_key: {SECRET}}}]"), status=1)
     assert "x***" in message
     stored = [*Path("run").rglob("*"), *home.glob("mlflow.db*"), *home.glob("mlartifacts/**/*")]

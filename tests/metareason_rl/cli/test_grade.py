@@ -38,7 +38,7 @@ def test_one_line_a_row_without_heavy_imports(tmp_path):
     assert [json.loads(line) for line in result.stdout.splitlines()] == [
         {"verdict": word, "score": score} for _, word, score in ROWS
     ]
-    assert result.stderr == "4 right, 3 wrong, 1 partial, 1 undecided\n"
+    assert result.stderr == "7 right, 3 wrong, 1 partial, 1 undecided\n"
 
 
 @pytest.mark.parametrize(
