@@ -12,9 +12,9 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """In a parallel run, the tests that share one trained run get a process. The rest take about as long in another."""
+    """In a parallel run, the tests that share a Ray cluster get a process. The rest take about as long in another."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("first_run" if "first_run" in item.fixturenames else "rest"))
+        item.add_marker(pytest.mark.xdist_group("cluster" if "cluster" in item.fixturenames else "rest"))
 
 
 @pytest.fixture(scope="session")

@@ -72,7 +72,8 @@ def check(config: Config, run: RunDirectory) -> Plan:
     chat = ChatFormat.load(model)
     chat.check_tool_pictures()
     starting.check_targets(config, model)
-    try_rewards(config, task, problems[0], model)
+    if config.accept_changes or not run.has_progress():  # or they are the functions that it has trained with
+        try_rewards(config, task, problems[0], model)
     problems, held_out = (prepared(config, task, own, on_cluster=True) for own in (problems, held_out))
     say_share(config, task, "data.train", problems)
     say_share(config, task, "data.eval", held_out)

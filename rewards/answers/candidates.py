@@ -25,14 +25,11 @@ def _without_rejected(answer: str) -> str:
     if not re.search(REJECTED, answer):
         return answer
     kept = []
-    for piece in split(answer, f"{OR}|{LIST}"):
-        remark, value = _REMARK.search(piece), _REMARK.sub("", piece)
-        said = re.split(r"since|because|\bas\b|因为|[<>]", remark[1])[0] if remark else ""
-        if (
-            not re.search(REJECTED, piece)
-            or re.search(r"\d", said)
-            or (re.search("negative|负", said) and "-" not in value)
-        ):
+    for piece in split(re.sub(rf",([^,\d()]*(?:{REJECTED})[^,\d()]*)", r" (\1)", answer), f"{OR}|{LIST}"):
+        remark, value = _REMARK.search(piece), _REMARK.sub("", piece).strip()
+        said = re.split(r"(?<=\w)\W+(?:since|because|as)\b|.因为|[<>]", remark[1])[0] if remark else ""
+        spared = re.search(r"\d", said) or (re.search("negative|负", said) and "-" not in value)
+        if spared or not re.search(REJECTED, piece):
             kept.append(value)
     return " or ".join(kept) if any(re.search(r"\d", value) for value in kept) else answer
 

@@ -25,6 +25,7 @@ _REWRITES = [
         (r"\\[()\[\],;:! ]|</?[a-z|_]{2,}>|[∎■□\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]|~(?=\s*[a-z])", " "),
         (r"\\(?:q?quad|(?:Long)?[Rr]ightarrow|implies|therefore)(?![a-z])|[⇒→∴]|[-=]>", ","),
         (r"\\approx(?![a-z])", "≈"),
+        (r"\\%", "%"),
         (r"(?i)\b(between [^.\n]{1,40}?) and ", r"\1 to "),
         (r"(?i)\b(sq|cu|approx|i\.e|d\.p|s\.f)\.", lambda match: match[1].replace(".", "") + " "),
         (r"(?i)(?<=answer) *[-–—] |—", ":"),

@@ -26,7 +26,7 @@ from rewards.answers.values import (
     words_key,
 )
 
-_VARIABLE = re.compile(r"(?<![a-z\\])[a-zα-ορ-ω]{1,2}(?![a-z])|∠")
+_VARIABLE = re.compile(r"(?<![a-z\\])[a-zα-ορ-ω]{1,2}(?![a-z])|∠|[A-Z].*[-+]|[-+].*[A-Z]")
 
 
 class Match(IntEnum):
@@ -252,7 +252,7 @@ def _quantities(answer: Quantity, reference: Quantity) -> Match:
     ours, theirs = answer.unit, reference.unit
     if ours and theirs:
         if (ours.dimension, ours.power) != (theirs.dimension, theirs.power):
-            return Match.NO
+            return Match.UNKNOWN if "other" in (ours.dimension, theirs.dimension) else Match.NO
         return _numbers(answer, reference, ours.size / theirs.size if ours.size and theirs.size else 1)
     match, unit = _numbers(answer, reference, 1), ours or theirs
     bare = reference if ours else answer

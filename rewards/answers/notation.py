@@ -59,6 +59,7 @@ _COMMANDS = {
             "∨": "lor vee",
             "∞": "infty",
             "∈": "in",
+            "L": "ell",
             "φ": "varphi",
             "⦃": "{ lbrace",
             "⦄": "} rbrace",

@@ -14,8 +14,9 @@ _COUNTS = dict(zip(("one", "two", "three", "four", *"一两二三四"), (1, 2, 3
 _PLACES = {"thousandth": 3, "hundredth": 2, "tenth": 1, "whole": 0, "integer": 0, "ten": -1, "hundred": -2}
 _PLACES |= {"千分位": 3, "百分位": 2, "十分位": 1, "个位": 0, "整数": 0, "10th": 1, "100th": 2}
 _ROUNDING = re.compile(
-    rf"{_COUNT}\s*(?:(?P<places>decimal|d\.?\s?p\b|位小数)|sig|s\.?\s?f\b|[位个]有效数字)"
-    rf"|(?:nearest|精确到|保留到?|取)\s*(?:(?P<word>{'|'.join(_PLACES)})(?![a-z-])|(?P<step>0\.0*1|1)(?![\d.])"
+    rf"{_COUNT}\s*(?:(?P<places>decimal|d\.?\s?p\b|位(?!有效|[于置]))|sig|s\.?\s?f\b|[位个]有效数字)"
+    rf"|(?:nearest|to(?: the)?(?= \w+ths)|精确到|保留到?|取)\s*"
+    rf"(?:(?P<word>{'|'.join(_PLACES)})s?(?![a-z-])|(?P<step>0\.0*1|1)(?![\d.])"
     r"|(?P<unit>(?:square |cubic )?[a-z]+))",
     re.IGNORECASE,
 )
@@ -25,7 +26,7 @@ _ASKING = re.compile(
 )
 _NAME = re.compile(r"(?<![A-Za-z\\])(?:∠\s*(?:\d|[A-Z]+)|[A-Z]{2,}|[b-zα-ω]|a(?=\s*(?:,|and\b|$)))(?![A-Za-z])")
 _SEVERAL = re.compile(
-    r"(?i)possib|\ball (?:the |real )?(?:values|solutions|roots|positions)|value\(s\)|\bcould\b|可能|所有"
+    r"(?i)possib|\ball (?:the |real )?(?:values|solutions|roots|positions)|value\(s\)|\bevery\b|\bcould\b|可能|所有"
 )
 
 
@@ -58,6 +59,7 @@ def wants_every_value(question: str) -> bool:
 def asked_names(question: str, used: Sequence[str], count: int) -> list[str]:
     """The names of the `count` things that are asked for, in order, or none. `used` are the names in the answer."""
     text = " ; ".join(_ASKING.findall(normalize(question))) or normalize(question)
+    text = re.sub(r"\bm\s*(?=∠)", "", text)
     places: dict[str, int] = {}
     for match in _NAME.finditer(text):
         places.setdefault(name_key(match[0]), match.start())

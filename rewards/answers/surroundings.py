@@ -19,6 +19,7 @@ from rewards.answers.wording import (
     LEADS,
     MEASURE,
     NUMBER,
+    OPERATION,
     REASON,
     RETRACTION,
     THEN,
@@ -55,6 +56,8 @@ def with_surroundings(text: str, contents: Sequence[str], parts: int | None = No
     entries = _before(found[: boxed[0] + 1], boxes)
     for index, end in zip(boxed, [*boxed[1:], len(found)], strict=True):
         entry, trail = _boxed(found[index], boxes, named=len(boxed) > 1)
+        if index and not found[index].opens and re.match(BOX, found[index].text):  # The clause before leads up to it.
+            entry.doubted |= bool(re.search(f"{HEDGE}|{RETRACTION}", found[index - 1].text))
         _add(entries, entry, found[index].alternative)
         rest = [found[index].going_on(trail)] if trail else []
         _after([*rest, *found[index + 1 : end]], entries, touching=not trail)
@@ -133,7 +136,7 @@ def _is_doubtful(lead: str) -> bool:
     """Whether the words before a box may do more than lead up to it."""
     lead = re.split(THEN, lead)[-1].strip()
     denied = rf"{DENIAL}(?:(?!{WORD}).|{LEADS}|{FILLER}|think|believe|sure|true|[会能])*+$"
-    if re.search(f"{HEDGE}|{RETRACTION}|{denied}", lead):
+    if re.search(rf"{HEDGE}|{RETRACTION}|{denied}|{OPERATION}(?: of)?(?: the)?(?: [a-z]+)?(?<! is)$", lead):
         return True
     return bool(lead) and not re.search(rf"(?:{LEADS}|[=≈:])$", lead)
 
@@ -150,7 +153,7 @@ def _name(lead: str) -> str:
 def _candidate(text: str) -> str:
     """The value that a clause offers, if it says nothing else."""
     match = _VALUE.fullmatch(text)
-    if not match or not re.search(rf"{NUMBER}|^\(?[A-H]\)?$", match["value"]) or re.search(_BOUND, text):
+    if not match or not re.search(rf"{NUMBER}|^\(?[A-Ha-z]\)?$", match["value"]) or re.search(_BOUND, text):
         return ""
     about, unit = "≈" if re.search("about|approx|roughly|约", match["filler"]) else "", match["unit"] or ""
     return about + match["value"] + (unit if unit[:1] in "^°" else rf"\text{{ {unit}}}")
@@ -191,25 +194,30 @@ def _is_phrase(text: str) -> bool:
 
 def _after(found: Sequence[Clause], entries: list[_Entry], touching: bool) -> None:
     """Reads the clauses that follow a box. Past its sentence and the tags, only a change of mind counts."""
-    entry, near, explaining, turning = entries[-1], True, False, False
+    entry, near, turning = entries[-1], True, False
+    # What follows a yes or a no in its sentence says it again in words.
+    explaining = bool(found and found[0].text.count(" ") > 1 and re.search(r"(?i)\b(?:yes|no)\W*$", entry.text))
     for clause in found:
         text, value = clause.text, _candidate(clause.text)
         near &= clause.in_tags or not clause.opens
         explaining = (explaining and not clause.opens) or bool(re.match(REASON, text))
-        turning = (turning and not clause.opens) or bool(re.search(f"{HEDGE}|{TURN}|(?i:answer is)|答案", text))
+        turning = (turning and not clause.opens) or bool(re.search(f"{HEDGE}|{TURN}", text))
+        close = near and (turning or not explaining)
+        offers = (
+            touching or close or turning or (clause.opens and clause.alternative) or re.search("(?i)answer|答案", text)
+        )
+        loose = touching and _is_phrase(text)
         if re.search(REJECTED, text):
             entries[-1].text += f" ({text})" if touching and not clause.opens else ""
-        elif value and (touching or turning or (near and not explaining) or (clause.opens and clause.alternative)):
+        elif value and offers:
             said = [re.sub(r"[\s{}]", "", one).rpartition("=")[2] for one in (value, *(e.text for e in entries))]
             if said[0] not in said[1:] and _rivals(value, entry.name, clause.alternative):
                 listed = not (clause.alternative or clause.aside) and value[0] == text[0] and value[0] not in "≈="
                 _add(entries, _Entry(value), alternative=not listed)
             continue
-        elif touching and _is_phrase(text) and clause.alternative:
+        elif loose and clause.alternative:
             _add(entries, _Entry(text), alternative=True)
-        elif (touching and _is_phrase(text) and not (clause.opens or clause.aside)) or _casts_doubt(
-            text, entry, near and not explaining, turning
-        ):
+        elif (loose and close and not (clause.opens or clause.aside)) or _casts_doubt(text, entry, close, turning):
             entry.text, entry.doubted = f"{entry.text}, {text}", True
         touching = False
 
@@ -219,5 +227,5 @@ def _casts_doubt(text: str, entry: _Entry, near: bool, turning: bool) -> bool:
         return other[1] == entry.text
     number = re.search(NUMBER, re.sub(rf"(?:{_BOUND})\s*0(?!\.)", "", text))  # `x > 0` offers no value.
     if near:
-        return bool(number or re.search(f"{RETRACTION}|{HEDGE}|{DENIAL}", text))
+        return bool(number or turning or re.search(f"{RETRACTION}|{DENIAL}|{OPERATION}", text))
     return bool(re.search(RETRACTION, text) or (turning and re.search(rf"(?:^|{LEADS})\s*(?:{NUMBER})", text)))

@@ -40,7 +40,7 @@ _NAMES = {
     ("mass", "28.349523125"): "oz|ounces?",
     ("mass", "1e6"): "tonnes?|tons?|吨",
     ("volume", "1e-3"): "L|lit(?:er|re)s?|升",
-    ("volume", "1e-6"): "ml|millilit(?:er|re)s?|毫升",
+    ("volume", "1e-6"): "ml|cc|millilit(?:er|re)s?|毫升",
     ("volume", "0.003785411784"): "gal|gallons?",
     ("area", "1e4"): "ha|hectares?|公顷",
     ("area", "4046.8564224"): "acres?",
@@ -53,9 +53,12 @@ _NAMES = {
     ("money", "1"): "dollars?|yuan|euros?|元",
     ("count", "1"): "(?:side|edge|face|diagonal|triangle|line|point|pair|piece|tile|way)s?|vertices|[个条边种块次对]",
 }
-_POWERS = {"area": 2, "volume": 3}
 UNIT = "|".join(reversed(_NAMES.values()))
 """The names of all units. Those that start with another's name, as `m/s` does, come before it."""
+# A plural that is set as text says what was counted, as in `48\text{ bricks}`, unless it is itself a number.
+_NUMBERS = r"halves|thirds|quarters|\w+ths|times|plus|minus|less|tens|hundreds|thousands|\w+illions|dozens|roots"
+_NAMES["other", "1"] = rf"(?<=\t)(?:(?!{_NUMBERS})[a-z]{{3,}}s|(?-i:N))"
+_POWERS = {"area": 2, "volume": 3}
 _UNITS = [Unit(dimension, 180 / MATH.pi if size == "radian" else size and MATH.mpf(size)) for dimension, size in _NAMES]
 _UNIT = re.compile(
     r"(?P<bracket>\(\s*)?(?:(?P<square>square|sq\.?|平方)\s*|(?P<cubic>cubic|cu\.?|立方)\s*|(?<![a-z\\])|(?=[^a-z]))"
@@ -91,7 +94,7 @@ def _is_variable(match: re.Match[str], before: str) -> bool:
     letter = match["name"]
     if not (letter.isascii() and letter.isalpha()):
         return False
-    if letter.isupper() and letter != "L":
+    if letter.isupper() and letter not in "LN":
         return True
     if before.endswith("\t") or match["square"] or match["cubic"]:
         return False

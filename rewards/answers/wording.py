@@ -10,12 +10,12 @@ def _any(english: str, chinese: str) -> str:
 
 THEN = _any("so thus hence therefore then finally", "所以 因此 故 则")
 LEADS = _any(
-    """is are be was were means it's equals? measures? gets? got gives? giving yields? finds? obtains? have has having
+    """(?:equal|equivalent|simplifies|reduces|evaluates|comes|out|rounds|rounded|corresponds|leads|leading)_to
+    is are be was were means it's equals? measures? gets? got gives? giving yields? finds? obtains? have has having
     us as becomes? result solution option choice choose select about approx approximately roughly exactly just simply
-    indeed still also both either namely ie an? the that exists? covers? needs? makes? forms? with at for
-    (?:equal|equivalent|simplifies|reduces|evaluates|comes|rounds|rounded|corresponds|corresponding|leads|leading)_to
-    (?:length|area|perimeter|radius|diameter|height|width|angle|measure|value|total|distance|volume|ratio)s?(?:_of)?
-    (?:circumference|answer)s?(?:_of)?""",
+    indeed still also both either namely ie an? the that exists? covers? needs? makes? forms? with at for conclude
+    leaves? takes? (?:circumference|answer)s?(?:_of)?
+    (?:length|area|perimeter|radius|diameter|height|width|angle|measure|value|total|distance|volume|ratio)s?(?:_of)?""",
     "为 是 得到? 等于 选择?项? 答案? 即 约 有 长",
 )
 """They lead up to a value, and leave it as it is."""
@@ -32,16 +32,21 @@ FILLER = _any(
 )
 """They do no more than offer the value that follows."""
 REASON = _any(
-    r"""since because as by(?!\s*\d) using from due given where whether after per rounded correct_to
-    to(?=_the|_\w+_(?:dec|sig|dp|sf))""",
+    r"""since because as(?!_opposed|_well|_against) by(?!\s*\d|_(?:two|three|four|half)) using from due given where see
+    whether no_matter regardless check after rounded correct_to to(?=_the|_\w+_(?:dec|sig|dp|sf))""",
     "因为 由 根据 理由 精确 保留",
 )
-DENIAL = _any("not(?!_drawn|_to_scale) no never neither nor cannot [a-z]+n't except", "不 非 没")
-RETRACTION = _any("wrong wrongly incorrect mistake ignore scratch wait oops unsure guess doubt", "错 不对")
+DENIAL = _any("not(?!_drawn|_to_scale) no(?!_matter|_other) never neither nor cannot [a-z]+n't except", "不 非 没")
+RETRACTION = _any(
+    "wrong wrongly incorrect mistake ignore scratch wait oops unsure guess doubt correction sorry", "错 不对"
+)
+OPERATION = _any("half twice doubled? tripled? times third quarter root complement supplement negative", "一半 倍")
 HEDGE = _any(
     "maybe perhaps possibly probably might could otherwise alternatively unless suppose", "可能 也许 或许 否则"
 )
-TURN = _any("but however though although actually instead rather also another other should", "但 其实 应该? 另")
+TURN = _any(
+    "but however though although actually instead rather also another (?<!no\\s)other should", "但 其实 应该? 另"
+)
 
 NUMBER = r"[\dπ√]|\\(?:sqrt|pi|[dt]?frac)"
 MEASURE = (

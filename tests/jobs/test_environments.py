@@ -4,6 +4,8 @@ import itertools
 
 import pytest
 
+from metareason_rl.launch.settings import load_config
+from metareason_rl.launch.tasks import load_task
 from tests.jobs.processes import examples, rows, summary
 from tests.metareason_rl.avr.toys import save_toys
 from tests.without_ray import warm_up
@@ -11,12 +13,12 @@ from tests.without_ray import warm_up
 pytestmark = pytest.mark.slow
 
 
-def test_avr_trains_through_vllm_and_is_evaluated_with_its_three_measures(cluster, metareason, home):
+def test_avr_trains_through_vllm_and_is_evaluated_with_its_three_measures(metareason, home, monkeypatch):
     pytest.importorskip("vllm")
     pytest.importorskip("pybullet")
     settings = ["sft={max_steps: 200, batch_size: 8}", "train.max_steps=2", "eval.problems=24", "data.generated=8"]
-    warm_up("avr-tiny", *settings)
-    log = cluster.command("train", "--config", "avr-tiny", "output_dir=avr", "rollout.engine=vllm", *settings)
+    monkeypatch.setattr("metareason_rl.launch.cluster.installed", lambda name: True)
+    log = metareason("train", "--config", "avr-tiny", "output_dir=avr", "rollout.engine=vllm", *settings)
     assert all(row["policy/logprob_gap"] < 1e-3 for row in rows(home / "avr"))
     assert sum(row["rollout/observation_images"] for row in rows(home / "avr")) > 0
     shown = metareason(
@@ -48,9 +50,20 @@ def test_physvlm_goes_through_its_four_stages(metareason, home, tiny_model, tmp_
     assert tokens[0] == tokens[1] < tokens[2]
 
 
-def test_the_manuals_environment_learns(cluster, home, tmp_path):
+def test_the_manuals_environment_learns(cluster, home, tmp_path, monkeypatch):
     [command] = examples("environments.md", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    warm_up(*command[2:])
     cluster.command(*command, "rollout.engine=transformers", "eval.problems=100", "output_dir=cards", folder=tmp_path)
     figures = summary(home / "cards")
     assert figures["eval/accuracy"] > 0.85
     assert figures["eval/turned"] > figures["eval/turned_before"]
+
+
+def test_an_avr_environment_can_be_sent_to_a_ray_worker():
+    pytest.importorskip("pybullet")
+    from ray import cloudpickle
+
+    task = load_task(load_config("avr-tiny"))
+    [problem] = task.problems(1, 0, "train")
+    assert cloudpickle.loads(cloudpickle.dumps(task.environment))(problem, None).problem == problem
