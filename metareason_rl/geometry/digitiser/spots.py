@@ -1,7 +1,7 @@
 """Finds where strokes meet and end, and tells the strokes of the figure from its marks and dimension lines."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from metareason_rl.geometry.digitiser.survey import Survey
 
 Stroke = Segment | Arc
 _MOST_SEGMENTS = 40
+_COLOURED = 700
+"""The length of coloured strokes that makes a figure a coloured one."""
 _RING = np.exp(1j * np.radians(np.arange(0, 360, 5)))
 
 
@@ -59,7 +61,7 @@ class Network:
     def _is_aside(self, stroke: Stroke) -> bool:
         """Whether it only measures or points: it is black in a coloured figure, and one of its ends is free."""
         coloured = self._coloured
-        if stroke in coloured or sum(len(one.path) for one in coloured) < 700:
+        if stroke in coloured or sum(len(one.path) for one in coloured) < _COLOURED:
             return False
         if isinstance(stroke, Arc):
             return True
@@ -210,7 +212,15 @@ class Network:
 
         if near := [spot for spot, along in places.items() if core - along < overhang(spot)]:
             return min(near, key=lambda spot: abs(places[spot] - core))
+        if places and self._goes_on_in_black(segment, side * max(places.values()), side * core):
+            return max(places, key=places.__getitem__)
         return self._add(segment(side * min(reach - width / 2, core + 30)), [segment])
+
+    def _goes_on_in_black(self, segment: Segment, start: float, end: float) -> bool:
+        """A side of a coloured figure does so where it is extended to a dimension line."""
+        if sum(len(one.path) for one in self._coloured) < _COLOURED:
+            return False
+        return bool(np.ptp(self._colour(replace(segment, reach=(min(start, end), max(start, end))))) < 20)
 
     @property
     def strokes(self) -> list[Stroke]:

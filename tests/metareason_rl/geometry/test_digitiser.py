@@ -186,3 +186,11 @@ def test_a_converters_figure_passes_the_same_check(figure, reason):
 )
 def test_the_points_that_a_question_names(question, points):
     assert mentions(question).points == points.split()
+
+
+def test_a_side_that_is_extended_to_a_dimension_line_ends_at_its_corner():
+    page, corners = Page(colour="steelblue"), [80 + 90j, 320 + 90j, 320 + 260j, 80 + 260j]
+    page.line(*corners, corners[0])
+    for corner in corners[:2]:
+        page.line(corner - 2j, corner - 60j, colour="black", width=1.5)
+    assert_places(read(page), corners)
