@@ -47,7 +47,13 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     seeds, unreachable = parser.parse_args().seeds, write_data()
     start = job("curriculum/start", "sft", "--config", "tiny", f"sft.data={FOLDER / 'lessons.jsonl'}").final
-    common = ["--config", "tiny", f"model.name={start}", f"data.train={FOLDER / 'train.jsonl'}"]
+    common = [
+        "--config",
+        "tiny",
+        "rollout.engine=transformers",
+        f"model.name={start}",
+        f"data.train={FOLDER / 'train.jsonl'}",
+    ]
     common += [
         f"data.eval={FOLDER / 'held-out.jsonl'}",
         f"train={{max_steps: {STEPS}, decay: 0}}",

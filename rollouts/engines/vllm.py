@@ -70,7 +70,7 @@ class VllmEngine:
         from vllm.v1.engine.async_llm import AsyncLLM
 
         self._llm = AsyncLLM.from_engine_args(AsyncEngineArgs(**engine_arguments(spec, chat.vision.options)))
-        self._vision = chat.vision
+        self._vision, self._takes_seeds = chat.vision, bool(spec.gpus)
         self._decoder = ThreadPoolExecutor(1)  # with more, a group's episodes would each decode their shared picture
         self._counts: Counter[str] = Counter()
         self._version = 0
@@ -87,6 +87,9 @@ class VllmEngine:
             images = await asyncio.wrap_future(self._decoder.submit(list, map(self._vision.image, request.pictures)))
             prompt["multi_modal_data"] = {"image": images}
             prompt["multi_modal_uuids"] = {"image": [picture.digest for picture in request.pictures]}
+        if request.seed is not None and not self._takes_seeds:
+            await self._llm.collective_rpc("allow_seeds_on_cpu")
+            self._takes_seeds = True
         while not self._accepting.is_set():
             await self._accepting.wait()
         name, version = str(next(self._numbers)), self._version

@@ -3,6 +3,8 @@
 import logging
 from typing import Any
 
+import torch
+
 from rollouts.weights import checksum, read_tensors
 
 
@@ -14,7 +16,23 @@ class _Omissions(logging.Handler):
             raise RuntimeError(record.getMessage())
 
 
+class _Rewinding(torch.Generator):
+    """When a seeded prompt is read in pieces, vLLM takes back its draw by an offset, which only CUDA's generator has.
+
+    Nothing has been kept from the generator by then, so it can start again.
+    """
+
+    def get_offset(self) -> int:
+        return 0
+
+    def set_offset(self, offset: int) -> torch.Generator:
+        return self.manual_seed(self.initial_seed())
+
+
 class WeightLoader:
+    def allow_seeds_on_cpu(self) -> None:
+        torch.Generator = _Rewinding  # type: ignore[misc]
+
     def load_folder(self: Any, path: str) -> int:
         logger, handler = logging.getLogger("vllm.model_executor.model_loader.reload.inplace"), _Omissions()
         logger.setLevel(logging.WARNING)

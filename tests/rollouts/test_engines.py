@@ -37,7 +37,7 @@ class Brief:
 async def engine(request, tiny_model, chat):
     if request.param == "vllm" and not importlib.util.find_spec("vllm"):
         pytest.skip("vLLM is not installed")
-    small = {"kv_cache_memory_bytes": 1 << 27}
+    small = {"kv_cache_memory_bytes": 1 << 27, "max_num_batched_tokens": 64, "max_num_seqs": 16}  # reads in pieces
     started = start_engine(EngineSpec(request.param, tiny_model, 512, 1024, lora_rank=8, vllm=small), chat)
     yield started
     started.close()
@@ -68,8 +68,10 @@ async def sample(engine, chat, temperature):
 
 async def test_a_seed_fixes_the_tokens_whatever_else_is_sampled(engine, chat):
     async def ids(seed, **filters):
-        sampling = Sampling(1, 12, seed=seed, filters=filters)
-        return (await run_episode(PROBLEM, Gallery(0), TokenPolicy(engine, chat, 512), sampling)).tokens.ids
+        opening = Opening((Message("user", ("Find 1234567890." * 12,)),))
+        conversation = TokenPolicy(engine, chat, 512).converse(opening, Sampling(1, 12, seed=seed, filters=filters))
+        await conversation.reply()
+        return conversation.tokens().ids
 
     alone, (other, again, _) = await ids(1), await asyncio.gather(ids(2), ids(1), ids(None))
     assert alone == again != other
