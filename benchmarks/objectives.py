@@ -5,30 +5,32 @@ accuracies after training, over that before it.
 """
 
 import json
+from statistics import fmean
 from typing import get_args
 
 from parts.jobs import job
 
 from metareason_rl.config.optimisation import TrainConfig
-from metareason_rl.runs.measures import means
+from metareason_rl.runs.directory import RunDirectory
+
+SEEDS = 2
+
+
+def trained(loss: str, seed: int) -> RunDirectory:
+    settings = ["eval.every=1000", "train.minibatches=2", f"train.loss={loss}", f"seed={seed}"]
+    return job(f"objectives/{loss}-{seed}", "train", "--config", "tiny", *settings)
 
 
 def main() -> None:
     results = {}
     for loss in get_args(TrainConfig.model_fields["loss"].annotation):
-        run = job(
-            f"objectives/{loss}",
-            "train",
-            "--config",
-            "tiny",
-            "eval.every=1000",
-            "train.minibatches=2",
-            f"train.loss={loss}",
-        )
-        summary = run.read("summary")
-        results[loss] = {key: summary[f"eval/{key}"] for key in ("accuracy_before", "accuracy", "tool_use")}
-        results[loss] |= means({"clipped": row["policy/clip_fraction"]} for row in run.rows() if loss != "sapo")
-    print(json.dumps({"ratio": min(own["accuracy"] / own["accuracy_before"] for own in results.values()), **results}))
+        runs = [trained(loss, seed) for seed in range(SEEDS)]
+        results[loss] = {
+            key: [run.read("summary")[f"eval/{key}"] for run in runs] for key in ("accuracy_before", "accuracy")
+        }
+        results[loss]["clipped"] = [fmean(row.get("policy/clip_fraction", 0) for row in run.rows()) for run in runs]
+    ratio = min(fmean(own["accuracy"]) / fmean(own["accuracy_before"]) for own in results.values())
+    print(json.dumps({"ratio": ratio, **results}))
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ class _Rewinding(torch.Generator):
 
 class WeightLoader:
     def allow_seeds_on_cpu(self) -> None:
-        torch.Generator = _Rewinding  # type: ignore[misc]
+        torch.Generator = _Rewinding
 
     def load_folder(self: Any, path: str) -> int:
         logger, handler = logging.getLogger("vllm.model_executor.model_loader.reload.inplace"), _Omissions()
