@@ -53,4 +53,7 @@ def test_long_repeats_do_not_take_quadratic_time(unit):
 @pytest.mark.timeout(20)
 @pytest.mark.parametrize("unit", ["(", ")", "(1) ", " ", "\n", "or ", "not is ", "1,", "x=", "\\text{", "*", "是"])
 def test_clutter_between_boxes_costs_little(unit):
-    assert len(extract("<answer>" + (unit * 2000 + r"\boxed{1}") * 8 + unit * 2000 + "</answer>")) <= 30
+    def entries(repeats):
+        return extract("<answer>" + (unit * repeats + r"\boxed{1}") * 8 + unit * repeats + "</answer>")
+
+    assert entries(2000) == entries(20_000) != ()
