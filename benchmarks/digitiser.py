@@ -104,6 +104,7 @@ def measure(source: Path, sheets: Path | None) -> dict[str, float]:
     for reason, count in Counter(r["reason"].split(":")[0] for r in results if "reason" in r).most_common():
         print(f"  {count} rejected: {reason}")
     if sheets:
+        sheets.mkdir(parents=True, exist_ok=True)
         write_sheets([(problem, figure) for problem, figure in found if figure], sheets / source.name)
     figures["with a figure"] = mean(figure is not None for _, figure in found)
     return figures | (against_annotations(found) if any(source.glob("*/logic_form.json")) else {})

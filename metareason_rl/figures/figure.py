@@ -21,6 +21,9 @@ TOLERANCE = 0.005
 """Places closer than this share of the figure's size are one place."""
 LINEARS = ("segment", "line")
 STYLES = ("solid", "dashed")
+MARKS = {"equal_sides": (2,), "parallel": (2,), "equal_angles": (3,), "arc": (3,), "shading": tuple(range(3, 13))}
+"""The types of mark, each with the numbers of points that can name a thing which it marks."""
+MAX_MARKS = 12
 UNNAMED = re.compile(r"point_\d+")
 """The names of points that are drawn without a name, as Geometry3K writes them."""
 
@@ -56,6 +59,13 @@ class Label:
 
 
 @dataclass(frozen=True)
+class Mark:
+    type: str
+    at: tuple[tuple[str, ...], ...]
+    """Sides, angles, arcs or polygons. An angle has its vertex in the middle, and an arc its center."""
+
+
+@dataclass(frozen=True)
 class Figure:
     points: Mapping[str, complex]
     shapes: tuple[Linear | Circle, ...] = ()
@@ -64,12 +74,13 @@ class Figure:
     """The width and height of the picture that the figure lies on. Its coordinates are then that picture's pixels."""
     written: tuple[str, ...] = ()
     """The points that the picture has no letter for, so that we write their names on it."""
+    marks: tuple[Mark, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "points", MappingProxyType(dict(self.points)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Figure, (dict(self.points), self.shapes, self.labels, self.picture, self.written)
+        return Figure, (dict(self.points), self.shapes, self.labels, self.picture, self.written, self.marks)
 
     @cached_property
     def linears(self) -> tuple[Linear, ...]:
@@ -107,8 +118,9 @@ class Figure:
             for s in self.shapes
         )
         labels = tuple(replace(label, at=new(label.at)) for label in self.labels)
+        marks = tuple(replace(mark, at=tuple(map(new, mark.at))) for mark in self.marks)
         points = {names.get(name, name): point for name, point in self.points.items()}
-        return replace(self, points=points, shapes=tuple(shapes), labels=labels, written=new(self.written))
+        return replace(self, points=points, shapes=tuple(shapes), labels=labels, written=new(self.written), marks=marks)
 
     def as_printed(self) -> Self:
         """The figure apart from its picture, with no name for a point that has no letter there."""
@@ -122,7 +134,7 @@ class Figure:
 
     @classmethod
     def from_json(cls, obj: object) -> Self:
-        fields = _object(obj, "a figure", ("points",), ("shapes", "labels", "picture", "written"))
+        fields = _object(obj, "a figure", ("points",), ("shapes", "labels", "marks", "picture", "written"))
         if not isinstance(fields["points"], Mapping) or not fields["points"]:
             raise FigureError('points must map at least one name to coordinates, as in {"A": [0, 0]}')
         if len(fields["points"]) > MAX_POINTS:
@@ -134,6 +146,7 @@ class Figure:
             _each(fields, "labels", MAX_LABELS, lambda label: _label(label, points)),
             _picture(fields["picture"]) if "picture" in fields else None,
             _each(fields, "written", MAX_POINTS, lambda name: _names([name], "written", (1,), points)[0]),
+            _each(fields, "marks", MAX_MARKS, lambda mark: _mark(mark, points)),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -148,6 +161,7 @@ class Figure:
         points = {name: [point.real, point.imag] for name, point in self.points.items()}
         optional = {
             "labels": [{"text": label.text, "at": list(label.at)} for label in self.labels],
+            "marks": [{"type": mark.type, "at": list(map(list, mark.at))} for mark in self.marks],
             "picture": list(self.picture or ()),
             "written": list(self.written),
         }
@@ -209,7 +223,8 @@ def _picture(size: Any) -> tuple[float, float]:
 
 def _names(names: object, key: str, counts: tuple[int, ...], points: Collection[str]) -> tuple[str, ...]:
     if not isinstance(names, list | tuple) or len(names) not in counts:
-        raise FigureError(f"{key} must list {' or '.join(map(str, counts))} point names, not {quote(names)}")
+        wanted = f"{counts[0]} to {counts[-1]}" if len(counts) > 2 else " or ".join(map(str, counts))
+        raise FigureError(f"{key} must list {wanted} point names, not {quote(names)}")
     for name in names:
         if not isinstance(name, str) or name not in points:
             raise FigureError(f"there is no point {quote(name)}")
@@ -240,3 +255,10 @@ def _label(obj: object, points: Collection[str]) -> Label:
     if not isinstance(text, str) or len(text) > MAX_TEXT or re.search("[\ud800-\udfff]", text):
         raise FigureError(f"text must be a string of at most {MAX_TEXT} characters, not {quote(text)}")
     return Label(text, _names(fields["at"], "at", (2, 3), points))
+
+
+def _mark(obj: object, points: Collection[str]) -> Mark:
+    fields = _object(obj, "a mark", ("type", "at"))
+    if not isinstance(kind := fields["type"], str) or kind not in MARKS:
+        raise FigureError(f"type must be one of {', '.join(MARKS)}, not {quote(kind)}")
+    return Mark(kind, _each(fields, "at", MAX_MARKS, lambda names: _names(names, "each item", MARKS[kind], points)))

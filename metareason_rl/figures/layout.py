@@ -4,13 +4,14 @@ import cmath
 import itertools
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from metareason_rl.figures import marks
 from metareason_rl.figures.figure import UNNAMED, Figure, Label
 from metareason_rl.figures.lettering import Text, set_label, set_name
 from metareason_rl.figures.placement import Page, boundary, extent
@@ -57,6 +58,8 @@ class Layout:
         self.solid: list[Stroke] = []
         self.dashed: list[Stroke] = []
         self.marks: list[list[complex]] = []
+        self.arcs: list[list[complex]] = []
+        self.shaded: list[list[complex]] = []
         self.guides: list[Stroke] = []
         """Thin grey strokes that only say what a label measures."""
         self.texts: list[Placed] = []
@@ -71,12 +74,14 @@ class Layout:
         named = {name: point for name, point in self.points.items() if not UNNAMED.fullmatch(name)}
         if ink is not None:
             self._page.add_ink(ink)
-            figure, named = replace(figure, labels=()), {name: named[name] for name in figure.written if name in named}
+            figure = replace(figure, labels=(), marks=())
+            named = {name: named[name] for name in figure.written if name in named}
         self.dots = [point for point in named.values() if style.dots or not self._rays(point, self.solid)]
         for center, radius, _ in self.circles:
             self._page.add_circle(center, radius)
         for stroke in self.solid + self.dashed + [Stroke(point, point) for point in named.values()]:
             self._page.add_stroke(stroke)
+        self._add_marks(figure)
 
         # Text with the least freedom goes first, and new points come last, so that they displace nothing.
         angles = [(label, self._mark_angle(label)) for label in figure.labels if len(label.at) == 3]
@@ -107,6 +112,32 @@ class Layout:
                 self.solid.append(stroke)
         for stroke in dashed:
             self.dashed += uncovered(stroke.start, stroke.end, self.solid + self.dashed, self._tolerance)
+
+    def _add_marks(self, figure: Figure) -> None:
+        """The second mark of a type has two ticks or arrows, and so on."""
+        counts: Counter[str] = Counter()
+        for mark in figure.marks:
+            counts[mark.type] += 1
+            count, em, things = counts[mark.type], self.em, [[self.points[name] for name in at] for at in mark.at]
+            for places in things:
+                start, middle, end = places[0], places[1], places[-1]
+                lines = []
+                match mark.type:
+                    case "equal_sides":
+                        lines = marks.ticks(start, end, count, em)
+                    case "parallel":
+                        if ((end - start) * (things[0][1] - things[0][0]).conjugate()).real < 0:
+                            start, end = end, start
+                        lines = marks.arrows(start, end, count, em, self._corners)
+                    case "equal_angles":
+                        radius = self._add_arc(start, middle, end, 1.3)
+                        lines = marks.angle_ticks(start, middle, end, count, radius, em)
+                    case "arc":
+                        self.arcs.append(marks.arc(start, middle, end, abs(start - middle), 48))
+                    case "shading":
+                        self.shaded.append(places)
+                for line in lines:
+                    self._mark(line)
 
     def _rays(self, point: complex, strokes: list[Stroke]) -> list[complex]:
         """The directions in which `strokes` leave `point`."""
@@ -193,14 +224,18 @@ class Layout:
             b = a * cmath.rect(1, turn)
             self._mark([vertex + a, vertex + a + b, vertex + b])
             return 0
-        radius = min(self.em * (0.75 + 0.25 / max(abs(turn), 0.25)), max(0.45 * arm, 0.4 * self.em))
+        return self._add_arc(self.points[label.at[0]], vertex, self.points[label.at[2]])
+
+    def _add_arc(self, start: complex, vertex: complex, end: complex, scale: float = 1) -> float:
+        turn = abs(cmath.phase(unit(end - vertex) / unit(start - vertex)))
+        arm = min(abs(start - vertex), abs(end - vertex))
+        radius = min(scale * self.em * (0.75 + 0.25 / max(turn, 0.25)), max(0.45 * arm, 0.4 * self.em))
         # Arcs of one radius around one vertex would read as one arc.
         for other in sorted(self._radii[vertex]):
             if abs(other - radius) < 0.19 * self.em:
                 radius = other + 0.2 * self.em
         self._radii[vertex].append(radius)
-        steps = 4 + 2 * int(2 * abs(turn))
-        self._mark([vertex + first * cmath.rect(radius, turn * i / steps) for i in range(steps + 1)])
+        self._mark(marks.arc(start, vertex, end, radius, 4 + 2 * int(2 * turn)))
         return radius
 
     def _mark(self, corners: list[complex]) -> None:

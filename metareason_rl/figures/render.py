@@ -17,6 +17,7 @@ from metareason_rl.figures.view import RenderStyle, View
 
 INK = (0.0, 0.0, 0.0, 1.0)
 GUIDE = (0.45, 0.45, 0.45, 1.0)
+SHADE = (0.82, 0.85, 0.9, 1.0)
 AUXILIARY = (1.0, 0.0, 0.0, 1.0)
 _CIRCLE = Path.unit_circle()
 _CIRCLE_VERTICES = np.asarray(_CIRCLE.vertices) @ [1, 1j]
@@ -61,11 +62,14 @@ def render(
             pen.set_dashes(0, [max(0.42 * style.em, 2 * width), max(0.22 * style.em, width)])
         canvas.draw_path(pen, path, _IDENTITY, None if width else color)
 
+    for polygon in layout.shaded:  # one at a time, or two that overlap could cancel
+        paint([_polyline(polygon)], color=SHADE)
     paint([_polyline(stroke[:2]) for stroke in layout.guides], 0.55 * style.line_width, GUIDE)
     kinds = (True, layout.dashed, style.auxiliary_width), (False, layout.solid, style.line_width)
     for dashed, strokes, width in kinds[: 1 if ground else 2]:
         circles = [_circle(center, radius) for center, radius, is_dashed in layout.circles if is_dashed == dashed]
         paint([_polyline(stroke[:2]) for stroke in strokes] + circles, width, AUXILIARY if dashed else INK)
+    paint([_polyline(arc) for arc in layout.arcs], 2.4 * style.line_width)
     paint([_polyline(mark) for mark in layout.marks], 0.7 * style.line_width)
     paint([_circle(dot, style.line_width / 2 + 0.1 * style.em) for dot in layout.dots])
     paint([(text.outline.vertices * size + center, text.outline.codes) for _, text, center, size in layout.texts])

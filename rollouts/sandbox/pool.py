@@ -86,10 +86,10 @@ class Sandbox:
         self._stop = weakref.finalize(self, server.stop)
 
     async def run(self, function: Callable[..., T], *args: Any, timeout: float | None = None) -> T:
-        return await asyncio.wrap_future(self._submit(function, args, timeout))
+        return await asyncio.wrap_future(self.submit(function, *args, timeout=timeout))
 
     def call(self, function: Callable[..., T], *args: Any, timeout: float | None = None) -> T:
-        return self._submit(function, args, timeout).result()
+        return self.submit(function, *args, timeout=timeout).result()
 
     @property
     def protections(self) -> tuple[str, ...]:
@@ -115,7 +115,7 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _submit(self, function: Callable[..., T], args: tuple[Any, ...], timeout: float | None) -> Future[T]:
+    def submit(self, function: Callable[..., T], *args: Any, timeout: float | None = None) -> Future[T]:
         if not self._stop.alive:
             raise RunError("the sandbox is closed")
         if timeout is not None and timeout <= 0:

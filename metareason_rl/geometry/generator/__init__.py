@@ -1,11 +1,12 @@
 """Makes geometry problems with figures, exact answers and worked solutions."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import count, islice
 from random import Random
 
 from metareason_rl.geometry.generator import families as families
-from metareason_rl.geometry.generator.draft import FAMILIES, Draft, Family, Unsuitable, shuffled
+from metareason_rl.geometry.generator.dice import Dice, Unsuitable
+from metareason_rl.geometry.generator.draft import FAMILIES, Draft, Family
 from metareason_rl.geometry.generator.finish import finish
 from rollouts.errors import RunError, UserError
 from rollouts.trajectory import Problem
@@ -14,19 +15,20 @@ MAX_ATTEMPTS = 100_000
 SHARE_IN_PARTS = 0.3
 
 
-def generate(n: int, seed: int = 0, split: str = "train") -> Iterator[Problem]:
+def generate(n: int, seed: int = 0, split: str = "train", levels: Collection[str] = ()) -> Iterator[Problem]:
     """Yields n problems with distinct questions. The first k are the same for any n."""
     if split not in ("train", "eval"):
         raise UserError(f"the split must be train or eval, not {split!r}")
     if n < 0:
         raise UserError(f"the number of problems must not be negative, but is {n}")
-    return islice(_problems(seed, split), n)
+    return islice(_problems(seed, split, levels), n)
 
 
-def _problems(seed: int, split: str) -> Iterator[Problem]:
+def _problems(seed: int, split: str, levels: Collection[str]) -> Iterator[Problem]:
     random = Random(f"{split} {seed}")
     questions: set[str] = set()
-    rounds = (shuffled(random, sorted(FAMILIES)) for _ in count())
+    wanted = sorted(name for name, family in FAMILIES.items() if not levels or family.level in levels)
+    rounds = (Dice(random).shuffled(wanted) for _ in count())
     for index, name in enumerate(name for names in rounds for name in names):
         problem = _problem(FAMILIES[name], split, random, f"{split}-seed{seed}-{index:06d}", questions)
         questions.add(problem.question)

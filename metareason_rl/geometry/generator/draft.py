@@ -2,23 +2,19 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from random import Random
-from typing import Any, TypeVar
+from typing import Any
 
-from metareason_rl.geometry.generator.notation import simplest_root, surd
+from metareason_rl.geometry.generator.dice import Dice
+from metareason_rl.geometry.generator.notation import listed, simplest_root, surd
 from metareason_rl.geometry.generator.plane import along, crossing
 
-T = TypeVar("T")
 EVAL_ONE_IN = 5
 MAX_RADICAND = 150
 MAX_DENOMINATOR = 24
-
-
-class Unsuitable(Exception):
-    """These numbers make a poor problem, or belong to the other split. The family is run again."""
 
 
 @dataclass(frozen=True)
@@ -40,15 +36,6 @@ def family(level: str, category: str) -> Callable[[Callable[["Draft"], None]], F
     return register
 
 
-def shuffled(random: Random, items: Iterable[T]) -> list[T]:
-    # Of Random's methods, Python keeps only `random` the same from version to version.
-    return sorted(items, key=lambda _: random.random())
-
-
-def listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
-
-
 @dataclass
 class Passage:
     """One turn of the solution: some reasoning, then the calls that it leads to."""
@@ -57,11 +44,12 @@ class Passage:
     calls: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
 
 
-class Draft:
+class Draft(Dice):
     """Points are single capitals, which are renamed later. Text is in the shorthand of `notation.latex`."""
 
     def __init__(self, family: str, split: str, random: Random, in_parts: bool) -> None:
-        self.family, self.split, self.random, self.in_parts = family, split, random, in_parts
+        super().__init__(random)
+        self.family, self.split, self.in_parts = family, split, in_parts
         self.statement = ""
         self.labels: dict[str, str] = {}
         self.points: dict[str, complex] = {}
@@ -71,19 +59,6 @@ class Draft:
         self.new_strokes: list[str] = []
         self.parts: list[tuple[str, str]] = []
         self.passages = [Passage()]
-
-    def integer(self, low: float, high: float) -> int:
-        """A whole number from low to high, both included."""
-        low, high = math.ceil(low), math.floor(high)
-        self.need(low <= high)
-        return low + int(self.random.random() * (high - low + 1))
-
-    def choice(self, *options: T) -> T:
-        return options[self.integer(0, len(options) - 1)]
-
-    def need(self, condition: bool) -> None:
-        if not condition:
-            raise Unsuitable
 
     def root(self, numerator: int, denominator: int = 1) -> str:
         """√(numerator/denominator) in simplest form, if a textbook would print it."""
@@ -107,7 +82,7 @@ class Draft:
         self.need(held_out == (self.split == "eval"))
         self.labels = {at: f"{value}°" if len(at) == 3 else str(value) for at, value in quantities.items()}
         facts = [f"${'∠' * (len(at) == 3)}{at} = {text}$" for at, text in self.labels.items()]
-        return listed(shuffled(self.random, facts))
+        return listed(self.shuffled(facts))
 
     def figure(self, paths: str, **points: complex) -> None:
         """`paths` are walks through the points: "ABCA AD" is a triangle and a cevian."""

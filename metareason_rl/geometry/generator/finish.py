@@ -3,8 +3,8 @@
 from typing import Any
 
 from metareason_rl.geometry.calls import format_call
-from metareason_rl.geometry.generator.draft import Draft, Family, listed, shuffled
-from metareason_rl.geometry.generator.notation import latex
+from metareason_rl.geometry.generator.draft import Draft, Family
+from metareason_rl.geometry.generator.notation import latex, listed
 from metareason_rl.geometry.generator.plane import is_roomy, polar
 from rollouts.trajectory import Problem
 
@@ -17,7 +17,7 @@ REQUESTS = ("Find {}.", "Determine {}.", "Calculate {}.", "Compute {}.", "Work o
 def finish(draft: Draft, family: Family, identifier: str) -> Problem:
     points = draft.points | draft.new_points
     draft.need(is_roomy(points, draft.strokes + draft.new_strokes, draft.circles))
-    names = dict(zip(points, shuffled(draft.random, LETTERS), strict=False)) | {"O": "O"}
+    names = dict(zip(points, draft.shuffled(LETTERS), strict=False)) | {"O": "O"}
     answers = tuple(latex(f"${answer}$", names).strip("$") for _, answer in draft.parts)
     if len(answers) > 1:
         draft.say(f"So the answers are {listed([f'({i}) ${a}$' for i, (_, a) in enumerate(draft.parts, 1)])}.")

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 
@@ -53,3 +54,7 @@ def latex(text: str, names: dict[str, str]) -> str:
     if mathematics:
         pieces[1::2] = mathematics.translate(str.maketrans(_SYMBOLS | names)).split("$")
     return "$".join(pieces)
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

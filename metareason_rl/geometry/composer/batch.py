@@ -1,0 +1,64 @@
+"""Composes one batch of problems, as a worker does. A batch depends on nothing but its recipe."""
+
+import gc
+import hashlib
+from collections import Counter
+from itertools import islice
+from random import Random
+from typing import NamedTuple
+
+from metareason_rl.geometry.composer.problem import problem
+from metareason_rl.geometry.composer.search import rounds
+from metareason_rl.geometry.composer.solved import Solved
+from metareason_rl.geometry.generator.dice import Unsuitable
+from metareason_rl.geometry.generator.draft import EVAL_ONE_IN
+from rollouts.trajectory import Problem
+
+SIZE = 100
+"""No skeleton occurs twice in a batch, so none is more than a hundredth of all problems."""
+_PATIENCE = 500
+"""After this many scenes with no new skeleton, as when only one level is asked for, the batch may repeat them."""
+
+
+class Recipe(NamedTuple):
+    seed: int
+    split: str
+    tools: tuple[str, ...]
+    levels: tuple[str, ...]
+    number: int
+    size: int = SIZE
+
+
+def split_of(solved: Solved) -> str:
+    """The order plays no part, so that two solutions which differ only in that are on one side."""
+    digest = hashlib.sha256(" ".join(sorted(solved.skeleton)).encode()).digest()
+    return "train" if int.from_bytes(digest) % EVAL_ONE_IN else "eval"
+
+
+def compose(recipe: Recipe) -> tuple[list[Problem], Counter[str]]:
+    """The problems, and how many others were dropped, by the cause."""
+    gc.set_threshold(100_000)  # A scene makes many small objects and no cycles.
+    random = Random(f"{recipe.split} {recipe.seed} {recipe.number}")
+    problems: list[Problem] = []
+    dropped: Counter[str] = Counter()
+    seen: set[str] = set()
+
+    def wanted(solved: Solved) -> bool:
+        fits = split_of(solved) == recipe.split and solved.level in (recipe.levels or [solved.level])
+        return fits and ">".join(solved.skeleton) not in seen
+
+    barren = 0
+    while len(problems) < recipe.size:
+        if (barren := barren + 1) > _PATIENCE:
+            seen.clear()
+        for questions in rounds(random, recipe.tools, wanted):
+            for solved in islice(questions, 3):
+                try:
+                    problems.append(problem(solved))
+                except Unsuitable as cause:
+                    dropped[str(cause) or "the figure is cramped"] += 1
+                    continue
+                seen.add(problems[-1].extra["family"])
+                barren = 0
+                break
+    return problems[: recipe.size], dropped

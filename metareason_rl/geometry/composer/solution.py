@@ -1,0 +1,109 @@
+"""Writes a solution as a teacher would: why a line is worth drawing, what it shows, and each step."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from metareason_rl.geometry.composer.board import sides
+from metareason_rl.geometry.composer.deduction import Rule
+from metareason_rl.geometry.composer.phrases import sentence, statement
+from metareason_rl.geometry.composer.question import Question
+from metareason_rl.geometry.composer.scene import Move, pair
+from metareason_rl.geometry.composer.solved import Solved
+from metareason_rl.geometry.composer.steps import Fact, Theorem
+from metareason_rl.geometry.generator.draft import Passage
+from metareason_rl.geometry.generator.notation import listed
+
+_NOTHING_TO_DRAW = (
+    "The figure already has every line that is needed, so there is nothing to draw.",
+    "No extra line is needed here.",
+    "The shapes that are already drawn are enough.",
+)
+_STUCK = (
+    "The lines that are drawn do not link the givens to what is asked.",
+    "No shape in the figure leads to the answer yet.",
+    "The figure needs something more.",
+)
+
+
+def passages(solved: Solved, question: Question) -> list[Passage]:
+    """One for each turn. Each but the first begins with a sentence on what the new picture shows."""
+    board, dice = solved.board, solved.board.scene
+    turns, there = [Passage()], solved.drawn
+    if question.read_off:
+        turns[0].sentences.append(
+            f"{dice.choice('The picture gives', 'From the figure,')} {listed(question.read_off)}."
+        )
+    if not solved.constructions:
+        turns[0].sentences.append(dice.pick(_NOTHING_TO_DRAW))
+    previous: Fact | None = None
+    for drawing, items in groupby(_told(solved, question), lambda item: isinstance(item, int)):
+        group = list(items)
+        if drawing:
+            new = [bit for bit in group if isinstance(bit, int)]
+            moves, there = [solved.constructions[bit] for bit in new], there | sum(new)
+            lead = [dice.pick(_STUCK)] * (len(turns) == 1 and dice.chance(0.5))
+            turns[-1].sentences += [" ".join([*lead, *_orders(solved, new)])]
+            turns[-1].calls += [call for move in moves for call in move.calls]
+            turns.append(
+                Passage(
+                    [
+                        f"{dice.choice('The new picture shows', 'The picture now shows')} {listed([_sight(solved, bit, there) for bit in new])}."
+                    ]
+                )
+            )
+            previous = None
+        for rule in (item for item in group if isinstance(item, Rule)):
+            if isinstance(move := rule.source, Move):
+                facts = [statement(board, other.step.fact) for other in solved.rules if other.source is move]
+                turns[-1].sentences.append(f"Since {move.because}, {listed(facts)}.")
+                previous = None
+            else:
+                turns[-1].sentences.append(sentence(board, rule.step, previous))
+                previous = rule.step.fact
+    return turns
+
+
+def _told(solved: Solved, question: Question) -> Iterator[Rule | int]:
+    """A shape's properties are told together, when the first is needed. What the question says is not told again."""
+    untold = [move for move in solved.stated if move.because and move not in question.marked]
+    for item in solved.plan:
+        if isinstance(item, int) or item.step.text:
+            yield item
+        elif item.source in untold:
+            untold.remove(item.source)
+            yield item
+
+
+def _orders(solved: Solved, new: list[int]) -> Iterator[str]:
+    """Constructions that serve one aim are announced together."""
+    for aim, serving in groupby(new, lambda bit: _aim(solved, bit)):
+        moves = [solved.constructions[bit] for bit in serving]
+        joins = [f"${move.lines}$" for move in moves if move.calls[0][0] == "draw_segment"]
+        yield from (move.order for move in moves if move.calls[0][0] != "draw_segment")
+        if joins:
+            yield f"Join {listed(joins)}."
+        yield f"{solved.board.scene.choice('This will', 'The aim is to', 'That should')} {aim}."
+
+
+def _aim(solved: Solved, bit: int) -> str:
+    for rule in solved.rules:
+        if rule.mask & bit and isinstance(rule.source, Theorem) and not rule.source.is_minor:
+            return rule.source.aim.format(rule.step.seen.partition(" ")[0])
+    return "carry what is known to another part of the figure"
+
+
+def _sight(solved: Solved, bit: int, there: int) -> str:
+    board, move = solved.board, solved.constructions[bit]
+    if move.circle:
+        return f"a circle that seems to pass through {listed([f'${p}$' for p in board.scene.on_circle(move.circle[0]) if not board.masks[p] & ~there])}"
+    for new in move.points:
+        line = [name for name in board.lines[pair(*move.lines[:2])] if not board.masks[name] & ~there]
+        if 0 < (place := line.index(new)) < len(line) - 1:
+            return f"${new}$ between ${line[place - 1]}$ and ${line[place + 1]}$"
+        near, far = line[1:3] if place == 0 else line[-2:-4:-1]
+        return f"${new}$ beyond ${near}$ on line ${far}{near}$"
+    for rule in solved.rules:
+        shape = rule.step.seen.partition(" ")[0]
+        if len(shape) == 3 and move.lines in sides(shape) and not board.needs("#" + shape) & ~there:
+            return f"${move.lines}$ as a side of triangle ${shape}$"
+    return f"${move.lines}$ as a dashed segment"
