@@ -3,6 +3,7 @@
 model:
   name: Qwen/Qwen3-VL-2B-Instruct
   lora: {rank: 32, alpha: 64}
+data: {generator: composed}
 rewards:
   - {name: metareason, alpha: 0.15, beta: 0.05}
 rollout:

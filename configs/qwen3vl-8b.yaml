@@ -1,6 +1,7 @@
 # Qwen3-VL-8B, all language weights. Eight GPUs of 80 GB: four learner ranks, three engines and the judge.
 model:
   name: Qwen/Qwen3-VL-8B-Instruct
+data: {generator: composed, generated: 40000}
 rewards:
   - {name: metareason, alpha: 0.15, beta: 0.05}
 judge:

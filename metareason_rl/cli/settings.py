@@ -29,9 +29,9 @@ def config_of(args: argparse.Namespace) -> "Config":
 
 
 def data_config_of(args: argparse.Namespace) -> "Config":
-    """For a command that makes data for a real model, whatever this machine has."""
+    """For a command that makes data for a real model, whatever this machine has. Its generator is `textbook`."""
     from metareason_rl.config.loading import read_preset
     from metareason_rl.launch.cluster import REAL_PRESET
     from metareason_rl.launch.settings import load_config
 
-    return load_config(args.config, words(args), base=read_preset(REAL_PRESET))
+    return load_config(args.config, words(args), base=read_preset(REAL_PRESET) | {"data": {}})

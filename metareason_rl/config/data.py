@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
+from metareason_rl.config.environments import Tools
 from metareason_rl.config.section import Section
 
 _SPLITS = ("train", "val", "valid", "validation", "dev", "eval", "test")
@@ -76,7 +77,11 @@ class DataConfig(Section):
     encoding: str | None = Field(
         None, description="The encoding of data files that are not Unicode, such as `cp1252` or `gbk`."
     )
-    generator: str = Field("textbook", description="For geometry: `textbook` problems, or the `tiny` task.")
+    generator: str = Field(
+        "textbook", description="For geometry: `composed` or `textbook` problems, or the `tiny` task."
+    )
+    levels: tuple[Literal["L1", "L2", "L3", "L4"], ...] = Field((), description="The levels to generate. Unset, all.")
+    tools: Tools = Field((), description="The tools that composed problems may need. Unset, those of `geometry.tools`.")
     generated: int = Field(10_000, ge=1, description="The number of generated training problems.")
 
     @field_validator("train", mode="before")

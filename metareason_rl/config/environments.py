@@ -1,8 +1,8 @@
 """The sections of the config that belong to the two built-in environments."""
 
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from metareason_rl.figures.toolbox import DEFAULT_TOOLS, TOOLS
 from metareason_rl.figures.view import RenderStyle
@@ -12,14 +12,22 @@ Attribute = Literal["colour", "shape"]
 Layout = Literal["occlusion", "stacking", "both"]
 
 
+def _registered(tools: tuple[str, ...]) -> tuple[str, ...]:
+    for name in tools:
+        if name not in TOOLS:
+            raise ValueError(f"there is no tool {name!r}; the tools are {', '.join(TOOLS)}")
+    return tuple(dict.fromkeys(tools))
+
+
+Tools = Annotated[tuple[str, ...], AfterValidator(_registered)]
+
+
 class GeometryOptions(BaseModel):
     """What the policy sees and may draw."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    tools: tuple[str, ...] = Field(
-        default=DEFAULT_TOOLS, description="The drawing tools. With none, reasoning is text-only."
-    )
+    tools: Tools = Field(default=DEFAULT_TOOLS, description="The drawing tools. With none, reasoning is text-only.")
     render: RenderStyle = Field(default=RenderStyle(), description="How figures are drawn.")
     system_prompt: str | None = Field(
         default=None,
@@ -37,14 +45,6 @@ class GeometryOptions(BaseModel):
         ge=32,
         description="A problem's own picture is shrunk until its longer side is at most this many pixels.",
     )
-
-    @field_validator("tools")
-    @classmethod
-    def _registered(cls, tools: tuple[str, ...]) -> tuple[str, ...]:
-        for name in tools:
-            if name not in TOOLS:
-                raise ValueError(f"there is no tool {name!r}; the tools are {', '.join(TOOLS)}")
-        return tuple(dict.fromkeys(tools))
 
 
 class AVROptions(BaseModel):

@@ -33,6 +33,8 @@ class Trace:
     kind: str
     messages: tuple[Message, ...]
     tools: tuple[Mapping[str, Any], ...] = ()
+    untaught: tuple[int, ...] = ()
+    """The places in `messages` of replies that carry no loss, such as a mistake that the trace recovers from."""
 
     def tokens(self, chat: ChatFormat) -> Tokens:
         """Exactly the ids and loss mask of a rollout in which the policy writes the same text."""
@@ -42,13 +44,15 @@ class Trace:
         transcript = Transcript(chat.opening(Opening(self.messages[: replies[0]], self.tools)))
         for index, following in zip(replies, [*replies[1:], None], strict=True):
             ids = chat.reply(self.messages[index].text)
-            transcript.write(ids, [0.0] * len(ids), version=0)
+            transcript.write(ids, [0.0] * len(ids), version=-1 if index in self.untaught else 0)
             if following is not None:
                 transcript.read(chat.observation(self.messages[index + 1 : following]))
         return transcript.tokens()
 
     def to_json(self, pictures: PictureFolder) -> dict[str, Any]:
         messages = messages_to_json(self.messages, pictures)
+        for index in self.untaught:
+            messages[index]["weight"] = 0
         return {"version": VERSION, "id": self.id, "kind": self.kind, "messages": messages, "tools": self.tools}
 
 
@@ -83,11 +87,13 @@ async def replay(problem: Problem, environment: Environment, turns: Iterable[str
     """
     script = _Script(turns)
     trajectory = await run_episode(problem, environment, script, Sampling(max_turns=sys.maxsize))
-    messages = list(trajectory.prompt)
-    for turn in trajectory.turns[: script.said]:
+    messages, untaught = list(trajectory.prompt), []
+    for number, turn in enumerate(trajectory.turns[: script.said]):
+        if number in (problem.extra.get("refused_turns") or ()) and turn.calls:
+            untaught.append(len(messages))
         messages += [Message("assistant", (turn.text,)), *turn.observation]
     kind = "interleaved" if len(trajectory.turns) > 1 else "text"
-    return Trace(problem.id, kind, tuple(messages), script.tools), trajectory
+    return Trace(problem.id, kind, tuple(messages), script.tools, tuple(untaught)), trajectory
 
 
 def picture_folder(path: Path) -> PictureFolder:
@@ -133,7 +139,8 @@ class TraceFiles(Sequence[Trace]):
 
     def __getitem__(self, index: Any) -> Any:
         pictures, row = self.rows[index]
-        return Trace(row["id"], row["kind"], messages_from_json(row["messages"], pictures), row["tools"])
+        untaught = tuple(place for place, message in enumerate(row["messages"]) if message.get("weight") == 0)
+        return Trace(row["id"], row["kind"], messages_from_json(row["messages"], pictures), row["tools"], untaught)
 
 
 def check_kinds(wanted: Collection[str], present: Iterable[object]) -> None:
@@ -154,7 +161,11 @@ def _faults(row: Mapping[str, Any], pictures: PictureFolder) -> Iterator[str]:
         yield "a role must be system, user, assistant or tool"
     if "user" not in roles or roles[-1] != "assistant" or roles.index("assistant") < roles.index("user"):
         yield "a trace must open with the user and end with the assistant"
+    if messages and messages[-1].get("weight") == 0:
+        yield "the last reply must be taught, so it cannot have a weight of 0"
     for message in messages:
+        if message.get("weight") not in (None, 0, 1):
+            yield "a message's weight is 0 or 1"
         content = message.get("content")
         if message.get("tool_calls"):
             yield "write calls in the assistant's text, between <tool_call> tags, not in `tool_calls`"

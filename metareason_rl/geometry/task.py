@@ -1,15 +1,19 @@
 """Geometry as the rest of the product sees it."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from metareason_rl.config.schema import Config
 from metareason_rl.figures import drawing
 from metareason_rl.figures.figure import Figure
+from metareason_rl.figures.toolbox import DEFAULT_TOOLS
 from metareason_rl.figures.view import RenderStyle, View
-from metareason_rl.geometry import generator, tiny
+from metareason_rl.geometry import composer, generator, tiny
 from metareason_rl.geometry.environment import PRELOAD, GeometryEnvironment, system_prompt
 from metareason_rl.geometry.modules import modules
 from metareason_rl.geometry.preparation import PATHS, Preparation
+from metareason_rl.geometry.traces.builder import with_answer
 from metareason_rl.geometry.traces.drills import drills
 from metareason_rl.geometry.traces.teacher import checked_traces
 from metareason_rl.task import Generator, Task
@@ -17,28 +21,52 @@ from rollouts.errors import UserError
 from rollouts.messages import Picture
 from rollouts.trajectory import Problem
 
-GENERATORS: dict[str, Generator] = {"textbook": generator.generate, "tiny": tiny.generate}
-
 
 def task(config: Config) -> Task:
-    if config.data.generator not in GENERATORS:
-        raise UserError(f"data.generator: there is no {config.data.generator!r}; give {' or '.join(GENERATORS)}")
+    generators = _generators(config)
+    if config.data.generator not in generators:
+        raise UserError(f"data.generator: there is no {config.data.generator!r}; give one of {', '.join(generators)}")
     system_prompt(config.geometry, drawing=True)  # a missing file shows now, not in a worker
     preparation = Preparation(config)
     return Task(
         partial(GeometryEnvironment, options=config.geometry),
-        GENERATORS[config.data.generator],
+        generators[config.data.generator],
         preload=PRELOAD,
-        generators=GENERATORS,
+        generators=generators,
         prepare=preparation.prepare,
         roles=preparation.roles,
         paths=PATHS,
         modules=modules(preparation),
-        without_tools=partial(config.changed, "geometry", tools=()),
+        without_tools=partial(_without_tools, config),
         picture=_picture,
         checked_traces=partial(checked_traces, config=config),
         drills=drills,
     )
+
+
+def _generators(config: Config) -> dict[str, Generator]:
+    levels, tools = config.data.levels, config.geometry.tools
+    composed = partial(composer.generate, tools=config.data.tools or tools or DEFAULT_TOOLS, levels=levels)
+
+    def in_words(count: int, seed: int, split: str) -> Iterator[Problem]:
+        for problem in composed(count, seed, split):
+            turns = [with_answer(str(problem.solution), problem.answer)]
+            yield replace(problem, extra={**problem.extra, "turns": turns, "refused_turns": []})
+
+    if levels and config.data.generator == "tiny":
+        raise UserError("data.levels: the tiny task has no levels; set data.generator=composed or textbook")
+    return {
+        "composed": composed if tools and set(config.data.tools) <= set(tools) else in_words,
+        "textbook": partial(generator.generate, levels=levels),
+        "tiny": tiny.generate,
+    }
+
+
+def _without_tools(config: Config) -> Config:
+    """Composed problems stay the same, so that the two evaluations can be paired."""
+    if set(tools := config.geometry.tools) != set(DEFAULT_TOOLS):
+        config = config.changed("data", tools=config.data.tools or tools)
+    return config.changed("geometry", tools=())
 
 
 def _picture(problem: Problem) -> Picture:

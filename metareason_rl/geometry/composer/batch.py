@@ -2,7 +2,9 @@
 
 import gc
 import hashlib
+import json
 from collections import Counter
+from dataclasses import asdict
 from itertools import islice
 from random import Random
 from typing import NamedTuple
@@ -14,10 +16,10 @@ from metareason_rl.geometry.generator.dice import Unsuitable
 from metareason_rl.geometry.generator.draft import EVAL_ONE_IN
 from rollouts.trajectory import Problem
 
-SIZE = 100
-"""No skeleton occurs twice in a batch, so none is more than a hundredth of all problems."""
+SIZE, _MOST_ALIKE = 200, 3
+"""A batch has each skeleton at most three times, so none is more than 1.5% of all problems."""
 _PATIENCE = 500
-"""After this many scenes with no new skeleton, as when only one level is asked for, the batch may repeat them."""
+"""After this many scenes that give nothing, as when only one level is asked for, the count begins again."""
 
 
 class Recipe(NamedTuple):
@@ -37,15 +39,14 @@ def split_of(solved: Solved) -> str:
 
 def compose(recipe: Recipe) -> tuple[list[Problem], Counter[str]]:
     """The problems, and how many others were dropped, by the cause."""
-    gc.set_threshold(100_000)  # A scene makes many small objects and no cycles.
     random = Random(f"{recipe.split} {recipe.seed} {recipe.number}")
     problems: list[Problem] = []
     dropped: Counter[str] = Counter()
-    seen: set[str] = set()
+    seen: Counter[str] = Counter()
 
     def wanted(solved: Solved) -> bool:
         fits = split_of(solved) == recipe.split and solved.level in (recipe.levels or [solved.level])
-        return fits and ">".join(solved.skeleton) not in seen
+        return fits and seen[">".join(solved.skeleton)] < _MOST_ALIKE
 
     barren = 0
     while len(problems) < recipe.size:
@@ -58,7 +59,12 @@ def compose(recipe: Recipe) -> tuple[list[Problem], Counter[str]]:
                 except Unsuitable as cause:
                     dropped[str(cause) or "the figure is cramped"] += 1
                     continue
-                seen.add(problems[-1].extra["family"])
+                seen[problems[-1].extra["family"]] += 1
                 barren = 0
                 break
     return problems[: recipe.size], dropped
+
+
+def as_json(recipe: Recipe) -> str:
+    gc.set_threshold(100_000)  # A scene makes many small objects and no cycles.
+    return json.dumps(list(map(asdict, compose(recipe)[0])))

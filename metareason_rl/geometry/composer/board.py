@@ -45,7 +45,7 @@ class Board:
             pair(*ends): line for line in [*scene.lines, *self.joins.values()] for ends in combinations(line, 2)
         }
         """The points in line with a pair, in order."""
-        self._ray = {}
+        self._ray: dict[str, str] = {}
         for line in dict.fromkeys(self.lines.values()):
             for index, vertex in enumerate(line):
                 for ray in line[:index], line[index + 1 :]:

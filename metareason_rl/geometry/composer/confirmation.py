@@ -25,7 +25,8 @@ def fault(
     givens: Sequence[Condition],
     asked: Condition,
     answer: float,
-    starts: int = 24,
+    starts: int = 32,
+    seed: int = 0,
 ) -> str | None:
     """Why `answer` is not the one value that the givens allow, with each of them needed. None if it is."""
     figure = _Figure(points, givens)
@@ -36,7 +37,7 @@ def fault(
         if not (abs(values / answer - 1) > _CLOSE).all():
             return UNUSED
         spreads = np.concatenate([np.full(_NEAR, 0.02), np.linspace(0.1, 0.7, starts - _NEAR)])
-        noise = np.random.default_rng(0).normal(size=(starts, len(true), 2)) @ [1, 1j]
+        noise = np.random.default_rng(seed).normal(size=(starts, len(true), 2)) @ [1, 1j]
         values, solved = figure.answers(asked, true + spreads[:, None] * noise, np.tile(targets, (starts, 1)))
         counted = np.isfinite(values) & figure.is_arranged(solved)
     if (wrong := counted & (abs(values / answer - 1) > _CLOSE)).any():
@@ -44,8 +45,14 @@ def fault(
     return UNSOLVED if counted.sum() < _NEAR else None
 
 
+def measured(points: Mapping[str, Sequence[float]], givens: Sequence[Condition], asked: Condition) -> float:
+    """What is asked, on the figure as it is drawn."""
+    figure = _Figure(points, givens)
+    return float(figure.measure(asked, figure.places / figure.size) / figure.unit(asked))
+
+
 class _Figure:
-    """Places are complex, in units of the figure's size. A circle's radius is the distance to one more unknown point."""
+    """Places are complex, in units of the figure's size. A radius is the distance to one more unknown point."""
 
     def __init__(self, points: Mapping[str, Sequence[float]], givens: Sequence[Condition]) -> None:
         self.givens, self.count = givens, len(points)
@@ -76,7 +83,7 @@ class _Figure:
             case "arc":
                 return abs(np.angle((p[0] - p[1]) / (p[2] - p[1])) * (p[0] - p[1]))
             case "area":
-                return abs(sum((a.conj() * b).imag for a, b in zip(p, [*p[1:], p[0]], strict=True))) / 2
+                return abs((np.conj(p) * np.roll(p, -1, axis=0)).imag.sum(axis=0)) / 2
             case "radius":
                 return abs(p[0] - places[..., self.index[f"rim {names[0]}"]])
             case "on_circle":

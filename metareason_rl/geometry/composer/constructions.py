@@ -64,7 +64,7 @@ def point_on_side(s: Scene, n: str) -> Move:
 def dividing_point(s: Scene, n: str) -> Move:
     s.need(not s.by_angles)
     (a, b), (p, q) = s.shuffled(side := s.pick(s.sides())), s.choice((2, 1), (2, 1), (3, 1), (3, 2), (4, 3))
-    says = (f"${n}$ lies on ${side}$ so that ${a}{n} : {n}{b} = {p} : {q}$",)
+    says: tuple[str, ...] = (f"${n}$ lies on ${side}$ so that ${a}{n} : {n}{b} = {p} : {q}$",)
     says += (f"${n}$ is the point on ${side}$ with ${a}{n} = {p}{n}{b}$",) * (q == 1)
     return Move({n: s[a] + (s[b] - s[a]) * p / (p + q)}, side + n, f"{a}{n}:{n}{b}", says)
 
@@ -209,10 +209,10 @@ def point_on_circle(s: Scene, n: str) -> Move:
     return Move({n: place}, f"{p}{n} {q}{n}", f"{n}∘O", says)
 
 
-@construction(stated=4, auxiliary=4, tools="draw_circle_intersection")
+@construction(stated=3, auxiliary=12, tools="draw_circle_intersection")
 def meeting_circle(s: Scene, n: str) -> Move:
     s.need("O" in s.radii)
-    a, b = side = s.pick(s.sides() + [pair("O", name) for name in s.points if name != "O"])
+    a, b = side = s.pick([pair("O", name) for name in s.on_circle("O")] if s.chance(0.6) else s.sides())
     nearest = foot(s["O"], s[a], s[b])
     s.need((depth := s.radii["O"] ** 2 - abs(nearest - s["O"]) ** 2) > 0.01)
     places = [nearest + sign * math.sqrt(depth) * unit(s[b] - s[a]) for sign in (1, -1)]

@@ -9,8 +9,8 @@ from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.composer import confirmation
 from metareason_rl.geometry.composer.question import Question
 from metareason_rl.geometry.composer.scene import Call
-from metareason_rl.geometry.composer.solved import Solved, bits
 from metareason_rl.geometry.composer.solution import passages
+from metareason_rl.geometry.composer.solved import Solved, bits
 from metareason_rl.geometry.generator.dice import Dice, Unsuitable
 from metareason_rl.geometry.generator.draft import Passage
 from metareason_rl.geometry.generator.finish import LETTERS
@@ -107,7 +107,7 @@ def _renamed(value: Any, names: dict[str, str]) -> Any:
 
 
 def _replayed(turns: list[Passage], figure: Figure, dice: Dice) -> list[int]:
-    """Checks every call with the toolbox. It may add a turn whose call is refused, and then returns that turn's index."""
+    """Checks every call with the toolbox. It may add a turn whose call is refused, and returns its index."""
     calls = sum(len(turn.calls) for turn in turns)
     dice.need(calls <= MOST_CALLS and max(len(turn.calls) for turn in turns) <= MOST_CALLS_A_TURN)
     before = figure

@@ -55,7 +55,7 @@ class Question:
         return move.plain if only else dice.pick(move.says)
 
     def _is_whole(self, name: str) -> bool:
-        """Whether no point of the figure divides a side, and no stroke an angle, so that a mark can mean nothing else."""
+        """Whether no point of the figure divides a side, and no stroke an angle, so that a mark is clear."""
         board = self._board
         if len(name) == 2:
             return not any(pair(p, q) == pair(*name) and m in self._stated for p, m, q in board.betweens)

@@ -3,6 +3,7 @@
 What something needs is a mask: one bit for each move after the shape, and above those a bit for each join.
 """
 
+import cmath
 import copy
 import math
 import re
@@ -12,6 +13,7 @@ from itertools import combinations
 from random import Random
 from typing import Any
 
+from metareason_rl.geometry.composer import exact
 from metareason_rl.geometry.generator.dice import Dice
 from metareason_rl.geometry.generator.plane import POINT_GAP, along
 
@@ -79,6 +81,7 @@ class Scene(Dice):
         self.points |= move.points
         distances = [abs(p - q) for p, q in combinations(self.points.values(), 2)]
         self.need(len(self.points) <= MOST_POINTS and min(distances) >= POINT_GAP * max(distances))
+        self.need(not self.moves or all(map(self._is_tidy, move.points)))
         bit = mask = (1 << len(self.moves)) >> 1
         pairs = (pair(*ends) for word in move.lines.split() for ends in combinations(word, 2))
         for name in *move.lines, *move.facts, *move.circle, *pairs:
@@ -91,6 +94,14 @@ class Scene(Dice):
         for word in move.lines.split():
             self._draw(word, mask)
         self._refuse_accidents(move)
+
+    def _is_tidy(self, new: str) -> bool:
+        """Whether a new point has enough tidy lengths or angles for a solution to pass through it."""
+        ways = [place - self[new] for name, place in self.points.items() if name != new]
+        if not self.by_angles:
+            return sum(exact.number(abs(way)) is not None for way in ways) >= 3
+        turns = (math.degrees(abs(cmath.phase(a / b))) for a, b in combinations(ways, 2))
+        return any(exact.degrees(turn) not in (None, "90°") for turn in turns)
 
     def _draw(self, word: str, mask: int) -> None:
         joined = [line for line in self.lines if len(set(line) & set(word)) > 1]

@@ -63,7 +63,9 @@ def _questions(
 ) -> Iterator[Solved]:
     board, scene = deduction.board, deduction.board.scene
     givens = list(
-        islice(deduction.independent(_simple(deduction, stated), barred & ~stated), scene.choice(1, 2, 2, 3, 3, 4, 4))
+        islice(
+            deduction.independent(_simple(deduction, stated), barred & ~stated), scene.choice(1, 2, 3, 3, 4, 4, 4, 4)
+        )
     )
     known = deduction.derive(givens, stated | _needs(board, givens), barred)
     goals = [
@@ -113,7 +115,8 @@ def _promise(board: Board, goal: Fact, found: Known, stated: int) -> float:
     if not asked or (needs := _needs(board, _named(goal)) & ~stated) & MOVES or needs.bit_count() > 1:
         return 0
     mask = found.mask & ~needs
-    return asked * (1 if mask & MOVES else 0.2 if mask else 0.025) * (0.4 if needs else 1)
+    drawing = 2 if mask.bit_count() > 1 else 1 if mask & MOVES else 0.25 if mask else 0.015
+    return asked * drawing * (0.5 if needs else 1)
 
 
 def _without_spare_lines(solved: Solved, deduction: Deduction, barred: int) -> Solved | None:

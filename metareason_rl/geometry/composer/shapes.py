@@ -49,8 +49,11 @@ def triangle(s: Scene) -> Move:
 @shape("triangles", 3)
 def right_triangle(s: Scene) -> Move:
     height = s.height()
-    says = ("triangle $ABC$ has a right angle at $C$", "$ABC$ is a triangle with $∠ACB = 90°$")
-    says += ("$AB$ is the hypotenuse of right triangle $ABC$",)
+    says = (
+        "triangle $ABC$ has a right angle at $C$",
+        "$ABC$ is a triangle with $∠ACB = 90°$",
+        "$AB$ is the hypotenuse of right triangle $ABC$",
+    )
     return Move({"A": height * 1j, "B": s.run(height), "C": 0}, _TRIANGLE, "AC⊥BC", says, "$ABC$ is a triangle")
 
 
@@ -132,7 +135,7 @@ def isosceles_trapezoid(s: Scene) -> Move:
     return _trapezoid(s, height := s.height(), run := s.run(height), run, "AB=CD", " and $AB = CD$")
 
 
-@shape("quadrilaterals", 1.5)
+@shape("quadrilaterals")
 def two_right_angles(s: Scene) -> Move:
     if s.by_angles:
         first, second, across = s.degrees(25, 65), s.degrees(25, 65), s.height()
@@ -196,8 +199,10 @@ def inscribed_triangle(s: Scene) -> Move:
 @shape("circles", 1.5)
 def diameter(s: Scene) -> Move:
     points = dict(right_triangle(s).points)
-    says = ("$AB$ is a diameter of circle $O$, and $C$ lies on the circle",)
-    says += ("$C$ is a point on the circle with centre $O$ and diameter $AB$",)
+    says = (
+        "$AB$ is a diameter of circle $O$, and $C$ lies on the circle",
+        "$C$ is a point on the circle with centre $O$ and diameter $AB$",
+    )
     return _in_circle(points | {"O": (points["A"] + points["B"]) / 2}, s.choice("ABO AC", "ABO AC BC"), says)
 
 
@@ -241,6 +246,8 @@ def two_tangents(s: Scene) -> Move:
     touch = complex(radius := s.height(), 0)
     far = complex(radius, s.run(radius))
     points = {"A": touch, "B": (touch / far).conjugate() * far, "C": far, "O": 0}
-    says = ("$CA$ and $CB$ are tangent to circle $O$ at $A$ and $B$",)
-    says += ("the tangents from $C$ to circle $O$ touch it at $A$ and $B$",)
+    says = (
+        "$CA$ and $CB$ are tangent to circle $O$ at $A$ and $B$",
+        "the tangents from $C$ to circle $O$ touch it at $A$ and $B$",
+    )
     return Move(points, "CA CB", "A∘O B∘O CA|O CB|O", says, circle="OA")

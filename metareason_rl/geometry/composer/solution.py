@@ -44,13 +44,8 @@ def passages(solved: Solved, question: Question) -> list[Passage]:
             lead = [dice.pick(_STUCK)] * (len(turns) == 1 and dice.chance(0.5))
             turns[-1].sentences += [" ".join([*lead, *_orders(solved, new)])]
             turns[-1].calls += [call for move in moves for call in move.calls]
-            turns.append(
-                Passage(
-                    [
-                        f"{dice.choice('The new picture shows', 'The picture now shows')} {listed([_sight(solved, bit, there) for bit in new])}."
-                    ]
-                )
-            )
+            sights = listed([_sight(solved, bit, there) for bit in new])
+            turns.append(Passage([f"{dice.choice('The new picture shows', 'The picture now shows')} {sights}."]))
             previous = None
         for rule in (item for item in group if isinstance(item, Rule)):
             if isinstance(move := rule.source, Move):
@@ -95,7 +90,8 @@ def _aim(solved: Solved, bit: int) -> str:
 def _sight(solved: Solved, bit: int, there: int) -> str:
     board, move = solved.board, solved.constructions[bit]
     if move.circle:
-        return f"a circle that seems to pass through {listed([f'${p}$' for p in board.scene.on_circle(move.circle[0]) if not board.masks[p] & ~there])}"
+        through = [f"${p}$" for p in board.scene.on_circle(move.circle[0]) if not board.masks[p] & ~there]
+        return f"a circle that seems to pass through {listed(through)}"
     for new in move.points:
         line = [name for name in board.lines[pair(*move.lines[:2])] if not board.masks[name] & ~there]
         if 0 < (place := line.index(new)) < len(line) - 1:

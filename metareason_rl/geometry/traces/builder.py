@@ -141,14 +141,16 @@ class Builder:
         return (await GeometryEnvironment(problem, self.sandbox, self.config.geometry).open()).messages[-1].pictures[0]
 
     async def add(self, turns: Sequence[str], *, tools: bool = True, figure: Figure | None = None) -> None:
-        """Keeps the trace of `turns` if it is flawless. `figure` stands in for the problem's own."""
+        """Keeps the trace of `turns` if it has only the mistakes in `refused_turns`. `figure` replaces its own."""
         problem, options = self.problem, self.config.geometry
         if figure:
             problem = replace(problem, extra={**problem.extra, "figure": figure.to_json()})
         if not tools:
             options = options.model_copy(update={"tools": ()})
         trace, trajectory = await replay(problem, GeometryEnvironment(problem, self.sandbox, options), turns)
-        if refused := next((call for call in trajectory.calls if not call.ok), None):
+        meant = problem.extra.get("refused_turns") or ()
+        calls = (call for number, turn in enumerate(trajectory.turns) if number not in meant for call in turn.calls)
+        if refused := next((call for call in calls if not call.ok), None):
             raise Rejected("a call was refused", f"{refused.name}: {refused.message}")
         if len(trajectory.turns) != len(turns):
             raise Rejected("the episode does not end with the last turn", f"it ends in turn {len(trajectory.turns)}")

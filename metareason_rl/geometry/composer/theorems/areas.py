@@ -39,11 +39,11 @@ def trapezoid_area(b: Board) -> Iterator[Step]:
                 continue
             for apex, line, right in heights:
                 if line == b.lines[base] and apex in b.lines[top]:
-                    height, premises = pair(apex, right[1]), (right, parallel(b, base, top))
+                    height, premises = pair(apex, right[1]), [right, parallel(b, base, top)]
                     if b.is_parallel(four[index - 1], four[index - 3]):
-                        premises += (parallel(b, four[index - 1], four[index - 3]),)
-                        text = f"Parallelogram ${corners}$ has base ${base}$ and height ${height}$, so <>."
-                        text = text.replace("Parallelogram", "Rectangle") if height in four else text
+                        premises.append(parallel(b, four[index - 1], four[index - 3]))
+                        name = "Rectangle" if height in four else "Parallelogram"
+                        text = f"{name} ${corners}$ has base ${base}$ and height ${height}$, so <>."
                         yield Step(size, (base, height, *premises), text, "a · b", corners)
                         yield Step(height, (size, base, *premises), text, "[a]/[b]", corners)
                     else:

@@ -66,7 +66,7 @@ def common_leg(b: Board) -> Iterator[Step]:
         for v, h, p in corner, corner[::-1]:
             for q in b.lines[pair(h, p)]:
                 if q + h + p in b.betweens or p + h + q in b.betweens:
-                    text = f"Both ${v}{p}² - {p}{h}²$ and ${v}{q}² - ({p}{q} - {p}{h})²$ equal ${v}{h}²$. Solving gives <>."
+                    text = f"Here ${v}{h}² = {v}{p}² - {p}{h}² = {v}{q}² - ({p}{q} - {p}{h})²$. Solving gives <>."
                     premises = pair(v, p), pair(p, q), pair(v, q), b.angle(v, h, p)
                     yield Step(pair(p, h), premises, text, "[a² + b² - c²]/[2 · b]", v + p + q + " " + v + h)
 
