@@ -62,13 +62,14 @@ def replayed(row: Row) -> Figure | None:
 
 
 def write_sheet(rows: list[Row], path: Path, solved: bool = True) -> None:
-    sheet, axes = plt.subplots(len(rows) // 4, 4, figsize=(16, 1.15 * len(rows)), layout="constrained")
+    sheet, axes = plt.subplots(len(rows) // 4, 4, figsize=(16, 1.25 * len(rows)))
+    sheet.subplots_adjust(0, 0.3 / len(rows) * 4, 1, 1, 0, 0.32)
     for row, cell in zip(rows, axes.flat, strict=True):
         cell.imshow(render(replayed(row) if solved else Figure.from_json(row["figure"]), RenderStyle(square=True)))
         text = row["question"] + f" [${row['answer']}$]" * solved
         unbroken = re.sub(r"\$.*?\$", lambda formula: formula[0].replace(" ", "\0"), text)
         cell.text(
-            0.5, 0, textwrap.fill(unbroken, 64).replace("\0", " "), ha="center", va="top", transform=cell.transAxes
+            0.5, 0, textwrap.fill(unbroken, 54).replace("\0", " "), ha="center", va="top", transform=cell.transAxes
         )
         cell.axis("off")
     sheet.savefig(path, dpi=100)
@@ -79,7 +80,7 @@ def checked(row: Row) -> str:
         return "a call does not replay"
     value = confirmation.measured(row["figure"]["points"], row["givens"], row["asked"])
     return (
-        confirmation.fault(row["figure"]["points"], row["givens"], row["asked"], value, starts=128, seed=1) or "right"
+        confirmation.fault(row["figure"]["points"], row["givens"], row["asked"], value, starts=256, seed=1) or "right"
     )
 
 

@@ -17,7 +17,7 @@ UNSOLVED = "too few starts reach the figure"
 _DIMENSIONS = {"length": 1, "radius": 1, "arc": 1, "area": 2}
 _NUDGE, _STEP, _CLOSE = 0.01, 1e-7, 1e-7
 _NEAR = 3
-"""The number of starts that are near the true figure. The others are ever farther from it."""
+"""This many starts are near the true figure. The others are as far from it as it is wide, where other figures lie."""
 
 
 def fault(
@@ -25,7 +25,7 @@ def fault(
     givens: Sequence[Condition],
     asked: Condition,
     answer: float,
-    starts: int = 32,
+    starts: int = 64,
     seed: int = 0,
 ) -> str | None:
     """Why `answer` is not the one value that the givens allow, with each of them needed. None if it is."""
@@ -36,7 +36,7 @@ def fault(
         values, _ = figure.answers(asked, np.tile(true, (len(givens), 1)), targets + _NUDGE * np.eye(len(givens)))
         if not (abs(values / answer - 1) > _CLOSE).all():
             return UNUSED
-        spreads = np.concatenate([np.full(_NEAR, 0.02), np.linspace(0.1, 0.7, starts - _NEAR)])
+        spreads = np.concatenate([np.full(_NEAR, 0.02), np.linspace(0.4, 1.0, starts - _NEAR)])
         noise = np.random.default_rng(seed).normal(size=(starts, len(true), 2)) @ [1, 1j]
         values, solved = figure.answers(asked, true + spreads[:, None] * noise, np.tile(targets, (starts, 1)))
         counted = np.isfinite(values) & figure.is_arranged(solved)

@@ -13,6 +13,8 @@ from metareason_rl.geometry.composer.scene import MOST_MOVES, Move, pair, parsed
 from metareason_rl.geometry.composer.steps import THEOREMS, Fact, Step, Theorem, on, parallel, ratio
 
 F = TypeVar("F", bound=Fact)
+TRANSFER = "So <>."
+"""The text of a step that takes a value across a known ratio."""
 MOST_DRAWN = 4
 _MOST_JOINS = 2
 """For one step."""
@@ -122,7 +124,7 @@ class Deduction:
                 for x, y in (first, second), (second, first):
                     p, q = exact.fraction(b.value(x) / b.value(y)) or (0, 0)
                     formula = "a" if p == q else f"{p} · a" if q == 1 else f"[{p}]/[{q}] · a"
-                    yield Step(x, (y, fact), "Then <>.", formula)
+                    yield Step(x, (y, fact), TRANSFER, formula)
             if not (kind(first) == "angle" and b.measures(first, 90)):  # Right angles are linked by their value.
                 partners.setdefault(first, {})[second] = partners.setdefault(second, {})[first] = None
         for middle, others in partners.items():

@@ -48,21 +48,24 @@ def statement(board: Board, fact: Fact) -> str:
 
 
 def sentence(board: Board, step: Step, previous: Fact | None) -> str:
-    """`previous` is what the sentence before this one showed."""
+    """`previous` is what the sentence before this one showed, if that was a step too."""
     text = step.text
-    if step.premises and step.premises[0] == previous:
+    if previous is None:
+        text = re.sub("^(Then|So) <>", "We have <>", text)
+    elif step.premises and step.premises[0] == previous:
         text = re.sub("^Since <0>, ", "So ", text).replace("Since <0> and <1>, <>", "With <1>, this gives <>")
-    conclusion = _calculation(board, step) if step.formula else statement(board, step.fact)
+    conclusion = calculation(board, step) if step.formula else statement(board, step.fact)
     return re.sub(
         r"<(\d?)>", lambda slot: statement(board, step.premises[int(slot[1])]) if slot[1] else conclusion, text
     )
 
 
-def _calculation(board: Board, step: Step) -> str:
+def calculation(board: Board, step: Step, short: bool = False) -> str:
+    """The formula in symbols, unless it is to be short, then in numbers, and then its value."""
     operands = [premise for premise in step.premises if isinstance(premise, str)]
     values = [str(board.tidy(operand)) for operand in operands]
     chain = [symbol(str(step.fact)), _filled(step.formula, list(map(symbol, operands))), _filled(step.formula, values)]
-    return f"${' = '.join(dict.fromkeys([*chain, str(board.tidy(str(step.fact)))]))}$"
+    return f"${' = '.join(dict.fromkeys([*chain[:: 1 + short], str(board.tidy(str(step.fact)))]))}$"
 
 
 def _filled(formula: str, operands: Sequence[str]) -> str:

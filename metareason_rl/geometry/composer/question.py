@@ -124,7 +124,9 @@ class Question:
         dice, shape = self._dice, self._solved.stated[0]
         own = [given for given in values if kind(given) in ("length", "angle") and set(given) <= set(shape.points)]
         if own and "=" not in clauses[0] and " and " not in clauses[0] and dice.chance(0.6):
-            clauses[0] += dice.choice(", where ", ", and ") + listed([values.pop(given) for given in own])
+            clauses[0] += dice.choice(", where ", ", in which " if "O" not in shape.points else ", and ") + listed(
+                [values.pop(given) for given in own]
+            )
         opening = dice.pick(_OPENINGS) if self.read_off or dice.chance(0.7) else ""
         sentences = [f"{clause}." for clause in (opening + clauses[0], *clauses[1:])]
         if self.read_off and dice.chance(0.6):

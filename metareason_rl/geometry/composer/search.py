@@ -148,4 +148,19 @@ def _is_fit(solved: Solved) -> bool:
     used = "".join(name[1] if len(name) == 3 else name for name in named) + "".join(rule.step.seen for rule in rules)
     if not all(name in used for move in solved.constructions.values() for name in move.points):
         return False
+    if any(_is_height(solved, *move.lines) for move in solved.constructions.values() if len(move.lines) == 2):
+        return False
     return len(solved.skeleton) >= 2 and sum(bool(rule.step.text) for rule in rules) <= _MOST_SENTENCES
+
+
+def _is_height(solved: Solved, *ends: str) -> bool:
+    """Whether a join to a constructed point is a perpendicular, which one construction would have given."""
+    board = solved.board
+    for foot, top in ends, ends[::-1]:
+        if board.masks[foot] & ~solved.drawn:
+            beside = (
+                ray for ray in board.rays[foot] if not board.masks[ray] & ~solved.drawn and board.beyond(ray, foot)
+            )
+            if any(board.measures(board.angle(top, foot, ray), 90) for ray in beside):
+                return True
+    return False

@@ -71,7 +71,7 @@ def equilateral_triangle(s: Scene) -> Move:
     return _named(points, "equilateral triangle", "AB=AC AB=BC", "AC=BC ABC° BCA° CAB°")
 
 
-@shape("triangles", 3)
+@shape("triangles", 5)
 def fan(s: Scene) -> Move:
     s.need(s.by_angles)
     first, second, length = 2 * s.integer(20, 55), 2 * s.integer(18, 40), s.height()

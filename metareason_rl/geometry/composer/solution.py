@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from metareason_rl.geometry.composer.board import sides
-from metareason_rl.geometry.composer.deduction import Rule
-from metareason_rl.geometry.composer.phrases import sentence, statement
+from metareason_rl.geometry.composer.deduction import TRANSFER, Rule
+from metareason_rl.geometry.composer.phrases import calculation, sentence, statement
 from metareason_rl.geometry.composer.question import Question
 from metareason_rl.geometry.composer.scene import Move, pair
 from metareason_rl.geometry.composer.solved import Solved
-from metareason_rl.geometry.composer.steps import Fact, Theorem
+from metareason_rl.geometry.composer.steps import Fact
 from metareason_rl.geometry.generator.draft import Passage
 from metareason_rl.geometry.generator.notation import listed
 
@@ -53,7 +53,11 @@ def passages(solved: Solved, question: Question) -> list[Passage]:
                 turns[-1].sentences.append(f"Since {move.because}, {listed(facts)}.")
                 previous = None
             else:
-                turns[-1].sentences.append(sentence(board, rule.step, previous))
+                told = turns[-1].sentences
+                if rule.step.text == TRANSFER and rule.step.premises[1] == previous:
+                    told[-1] = f"{told[-1][:-1]}, which gives {calculation(board, rule.step, short=True)}."
+                else:
+                    told.append(sentence(board, rule.step, previous))
                 previous = rule.step.fact
     return turns
 
@@ -71,20 +75,13 @@ def _told(solved: Solved, question: Question) -> Iterator[Rule | int]:
 
 def _orders(solved: Solved, new: list[int]) -> Iterator[str]:
     """Constructions that serve one aim are announced together."""
-    for aim, serving in groupby(new, lambda bit: _aim(solved, bit)):
+    for aim, serving in groupby(new, solved.aim):
         moves = [solved.constructions[bit] for bit in serving]
         joins = [f"${move.lines}$" for move in moves if move.calls[0][0] == "draw_segment"]
         yield from (move.order for move in moves if move.calls[0][0] != "draw_segment")
         if joins:
             yield f"Join {listed(joins)}."
         yield f"{solved.board.scene.choice('This will', 'The aim is to', 'That should')} {aim}."
-
-
-def _aim(solved: Solved, bit: int) -> str:
-    for rule in solved.rules:
-        if rule.mask & bit and isinstance(rule.source, Theorem) and not rule.source.is_minor:
-            return rule.source.aim.format(rule.step.seen.partition(" ")[0])
-    return "carry what is known to another part of the figure"
 
 
 def _sight(solved: Solved, bit: int, there: int) -> str:
@@ -102,4 +99,4 @@ def _sight(solved: Solved, bit: int, there: int) -> str:
         shape = rule.step.seen.partition(" ")[0]
         if len(shape) == 3 and move.lines in sides(shape) and not board.needs("#" + shape) & ~there:
             return f"${move.lines}$ as a side of triangle ${shape}$"
-    return f"${move.lines}$ as a dashed segment"
+    return f"the segment ${move.lines}$"

@@ -1,9 +1,10 @@
 """A question about a scene, with its derivation."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
-from metareason_rl.geometry.composer.board import Board
+from metareason_rl.geometry.composer.board import Board, kind
 from metareason_rl.geometry.composer.deduction import Rule
 from metareason_rl.geometry.composer.scene import Move
 from metareason_rl.geometry.composer.steps import Fact, Theorem
@@ -28,13 +29,30 @@ class Solved:
 
     @cached_property
     def plan(self) -> list[Rule | int]:
-        """The steps, with the bit of each construction just before the first step that needs it."""
+        """The steps, and each construction's bit before the first step that needs it or one with the same aim."""
         plan: list[Rule | int] = []
-        there = self.drawn
+        there, later = self.drawn, bits(reduce(or_, (rule.mask for rule in self.rules)) & ~self.drawn)
         for rule in self.rules:
-            plan += [*bits(rule.mask & ~there), rule]
-            there |= rule.mask
+            aims = [self.aim(bit) for bit in bits(rule.mask & ~there)]
+            for bit in later if aims else ():
+                ready = not self._needs(bit) & ~(there | bit)
+                if not bit & there and (bit & rule.mask or (ready and self.aim(bit) in aims)):
+                    plan.append(bit)
+                    there |= bit
+            plan.append(rule)
         return plan
+
+    def _needs(self, bit: int) -> int:
+        return self.board.masks[self.board.joins[bit]] if bit in self.board.joins else self.board.scene.needs[bit]
+
+    def aim(self, bit: int) -> str:
+        """What a construction is for. Angles that lead to a length are only a means."""
+        served = [(rule.source, rule.step) for rule in self.rules if rule.mask & bit]
+        aims = [(source, step) for source, step in served if isinstance(source, Theorem) and not source.is_minor]
+        aims.sort(key=lambda one: _is_angle(one[1].fact) != _is_angle(self.goal))
+        if not aims:
+            return "carry what is known to another part of the figure"
+        return aims[0][0].aim.format(aims[0][1].seen.partition(" ")[0])
 
     @cached_property
     def constructions(self) -> dict[int, Move]:
@@ -61,6 +79,10 @@ class Solved:
     @property
     def level(self) -> str:
         return f"L{min((len(self.skeleton) + 1) // 2, 4)}"
+
+
+def _is_angle(fact: Fact) -> bool:
+    return kind(fact) == "angle" if isinstance(fact, str) else fact[0] == "ratio" and kind(fact[1]) == "angle"
 
 
 def bits(mask: int) -> list[int]:

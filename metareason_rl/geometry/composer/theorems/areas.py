@@ -18,7 +18,7 @@ def _heights(b: Board) -> Iterator[tuple[str, str, str]]:
                         yield point, b.lines[pair(v, along)], right
 
 
-@theorem("give a height of triangle ${}$")
+@theorem("give triangle ${}$ a base and a height")
 def triangle_area(b: Board) -> Iterator[Step]:
     for apex, line, right in _heights(b):
         for p, q in combinations(line, 2):
@@ -29,7 +29,7 @@ def triangle_area(b: Board) -> Iterator[Step]:
                 yield Step(side, (size, other, right), text, "[2 · a]/[b]", seen)
 
 
-@theorem("give the height of quadrilateral ${}$")
+@theorem("give quadrilateral ${}$ a base and a height")
 def trapezoid_area(b: Board) -> Iterator[Step]:
     heights = list(_heights(b))
     for corners in b.quadrilaterals:

@@ -65,7 +65,7 @@ def common_leg(b: Board) -> Iterator[Step]:
     for corner in b.right_triangles:
         for v, h, p in corner, corner[::-1]:
             for q in b.lines[pair(h, p)]:
-                if q + h + p in b.betweens or p + h + q in b.betweens:
+                if (q + h + p in b.betweens or p + h + q in b.betweens) and not b.same(pair(v, p), pair(v, q)):
                     text = f"Here ${v}{h}² = {v}{p}² - {p}{h}² = {v}{q}² - ({p}{q} - {p}{h})²$. Solving gives <>."
                     premises = pair(v, p), pair(p, q), pair(v, q), b.angle(v, h, p)
                     yield Step(pair(p, h), premises, text, "[a² + b² - c²]/[2 · b]", v + p + q + " " + v + h)
