@@ -14,9 +14,10 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
+from parts.jobs import workplace
+
 from metareason_rl.avr import agents
 from metareason_rl.config.environments import AVROptions
-from metareason_rl.config.home import home
 from metareason_rl.config.schema import Config
 from metareason_rl.data.traces import in_batches, replay
 from metareason_rl.jobs.selection import for_evaluation
@@ -54,7 +55,7 @@ def scripted(config: Config, count: int) -> dict[str, dict[str, Any]]:
 
 
 def trained(name: str, settings: Sequence[str]) -> dict[str, dict[str, Any]]:
-    run = RunDirectory(home() / "avr" / name)
+    run = RunDirectory(workplace() / "avr" / name)
     if run.read("summary").get("status") != "finished":
         words = ["--config", "avr-tiny", "rollout.engine=vllm", f"output_dir={run.path}", *settings]
         subprocess.run([sys.executable, "-m", "metareason_rl.train", *words], check=True, stdout=sys.stderr)

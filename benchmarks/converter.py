@@ -18,9 +18,9 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
+from parts.jobs import workplace
 from PIL import Image
 
-from metareason_rl.config.home import home
 from metareason_rl.data.problems import load_problems, write_problems
 from metareason_rl.data.traces import write_traces
 from metareason_rl.figures.figure import Circle, Figure
@@ -35,7 +35,7 @@ from rollouts.trajectory import Problem
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.mock_endpoint import MockEndpoint
 
-FOLDER = home() / "benchmarks" / "converter"
+FOLDER = workplace() / "converter"
 STYLE = RenderStyle(size=192, square=True, font_size=22, line_width=1.4)
 PROMPT = "Write the figure."
 STEPS, HELD_OUT, TOLERANCE = 1500, 300, 0.04

@@ -14,15 +14,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
 
-from parts.jobs import job
+from parts.jobs import job, workplace
 
-from metareason_rl.config.home import home
 from metareason_rl.data.problems import write_problems
 from metareason_rl.files.reading import read_json_lines
 from metareason_rl.geometry import tiny
 from rollouts.trajectory import Problem
 
-FOLDER = home() / "curriculum"
+FOLDER = workplace() / "curriculum"
 UNSOLVED, STEPS = "segment", 100
 
 

@@ -21,8 +21,8 @@ from throughput import apart
 
 from rollouts.trajectory import Group, Score, StopReason, Trajectory
 
-ROWS = (2, 8)
-REPEATS = 1
+ROWS = (2, 4)
+REPEATS = 3
 
 
 def batch() -> list[Group]:
@@ -55,39 +55,10 @@ def ours(groups: Sequence[Group], rows: int) -> dict[str, Any]:
 
 
 def trl(groups: Sequence[Group], rows: int) -> dict[str, Any]:
-    import torch
-    from parts import stock_trl
-    from trl.trainer.utils import pad
+    from parts import padded
 
-    options = {"vllm_importance_sampling_mode": "token_truncate", "vllm_importance_sampling_clip_max": 2.0}
-    trainer = stock_trl.trainer(workload.untrained(), [group.problem for group in groups], rows, **options)
-    trainer.use_vllm = True  # which only turns on the importance weights
-    trainer.current_gradient_accumulation_steps = trainer.args.gradient_accumulation_steps
-    trainer.model.train()
-    processor, every = trainer.processing_class, [t.tokens for group in groups for t in group.trajectories]
-    rewards = torch.tensor([[t.score.total for t in group.trajectories] for group in groups])
-
-    def step() -> None:
-        # As `GRPOTrainer` does it: the whole batch is padded, and then cut into micro-batches.
-        padded = {
-            "prompt_ids": pad([torch.tensor(t.ids[: t.prompt_length]) for t in every], padding_side="left"),
-            "prompt_mask": pad([torch.ones(t.prompt_length, dtype=torch.long) for t in every], padding_side="left"),
-            "completion_ids": pad([torch.tensor(t.ids[t.prompt_length :]) for t in every]),
-            "completion_mask": pad([torch.ones(len(t.ids) - t.prompt_length, dtype=torch.long) for t in every]),
-            "tool_mask": pad([torch.tensor(t.loss_mask[t.prompt_length :]).long() for t in every]),
-            "sampling_per_token_logps": pad([torch.tensor(t.logprobs[t.prompt_length :]) for t in every]),
-            "advantages": (rewards - rewards.mean(1, keepdim=True)).flatten(),
-        }
-        ids = torch.cat([padded["prompt_ids"], padded["completion_ids"]], 1)
-        padded["mm_token_type_ids"] = (ids == processor.image_token_id).long()
-        for start in range(0, len(every), rows):
-            own = [t.pictures for t in every[start : start + rows]]
-            inputs = {key: values[start : start + rows] for key, values in padded.items()}
-            inputs |= processor.image_processor([p.open() for pictures in own for p in pictures], return_tensors="pt")
-            inputs |= {"num_images": list(map(len, own)), "num_items_in_batch": padded["tool_mask"].sum()}
-            trainer._compute_loss(trainer.model, inputs).backward()
-
-    return measure(step, trainer.model)
+    trainer = padded.trainer(workload.config(workload.untrained()))
+    return measure(lambda: padded.backward(trainer, groups, rows), trainer.model)
 
 
 def measure(step: Callable[[], None], model: Any) -> dict[str, Any]:
@@ -102,7 +73,7 @@ def measure(step: Callable[[], None], model: Any) -> dict[str, Any]:
         step()
         times.append(time.perf_counter() - start)
     gradient = np.concatenate([p.grad.flatten().numpy() for p in model.parameters() if p.requires_grad])
-    return {"seconds": min(times), "megabytes": megabytes("VmHWM") - before, "gradient": gradient}
+    return {"seconds": statistics.median(times), "megabytes": megabytes("VmHWM") - before, "gradient": gradient}
 
 
 def main() -> None:

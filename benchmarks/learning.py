@@ -14,9 +14,8 @@ from statistics import fmean
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from parts.jobs import job
+from parts.jobs import job, workplace
 
-from metareason_rl.config.home import home
 from metareason_rl.runs.directory import RunDirectory
 
 CONTROLS = Path(__file__).resolve().parent / "parts" / "controls.py"
@@ -46,7 +45,7 @@ def plot(runs: Mapping[str, Sequence[RunDirectory]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--plot", type=Path, default=home() / "learning" / "curves.png")
+    parser.add_argument("--plot", type=Path, default=workplace() / "learning" / "curves.png")
     args = parser.parse_args()
 
     common = ["--config", "tiny", "rollout.engine=vllm", "eval.every=1000"]

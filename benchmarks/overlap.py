@@ -13,6 +13,7 @@ import sys
 import time
 from statistics import fmean
 
+from metareason_rl.launch.settings import load_config
 from rollouts.fleet import Fleet
 from rollouts.policy import Sampling
 from rollouts.pool import Pool, PoolSpec
@@ -23,7 +24,7 @@ from rollouts.weights import Weights
 
 GROUP, SLOTS, GROUPS_A_WORKER, STEPS = 8, 32, 16, 30
 MAX_TOKENS, TOKEN_SECONDS, LOAD_SECONDS = 4096, 2e-4, 0.01
-STALENESS = 3
+STALENESS = load_config("qwen3vl-8b").rollout.max_staleness
 
 
 def lengths(problem: Problem) -> list[int]:
@@ -104,6 +105,7 @@ def main() -> None:
         "ratio": speed[STALENESS],
         "by_staleness": speed,
         "of_ideal": {key: round(run["of_ideal"], 3) for key, run in runs.items()},
+        "mean_age": {key: round(run["mean_age"], 2) for key, run in runs.items()},
         "of_linear_with_64_workers": round(many / one / 64, 3),
     }
     print(json.dumps(result))

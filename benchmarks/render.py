@@ -1,7 +1,8 @@
 """Times the renderer against pyplot on generated textbook figures at 512 pixels.
 
-Both sides start from a Figure, run the same layout, label placement included, and paint the same shapes. pyplot sets
-labels as plain text, which is less work than ours. Times are CPU time, after a pass that warms both sides' caches.
+Both sides start from a Figure, run the same layout, label placement included, and paint the same shapes. pyplot
+reuses its figure and axes, and sets labels as plain text, which is less work than ours.
+Times are CPU time, after a pass that warms both sides' caches.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import io
 import json
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -28,12 +30,20 @@ from rollouts.sandbox import Sandbox
 STYLE = RenderStyle()
 
 
+@cache
+def canvas(width: int, height: int) -> tuple[plt.Figure, plt.Axes]:
+    page = plt.figure(figsize=(width / 72, height / 72), dpi=72)
+    axes = page.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(0, height))
+    axes.set_axis_off()
+    return page, axes
+
+
 def plot(figure: Figure) -> plt.Figure:
     view = View.of(figure, STYLE)
     layout = Layout(figure, STYLE, view)
-    page = plt.figure(figsize=(view.width / 72, view.height / 72), dpi=72)
-    axes = page.add_axes((0, 0, 1, 1), xlim=(0, view.width), ylim=(0, view.height))
-    axes.set_axis_off()
+    page, axes = canvas(view.width, view.height)
+    for artist in (*axes.lines, *axes.patches, *axes.texts):
+        artist.remove()
 
     def trace(polylines: Sequence[Sequence[complex]], **pen: object) -> None:
         # One artist for all of them, which is faster than the usual one each.
@@ -57,15 +67,12 @@ def plot(figure: Figure) -> plt.Figure:
 def pyplot_image(figure: Figure) -> Image.Image:
     page = plot(figure)
     page.canvas.draw()
-    image = Image.fromarray(np.asarray(page.canvas.buffer_rgba())).convert("RGB")
-    plt.close(page)
-    return image
+    return Image.fromarray(np.asarray(page.canvas.buffer_rgba())).convert("RGB")
 
 
 def pyplot_png(figure: Figure) -> bytes:
     page, buffer = plot(figure), io.BytesIO()
     page.savefig(buffer, format="png", pil_kwargs={"compress_level": 1})
-    plt.close(page)
     return buffer.getvalue()
 
 
@@ -83,6 +90,7 @@ def main() -> None:
     problems = [p for p in (load_problems(source) if source else generate(60)) if p.extra.get("figure")]
     figures = [Figure.from_json(problem.extra["figure"]) for problem in problems[:60]]
     plt.switch_backend("agg")
+    plt.rcParams["figure.max_open_warning"] = 0
     sides: dict[str, Callable[[Figure], object]] = {
         "ours_ms": render,
         "pyplot_ms": pyplot_image,

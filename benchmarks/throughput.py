@@ -2,7 +2,7 @@
 
 Both sides train the same warmed-up policy on the same problems (`parts/workload.py`), one after the other, each with
 the whole machine. Tokens are those of the trained trajectories, prompts included and padding not. Start-up, and our
-first and last evaluation, are timed apart. `ratio` is the lower of the ratios for short and for long completions.
+first and last evaluation, are timed apart. `ratio` is the lower of the on-policy ratios for short and long completions.
 """
 
 import argparse
@@ -23,9 +23,10 @@ from metareason_rl.data.problems import write_problems
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.measures import means
 
-STEPS = {"short": 8, "long": 1}
-# Over several steps, the engine and the learner overlap on a core each. A single step gives each both cores in turn.
-OURS = {"short": ["rollout.max_staleness=1"], "long": ["rollout.threads=null"]}
+STEPS = {"short": 8, "long": 3}
+ON_POLICY = ["rollout.threads=null"]
+"""As TRL does, the engine and the learner take turns, each with both cores."""
+OVERLAPPED = ["rollout.max_staleness=1"]
 TRL = {"rows": 16}
 
 
@@ -69,15 +70,17 @@ def main() -> None:
     for length in args.lengths:
         model, steps = apart(workload.warmed_up, length), args.steps or STEPS[length]
         results[length] = sides = {}
-        for side, more in ((ours, OURS[length] + args.ours), (trl, args.trl)):
+        runs = {"ours": (ours, ON_POLICY + args.ours), "trl": (trl, args.trl)}
+        runs |= {"ours at staleness 1": (ours, OVERLAPPED + args.ours)} if length == "short" else {}
+        for name, (side, more) in runs.items():
             start = time.monotonic()
             found = apart(side, model, steps, more)
             found["start_up_seconds"] = time.monotonic() - start - found["seconds"]
             found["tokens_per_second"] = found["tokens"] / found["seconds"]
             for key in ("tokens", "sampled", "pictures"):
                 found[f"{key}_per_episode"] = found.pop(key) / (steps * workload.BATCH * workload.GROUP)
-            sides[side.__name__] = {key: round(value, 2) for key, value in found.items()}
-            print(length, side.__name__, sides[side.__name__], file=sys.stderr)
+            sides[name] = {key: round(value, 2) for key, value in found.items()}
+            print(length, name, sides[name], file=sys.stderr)
         sides["ratio"] = round(sides["ours"]["tokens_per_second"] / sides["trl"]["tokens_per_second"], 2)
     print(json.dumps({"ratio": min(sides["ratio"] for sides in results.values()), **results}))
 

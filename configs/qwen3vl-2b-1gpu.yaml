@@ -23,6 +23,7 @@ train:
   kl: 0.01
   micro_batch_tokens: 6144
   gradient_checkpointing: true
+  compile: true
   save_every: 10
 sft:
   max_steps: 600
@@ -31,5 +32,6 @@ sft:
   warmup_steps: 20
   decay: 0.3
   gradient_checkpointing: true
+  compile: true
   save_every: 100
 eval: {every: 25}

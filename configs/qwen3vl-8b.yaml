@@ -20,6 +20,7 @@ train:
   kl: 0.01
   micro_batch_tokens: 16384
   gradient_checkpointing: true
+  compile: true
   save_every: 20
 sft:
   workers: 8
@@ -30,5 +31,6 @@ sft:
   decay: 0.3
   micro_batch_tokens: 16384
   gradient_checkpointing: true
+  compile: true
   save_every: 200
 eval: {every: 20, generated: 500}

@@ -6,12 +6,13 @@ import json
 import logging
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from async_lru import alru_cache
 
-from rollouts.messages import Message, Picture
+from rollouts.messages import Message, Picture, spoken
 from rollouts.policy import PromptTooLong, Sampling, Unavailable
 from rollouts.served import Model
 
@@ -24,6 +25,7 @@ _SCHEMA = {
     "additionalProperties": False,
 }
 _GREEDY = Sampling(temperature=0, max_tokens=32, schema=_SCHEMA)
+_AFTER_THINKING = replace(_GREEDY, max_tokens=4096)
 _VERDICT = re.compile(r'\s*(?:```(?:json)?\s*)?\{\s*"verdict"\s*:\s*"(right|wrong)"\s*\}\s*(?:```)?\s*')
 # A tokenizer reads `<|im_end|>` or `<image>` as its own token even inside JSON's quotes.
 _TAG_OPENING = re.compile(r"<(?=[^\s<>]{1,60}>)")
@@ -39,6 +41,7 @@ class Judge:
     def __init__(self, model: Model, instructions: str | None = None) -> None:
         self._model = model
         self._instructions = instructions or self.PROMPT.read_text(encoding="utf-8").strip()
+        self._sampling = _GREEDY
         self._loop = asyncio.get_running_loop()
         self._cached = alru_cache(CACHED_VERDICTS, key=_digest)(self._ask)
 
@@ -61,12 +64,14 @@ class Judge:
     async def _ask(self, messages: tuple[Message, ...]) -> bool:
         for _ in range(_ATTEMPTS):
             try:
-                reply = await self._model.ask(messages, _GREEDY)
+                reply = await self._model.ask(messages, self._sampling)
+                if reply.cut:  # A reasoning model spends its first tokens on thought.
+                    self._sampling = _AFTER_THINKING
             except PromptTooLong as error:
                 # Too costly to read. Unscored would let a policy escape its mark by writing a lot.
                 logger.warning("A case is too long for the judge and counts as wrong: %s", error)
                 return False
-            if verdict := _VERDICT.fullmatch(reply.text):
+            if verdict := _VERDICT.fullmatch(spoken(reply.text)):
                 return verdict[1] == "right"
         raise Unavailable(f"the judge's reply is not a verdict: {reply.text[:80]!r}")
 

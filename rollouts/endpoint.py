@@ -41,6 +41,8 @@ class RemotePolicy:
         from openai import AsyncOpenAI
 
         self._endpoint = endpoint
+        self._refused: set[str] = set()
+        """Parameters that this endpoint does not take, as reasoning models do not."""
         self._variable = endpoint.key_variable or ("OPENAI_API_KEY" if endpoint.is_openai else "")
         self._key = os.environ.get(self._variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
@@ -60,15 +62,18 @@ class RemotePolicy:
         """The reply, and the tokens that it took."""
         import openai
 
-        body: dict[str, Any] = {"messages": list(map(chat_message, messages)), "max_tokens": max_tokens}
+        body: dict[str, Any] = {"messages": list(map(chat_message, messages)), "model": self._endpoint.model}
+        body["max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"] = max_tokens
+        # A verdict or a figure is as good at any temperature, but an evaluation must be sampled as it says.
+        optional = {"max_tokens", "temperature"} if sampling.schema and not sampling.temperature else {"max_tokens"}
+        if "temperature" not in self._refused & optional:
+            body["temperature"] = sampling.temperature
         body["extra_body"] = dict(sampling.filters) | ({} if sampling.seed is None else {"seed": sampling.seed})
         if sampling.schema:
             shape = {"name": "reply", "strict": True, "schema": sampling.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
         try:
-            response = await self._client.chat.completions.create(
-                model=self._endpoint.model, temperature=sampling.temperature, **body
-            )
+            response = await self._client.chat.completions.create(**body)
             choice = response.choices[0]
             text = choice.message.content or ""
             if not isinstance(text, str):
@@ -78,6 +83,9 @@ class RemotePolicy:
             cause = self._safe(error)
             if error.status_code == 413 or (error.status_code in (400, 422) and _TOO_LONG.search(str(error))):
                 raise PromptTooLong(cause) from None
+            if error.status_code == 400 and (named := {key for key in optional & body.keys() if key in str(error)}):
+                self._refused |= named
+                return await self.complete(messages, sampling, max_tokens)
             if error.status_code < 500 and error.status_code not in (408, 409, 429):
                 hint = self._key_hint() if error.status_code in (401, 403) else ""
                 raise RunError(f"the endpoint for {self._endpoint.model} refused a request: {cause}{hint}") from None

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Self
 
+from cachetools import LRUCache
 from jinja2 import TemplateError
 from PIL import Image
 from transformers import AutoProcessor
@@ -21,6 +22,7 @@ from rollouts.messages import Message, Picture
 from rollouts.trajectory import Tokens
 from rollouts.vision import Vision
 
+_THOUGHT_ENDS = "\n</think>\n\n"
 _MARK = "[[reply]]"
 _EXCHANGE = (Message("user", ("question",)), Message("assistant", (_MARK,)))
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -57,8 +59,9 @@ class ChatFormat:
         self.end_of_turn: int = self.tokenizer.convert_tokens_to_ids(self._ending)
         # SmolVLM's generation prompt stops before the space that its template puts in front of a reply.
         asked = self._render(_EXCHANGE[:1])
-        self._reply_prefix = before.removeprefix(asked) if before.startswith(asked) else ""
         self._opens_thought = asked.rstrip().endswith("<think>")
+        self._reply_prefix = before.removeprefix(asked) if before.startswith(asked) and not self._opens_thought else ""
+        self._openings: LRUCache[tuple[tuple[Message, ...], str], Segment] = LRUCache(64)
         probe = {"type": "function", "function": {"name": "probe_tool", "description": "", "parameters": {}}}
         self._knows_tools = "probe_tool" in self._render(_EXCHANGE[:1], [probe])
 
@@ -86,8 +89,13 @@ class ChatFormat:
             ) from error
 
     def opening(self, opening: Opening) -> Segment:
+        """The episodes of a group have one opening, which is tokenised once."""
         messages, tools = (opening.messages, opening.tools) if self._knows_tools else (opening.with_tools_as_text(), ())
-        return self._segment(self._render(messages, tools), messages)
+        if (
+            key := (tuple(Message(one.role, tuple(one.content)) for one in messages), repr(tools))
+        ) not in self._openings:
+            self._openings[key] = self._segment(self._render(messages, tools), messages)
+        return self._openings[key]
 
     def observation(self, messages: Sequence[Message]) -> Segment:
         """Everything between the policy's end-of-turn token and its next token."""
@@ -98,13 +106,25 @@ class ChatFormat:
         """The ids of a policy that writes `text` with the tokenizer's own splits, and ends its turn."""
         return [*self._encode(self._reply_prefix + self._plain(text)), self.end_of_turn]
 
+    def lesson(self, text: str) -> tuple[list[int], list[int]]:
+        """A written reply as ids that are only given to the model, and then ids that it is taught.
+
+        A model whose template opens a thought is taught the reply's reasoning as that thought. If there is none, the
+        end of the thought is given, so that the model does not learn to stop thinking.
+        """
+        if not self._opens_thought or "</think>" in text:
+            return [], self.reply(text.lstrip().removeprefix("<think>").lstrip() if self._opens_thought else text)
+        action = re.search("<tool_call>|<answer>", text)
+        if action and (thought := text[: action.start()].strip()):
+            return [], self.reply(thought + _THOUGHT_ENDS + text[action.start() :])
+        return self._encode(_THOUGHT_ENDS), self.reply(text)
+
     def decode(self, ids: Sequence[int]) -> str:
         kept = [token for token in ids if token != self.end_of_turn]
         text = self.tokenizer.decode(kept, skip_special_tokens=False, clean_up_tokenization_spaces=False)
         text = text.removeprefix(self._reply_prefix)
-        return (
-            f"<think>{text}" if self._opens_thought and "</think>" not in text else text
-        )  # It never left off thinking.
+        still_thinking = self._opens_thought and "</think>" not in text
+        return f"<think>{text}" if still_thinking else text
 
     def _plain(self, text: str) -> str:
         """Keeps text as text: a zero-width space stops `<|im_end|>` in a question from becoming that token."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -16,6 +16,8 @@ from rollouts.messages import Picture
 
 # One (tokens, width) tensor for the embeddings, then one for each of Qwen3-VL's deepstack layers.
 Features = tuple[torch.Tensor, ...]
+_DECODED = 1024
+"""About as many pictures as an engine has in flight. Each turn of an episode needs its earlier ones again."""
 
 
 @dataclass
@@ -40,9 +42,10 @@ class Vision:
             self.options["do_image_splitting"] = self._images.do_image_splitting = False
         self.placeholder: int = processor.tokenizer.convert_tokens_to_ids(processor.image_token)
         self._square_run: list[int] = []
-        self.image = lru_cache(maxsize=128)(self._image)
+        self.image = lru_cache(maxsize=_DECODED)(self._image)
+        self._size = lru_cache(maxsize=4096)(self._measure)
 
-    def _size(self, picture: Picture) -> tuple[int, int]:
+    def _measure(self, picture: Picture) -> tuple[int, int]:
         width, height = picture.open().size
         if self._native_size:
             bounds = self._images.size
@@ -75,6 +78,11 @@ class Vision:
         return self._images(images, return_tensors="pt", device=device, **self.options).to(device)
 
 
+def _one_patch_each(convolution: Any, patches: torch.Tensor) -> torch.Tensor:
+    """Qwen's first layer as the matrix product that it is. cuDNN is slow at it as a convolution, or has no backward."""
+    return torch.nn.functional.linear(patches.flatten(1), convolution.weight.flatten(1), convolution.bias)
+
+
 class Encoder:
     """Runs a model's vision tower once for each distinct picture, and lays out rotary positions."""
 
@@ -84,6 +92,9 @@ class Encoder:
     def __init__(self, model: Any, vision: Vision) -> None:
         self._backbone = model.base_model
         self._vision = vision
+        for module in model.modules():
+            if isinstance(module, torch.nn.Conv3d) and module.stride == module.kernel_size:
+                module.forward = partial(_one_patch_each, module)
         self._kept: LRUCache[Picture, Features] = LRUCache(self.BATCH)
         self.counts: Counter[str] = Counter()
 

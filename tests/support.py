@@ -1,13 +1,18 @@
 """Stand-ins that drive trajectories, and references that share no code with the product."""
 
+import asyncio
+import math
 import random
+from dataclasses import replace
 
 from PIL import Image, ImageDraw
 
 from rollouts.engines import Completion
 from rollouts.environment import Opening, Step
+from rollouts.episode import run_episode
 from rollouts.messages import Message, Picture
-from rollouts.trajectory import Problem, StopReason
+from rollouts.policy import Sampling, TokenPolicy
+from rollouts.trajectory import Group, Problem, Score, StopReason
 
 PROBLEM = Problem("p", "What is drawn?", "yes")
 
@@ -64,8 +69,8 @@ def plain_logprobs(model, processor, tokens, temperature=1.0, with_entropy=False
     inputs = {}
     if tokens.pictures:
         images = [picture.open() for picture in tokens.pictures]
-        if model.config.model_type == "qwen3_vl":
-            images = [fetch_image({"image": image}, image_patch_size=16) for image in images]
+        if model.config.model_type.startswith("qwen"):
+            images = [fetch_image({"image": one}, processor.image_processor.patch_size) for one in images]
         inputs = dict(processor.image_processor(images, return_tensors="pt"))
         if "image_grid_thw" in inputs:
             inputs["mm_token_type_ids"] = (ids == model.config.image_token_id).int()
@@ -79,3 +84,28 @@ def load_plain(folder):
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
     return AutoModelForImageTextToText.from_pretrained(folder, dtype="float32"), AutoProcessor.from_pretrained(folder)
+
+
+class Brief:
+    """An untrained policy seldom ends its turn, so this ends it after a few tokens, with a log-prob of NaN."""
+
+    def __init__(self, engine, chat):
+        self.engine, self.end, self.read = engine, chat.end_of_turn, []
+
+    async def generate(self, request):
+        completion = await self.engine.generate(replace(request, max_tokens=6))
+        self.read.append(completion.prompt_ids + completion.ids)
+        if completion.ids[-1] in request.stop:
+            return completion
+        return replace(completion, ids=(*completion.ids, self.end), logprobs=(*completion.logprobs, math.nan))
+
+
+async def sampled_group(engine, chat, temperature=1.0):
+    policy, trajectories = TokenPolicy(Brief(engine, chat), chat, 512), []
+    episodes = [run_episode(PROBLEM, Gallery(i // 2), policy, Sampling(temperature, 200)) for i in range(6)]
+    for index, episode in enumerate(await asyncio.gather(*episodes)):
+        tokens = episode.tokens
+        mask = tuple(own and not math.isnan(p) for own, p in zip(tokens.loss_mask, tokens.logprobs, strict=True))
+        trajectories.append(replace(episode, tokens=replace(tokens, loss_mask=mask), score=Score(index % 2)))
+    assert sum(len(trajectory.tokens.pictures) == 3 for trajectory in trajectories) >= 3
+    return Group(PROBLEM, tuple(trajectories))

@@ -15,8 +15,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from parts.jobs import workplace
+
 from metareason_rl.config.environments import GeometryOptions
-from metareason_rl.config.home import home
 from metareason_rl.config.schema import Config
 from metareason_rl.data.traces import Trace, in_batches, replay
 from metareason_rl.figures import toolbox
@@ -40,7 +41,7 @@ _WARMUP = {"short": (120, 0.01), "long": (60, 0.004)}  # steps and rate
 
 
 def folder() -> Path:
-    return home() / "benchmarks" / "workload"
+    return workplace() / "workload"
 
 
 def _instructions() -> Path:

@@ -26,6 +26,7 @@ class Optimisation(Section):
     gpus: float = Field(1, ge=0, le=1, description="For each rank: 1, a share of a GPU, or 0 for the CPU.")
     micro_batch_tokens: int = Field(8192, ge=1, description="Tokens in one forward pass. Lower it to save memory.")
     gradient_checkpointing: bool = Field(False, description="Recompute activations, to save memory.")
+    compile: bool = Field(False, description="Compile the language model's layers. The first step then takes longer.")
     save_every: int = Field(50, ge=1, description="Steps between checkpoints. Evaluated and last steps are saved too.")
     keep_checkpoints: int = Field(2, ge=1, description="The newest checkpoints kept, besides the best by evaluation.")
 
@@ -57,6 +58,9 @@ class TrainConfig(Optimisation):
         description="Divide by the group's deviation. A small gap, such as β, then teaches as much as a large one.",
     )
     kl: float = Field(0, ge=0, description="The weight of a KL penalty towards the starting model, held as a copy.")
+    transfer: Literal["files", "broadcast"] = Field(
+        "files", description="How new weights reach the engines: through the run directory, or from memory."
+    )
     max_logprob_gap: float | None = Field(
         None, gt=0, description="The run stops past this `policy/logprob_gap`: by default 0.005 in fp32, 0.1 in bf16."
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 from metareason_rl.config.schema import Config
 from metareason_rl.jobs import grpo, preflight
+from metareason_rl.jobs.sizing import estimate, free_disk, gib
 from metareason_rl.launch import cluster
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.engines.vllm import GPU_SHARE
@@ -38,17 +39,14 @@ def examine(config: Config) -> None:
 
 
 def _estimates(config: Config, model: str, run: RunDirectory) -> list[str]:
-    from metareason_rl.jobs.sizing import estimate
-
     sizes, rollout = estimate(config, model), config.rollout
     learner = sizes.learner_state + sizes.activations
-    disk = sizes.checkpoint * (config.train.keep_checkpoints + 2) + sizes.engine_weights * (rollout.max_staleness + 3)
-    free = shutil.disk_usage(next(folder for folder in run.path.parents if folder.exists())).free
+    disk, free = sizes.most_disk, free_disk(run)
     lines = [
         f"model     {sizes.parameters / 1e6:,.1f}M parameters, {sizes.trained / 1e6:,.1f}M of them trained",
-        f"learner   about {_gib(learner)} on each rank, {_gib(sizes.activations)} of it for a micro-batch",
-        f"engine    {_gib(sizes.engine_weights)} of weights, and {_gib(sizes.episode_cache)} for a longest episode",
-        f"disk      up to {_gib(disk)} for checkpoints and weights; {_gib(free)} is free",
+        f"learner   about {gib(learner)} on each rank, {gib(sizes.activations)} of it for a micro-batch",
+        f"engine    {gib(sizes.engine_weights)} of weights, and {gib(sizes.episode_cache)} for a longest episode",
+        f"disk      up to {gib(disk)} for checkpoints and weights; {gib(free)} is free",
     ]
     smallest = min(cluster.gpus(), default=0) * _GIB
     limits = (
@@ -62,7 +60,7 @@ def _estimates(config: Config, model: str, run: RunDirectory) -> list[str]:
         (disk, free, "the run directory", "Lower train.keep_checkpoints, or set output_dir."),
     )
     return lines + [
-        f"warning   {name} may need {_gib(need)} and has {_gib(room)}. {advice}"
+        f"warning   {name} may need {gib(need)} and has {gib(room)}. {advice}"
         for need, room, name, advice in limits
         if 0 < room < need
     ]
@@ -80,7 +78,3 @@ def _findings(rows: list[dict[str, Any]]) -> list[str]:
     if peaks := [row["train/peak_gpu_gib"] for row in rows if "train/peak_gpu_gib" in row]:
         lines.append(f"learner   used at most {max(peaks):.1f} GiB of its GPU, on this small batch")
     return [*lines, "passed    two steps, a checkpoint, an evaluation and the export"]
-
-
-def _gib(size: float) -> str:
-    return f"{size / _GIB:,.2f} GiB"

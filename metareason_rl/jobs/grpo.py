@@ -3,8 +3,9 @@
 import asyncio
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from metareason_rl.config.schema import Config
@@ -19,10 +20,10 @@ from metareason_rl.runs import migrations, stored
 from metareason_rl.runs.directory import RunDirectory, numbered, parent_key
 from metareason_rl.runs.evaluation import shown
 from metareason_rl.tracking import where_to_look
-from rollouts.pool import PoolSpec
+from rollouts.errors import UserError
+from rollouts.pool import Pool, PoolSpec
 from rollouts.sampler import Sampler, Shuffled
 from rollouts.trajectory import Problem
-from rollouts.worker import WorkerSpec
 
 
 def train(config: Config) -> None:
@@ -48,23 +49,35 @@ def carry_out(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
         migrations.checkpoints(run.checkpoints, Shuffled(plan.problems, config.seed, plan.split.source))
         preflight.check_shared_paths(config, run, plan)
         _announce(config, run, plan)
-        start = _starting_model(config, run, plan)
-        with running.watched(config, run, "grpo", config.train.max_steps):
-            if run.has_exported(config.train.max_steps) and run.rows()[-1].get("eval/accuracy") is not None:
+        if run.has_exported(config.train.max_steps) and run.rows()[-1].get("eval/accuracy") is not None:
+            with running.watched(config, run, "grpo", config.train.max_steps):
                 return
-            # A resumed run must not draw the random numbers of its first steps again.
-            engine = replace(plan.engine, model=start, seed=plan.engine.seed + 100 * len(run.rows()))
-            models = plan.roles.on_cluster()
-            try:
-                worker = serving.worker_spec(config, plan.task, engine, models.get("judge"))
-                _learn(config.changed("model", name=start), run, worker, sampler, plan)
-            finally:
-                asyncio.run(serving.close(models))
-                if config.data.curriculum:
-                    _write_always_wrong(sampler_of(config, plan.problems, ()), run)
+        with ExitStack() as running_parts:
+            # A warm-up changes only weights that the engines will be given, so on a CPU they can start during it.
+            early = config.warmup and not (config.model.lora or config.sft.gpus)
+            pool = running_parts.enter_context(_pool(config, run, plan, plan.model, sampler)) if early else None
+            start = _starting_model(config, run, plan)
+            with running.watched(config, run, "grpo", config.train.max_steps):
+                try:
+                    with running_parts:
+                        pool = pool or running_parts.enter_context(_pool(config, run, plan, start, sampler))
+                        config = config.changed("model", name=start)
+                        running.fit("grpo", config, config.train, run, _threads(config), pool, plan.exam)
+                finally:
+                    if config.data.curriculum:
+                        _write_always_wrong(sampler_of(config, plan.problems, ()), run)
 
 
-def _learn(config: Config, run: RunDirectory, worker: WorkerSpec, sampler: Sampler, plan: preflight.Plan) -> None:
+def _threads(config: Config) -> int:
+    """Taking turns, the engines and the learner each use all the cores. Overlapping, they split them."""
+    counts = config.rollout.workers, config.train.workers
+    return cluster.cpu_threads(sum(counts) if config.rollout.max_staleness else max(counts))
+
+
+@contextmanager
+def _pool(config: Config, run: RunDirectory, plan: preflight.Plan, model: str, sampler: Sampler) -> Iterator[Pool]:
+    """The engines and the judge start in the background. If they fail, the learner is told why when it asks."""
+    models = plan.roles.on_cluster()
     from rollouts.actors import start_pool
 
     rollout, settings = config.rollout, config.train
@@ -77,19 +90,28 @@ def _learn(config: Config, run: RunDirectory, worker: WorkerSpec, sampler: Sampl
         max_staleness=rollout.max_staleness,
         max_resampled=rollout.max_resampled,
     )
-    # Taking turns, the engines and the learner each use all the cores; overlapping, they split them.
-    counts = rollout.workers, settings.workers
-    threads = cluster.cpu_threads(sum(counts) if rollout.max_staleness else max(counts))
-    pool = start_pool(spec, worker, rollout.workers, rollout.patience, rollout.threads or threads)
+    # A resumed run must not draw the random numbers of its first steps again.
+    engine = replace(plan.engine, model=model, seed=plan.engine.seed + 100 * len(run.rows()))
+    worker = serving.worker_spec(config, plan.task, engine, models.get("judge"))
+    pool = start_pool(spec, worker, rollout.workers, rollout.patience, rollout.threads or _threads(config))
+
+    async def start() -> None:
+        say(f"sandbox   protections: {', '.join(await pool.start())}")
+        try:
+            if config.judge and not config.judge.url:
+                await serving.try_judge(config, models["judge"])
+        except UserError as error:
+            await pool.fail(error)
+
     with ThreadPoolExecutor(1) as starter:
         try:
-            # The engines start while the learner does. If they fail, the learner is told why when it asks.
-            started = starter.submit(lambda: say(f"sandbox   protections: {', '.join(asyncio.run(pool.start()))}"))
+            started = starter.submit(asyncio.run, start())
             if 0 < rollout.gpus < 1:
                 started.result()  # vLLM measures free memory as it starts, and a learner beside it would upset that
-            running.fit("grpo", config, settings, run, threads, pool, plan.exam)
+            yield pool
         finally:
             asyncio.run(pool.close())
+            asyncio.run(serving.close(models))
 
 
 def _write_always_wrong(sampler: Sampler, run: RunDirectory) -> None:

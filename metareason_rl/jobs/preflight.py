@@ -50,7 +50,7 @@ class Plan:
 
 
 def check(config: Config, run: RunDirectory) -> Plan:
-    """The quick checks come first. The last ones load the tokenizer, and no weights of the policy."""
+    """The machines and models are checked first, and then the data. No weights of the policy are loaded."""
     rollout, settings = config.rollout, config.train
     if config.model.url:
         raise UserError("model.url: a model at an endpoint can be evaluated, but not trained")
@@ -60,18 +60,26 @@ def check(config: Config, run: RunDirectory) -> Plan:
     cluster.check_resources(needs)  # first, so that a machine with no GPU is not told to install vLLM
     roles = serving.Roles({"judge": config.judge}, cluster.gpus)
     cluster.check_resources(needs | roles.needs)
-    engine = serving.policy_engine(config)
+    engine, finished = serving.policy_engine(config), run.has_exported(settings.max_steps)
+    if any(gpus for _, gpus in (needs | roles.needs).values()):
+        cluster.check_toolchain()
+    if config.judge and config.judge.url and not finished:
+        models = roles.here()
+        serving.with_models(models, serving.try_judge(config, models["judge"]))
+    _check_transfer(config)
+    model = starting.before_warmup(config, run)
+    from metareason_rl.jobs import sizing
+    from rollouts.transcript import ChatFormat
+
+    chat = ChatFormat.load(model)
+    chat.check_tool_pictures()
+    if not finished:
+        sizing.check(config, model, run)
     split = selection.split(config, task)
     scored = selection.limited(config, split.evaluation)
     given = fingerprint.of_problems("data.train", split.source) | fingerprint.of_problems("data.eval", scored)
     problems = selection.gradable(config, "data.train", split.training)
     held_out = selection.gradable(config, "data.eval", scored)
-    model = starting.before_warmup(config, run)
-    from rollouts.transcript import ChatFormat
-
-    chat = ChatFormat.load(model)
-    chat.check_tool_pictures()
-    starting.check_targets(config, model)
     if config.accept_changes or not run.has_progress():  # or they are the functions that it has trained with
         try_rewards(config, task, problems[0], model)
     problems, held_out = (prepared(config, task, own, on_cluster=True) for own in (problems, held_out))
@@ -81,6 +89,21 @@ def check(config: Config, run: RunDirectory) -> Plan:
     some = [*longest, *random.Random(0).sample(problems, min(OPENED, len(problems)))]
     check_prompts(config, task, chat, model, {"data.train": some, "data.eval": held_out})
     return Plan(task, roles, engine, model, split, problems, selection.exam_of(config, task, scored, held_out), given)
+
+
+def _check_transfer(config: Config) -> None:
+    if config.train.transfer == "files":
+        return
+    if config.model.lora:
+        raise UserError(
+            "train.transfer: an adapter is small, and vLLM loads it only from a file; set train.transfer=files"
+        )
+    if 0 < config.train.gpus < 1:
+        raise UserError(
+            "train.transfer: NCCL cannot broadcast between processes that share a GPU; set train.transfer=files"
+        )
+    if os.environ.get("RAY_ADDRESS") and len({node["NodeManagerHostname"] for node in cluster.nodes()}) > 1:
+        raise UserError("train.transfer: a broadcast stays within one machine; set train.transfer=files")
 
 
 def check_prompts(

@@ -129,6 +129,22 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
     conclude(run)
 
 
+def fit_here(config: Config, run: RunDirectory, threads: int) -> None:
+    """SFT on one CPU rank, in this process, which has loaded most of what a rank needs."""
+    import torch
+
+    from metareason_rl.learner.entry import run_rank
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with on_signals(partial(_request_stop, run), signal.SIGINT, signal.SIGTERM):
+            run_rank("sft", config, run)
+    finally:
+        torch.set_num_threads(before)
+    conclude(run)
+
+
 def conclude(run: RunDirectory) -> None:
     """Raises whatever the learner wrote as the reason that it did not finish."""
     summary = run.read("summary")

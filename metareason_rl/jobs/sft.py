@@ -30,6 +30,8 @@ def fine_tune(config: Config) -> dict[str, Any]:
     sources = [_sources(stage) for stage in stages]
     data = _fingerprint(config, stages, sources)
     cluster.check_resources({"sft": (config.sft.workers, config.sft.gpus)})
+    if config.sft.gpus:
+        cluster.check_toolchain()
 
     with run.locked():
         work = run.adopt("sft", config, data)
@@ -100,7 +102,7 @@ def _fingerprint(config: Config, stages: Sequence[Config], sources: Sequence[Seq
                     kinds.add(str(row["kind"]))
                 continue
             if _generates(stage):  # a longer run generates more of the same problems
-                texts.append(json.dumps([stage.data.model_dump()["train"], stage.data.generator]))
+                texts.append(json.dumps([stage.data.model_dump()["train"], stage.data.generator, *stage.data.levels]))
             else:
                 given, *parts = fingerprint.of_problems("data", source).values()
                 texts, rest = [*texts, given.lstrip("#")], rest + parts
@@ -118,12 +120,14 @@ def _fingerprint(config: Config, stages: Sequence[Config], sources: Sequence[Seq
 
 
 def _run_stage(config: Config, run: RunDirectory, job: RunDirectory, sources: Sequence[Source]) -> None:
+    from metareason_rl.jobs import sizing
     from rollouts.transcript import ChatFormat
 
     settings, model = config.sft, config.model
     start = starting.before_warmup(config, run)
     ChatFormat.load(start).check_tool_pictures()
-    starting.check_targets(config, start)
+    if not run.has_exported(settings.max_steps):
+        sizing.check(config, start, run, sft=True)
     if not run.rows():
         run.update("run", parent=parent_key(model.name))
     learns = f"LoRA of rank {model.lora.rank}" if model.lora else f"frozen: {', '.join(model.freeze) or 'nothing'}"

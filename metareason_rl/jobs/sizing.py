@@ -1,13 +1,19 @@
 """Estimates a run's memory and disk from the model's config, without loading its weights."""
 
+import shutil
 from dataclasses import dataclass
 
 import torch
-from peft import get_peft_model
 from transformers import AutoConfig, AutoModelForImageTextToText
 
 from metareason_rl.config.schema import Config
-from metareason_rl.learner.network import ALL_PARTS, head_width, lora_config, parts
+from metareason_rl.launch import cluster
+from metareason_rl.learner.anatomy import ALL_PARTS, adapted, check_supported, head_width, parts
+from metareason_rl.runs.directory import RunDirectory
+from rollouts.errors import UserError
+
+_PROCESS, _ON_A_GPU, _PICTURES = 700 << 20, 4 << 30, 8 << 30
+"""Host memory: of a process with torch, of one that has also loaded CUDA, and of vLLM's two caches of pictures."""
 
 
 @dataclass(frozen=True)
@@ -24,16 +30,20 @@ class Sizes:
     episode_cache: int
     """Keys and values of one episode of the greatest length."""
     checkpoint: int
+    host: int
+    """Host memory, for all the ranks and engines together."""
+    least_disk: int
+    most_disk: int
 
 
-def estimate(config: Config, model: str) -> Sizes:
-    settings, train = config.model, config.train
+def estimate(config: Config, model: str, sft: bool = False) -> Sizes:
+    settings, train, rollout = config.model, config.sft if sft else config.train, config.rollout
     width = getattr(torch, settings.dtype).itemsize
     with torch.device("meta"):
         network = AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(model))
         counts = {part: sum(p.numel() for p in own) for part, own in parts(network).items()}
-        lora = lora_config(network, settings)
-        adapters = get_peft_model(network, lora).get_nb_trainable_parameters()[0] if lora else 0
+    lora = settings.lora
+    adapters = sum(lora.rank * sum(layer.weight.shape) for layer in adapted(network, lora).values()) if lora else 0
     learning = [] if lora else [part for part in ALL_PARTS if part not in settings.freeze]
     # A trained weight is 16 bytes: itself, its gradient and two moments, in fp32. Only the language model is sharded.
     held = {part: count * (16 if part in learning else width if lora else 4) for part, count in counts.items()}
@@ -45,12 +55,47 @@ def estimate(config: Config, model: str) -> Sizes:
     layer = 16 * text.hidden_size + 4 * text.intermediate_size  # values that a layer keeps for each token
     layers = text.num_hidden_layers
     kept = layer + 2 * layers * text.hidden_size if train.gradient_checkpointing else layer * layers
+    state = sum(held.values()) + (not sft and bool(config.train.kl)) * reference * width
+    weights, checkpoint = parameters * width, 12 * trained
+    published = adapters * width if lora else weights
+    ranks = train.workers * (_ON_A_GPU if train.gpus else _PROCESS + state)
+    engines = 0 if sft else rollout.workers * (_ON_A_GPU + _PICTURES if rollout.gpus else _PROCESS + weights)
+    # A checkpoint is whole before an older one goes, and a run ends by writing its model beside its last weights.
+    saves, ending = -(-train.max_steps // train.save_every), published + (4 * parameters if lora else weights)
     return Sizes(
         parameters=parameters,
         trained=trained,
-        learner_state=sum(held.values()) + bool(train.kl) * reference * width,
+        learner_state=state,
         activations=max(train.micro_batch_tokens, longest) * kept * width,
-        engine_weights=parameters * width,
+        engine_weights=weights,
         episode_cache=2 * layers * text.num_key_value_heads * head_width(text) * longest * width,
-        checkpoint=12 * trained,
+        checkpoint=checkpoint,
+        host=ranks + engines + (4 * parameters if lora else 0),  # the last is for merging the adapter
+        least_disk=max(min(saves, train.keep_checkpoints + 1) * checkpoint, checkpoint + ending),
+        most_disk=(train.keep_checkpoints + 2) * checkpoint + (rollout.max_staleness + 2) * published + ending,
     )
+
+
+def check(config: Config, model: str, run: RunDirectory, sft: bool = False) -> None:
+    """Refuses a model that cannot be trained, and a run that is sure to fill the host memory or the disk."""
+    check_supported(model)
+    sizes, memory, section = estimate(config, model, sft), cluster.host_memory(), "sft" if sft else "train"
+    if sizes.host > memory:
+        raise UserError(
+            f"the job needs about {gib(sizes.host)} of host memory, and the cluster has {gib(memory)}. "
+            "Use fewer workers, model.lora or a smaller model."
+        )
+    own = sum(path.stat().st_size for path in run.checkpoints.rglob("*.safetensors"))
+    if sizes.least_disk > (room := free_disk(run) + own):
+        raise UserError(
+            f"output_dir: the run needs at least {gib(sizes.least_disk)} for its checkpoints and model, and {run.path} "
+            f"has room for {gib(room)}. Lower {section}.keep_checkpoints, or choose another disk."
+        )
+
+
+def free_disk(run: RunDirectory) -> int:
+    return shutil.disk_usage(next(folder for folder in (run.path, *run.path.parents) if folder.exists())).free
+
+
+def gib(size: float) -> str:
+    return f"{size / 2**30:,.2f} GiB"

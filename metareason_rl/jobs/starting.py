@@ -29,11 +29,3 @@ def kept(model: str, run: RunDirectory, within: Path) -> str:
     with replacing(run.start) as draft:
         shutil.copytree(model, draft)
     return str(run.start)
-
-
-def check_targets(config: Config, model: str) -> None:
-    """Refuses LoRA targets that the model lacks, without loading its weights."""
-    if config.model.lora and config.model.lora.targets:
-        from metareason_rl.jobs.sizing import estimate
-
-        estimate(config, model)

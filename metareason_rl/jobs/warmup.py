@@ -32,10 +32,10 @@ _LEARNING += ("betas", "weight_decay", "schedule")
 
 def warmed_model(config: Config, problems: Sequence[Problem]) -> str:
     """`problems` are the run's training problems, which drills are made from."""
-    base = base_model(config)
+    name, base = config.model.name, base_model(config)
     if not config.warmup:
         return base
-    learning = ["warmup", "model", "data.generator", *(f"sft.{key}" for key in _LEARNING)]
+    learning = ["warmup", "model", "data.generator", "data.levels", "data.tools", *(f"sft.{key}" for key in _LEARNING)]
     work = fingerprint.of_settings(config, [*config.shown, *learning])
     work |= fingerprint.of_problems("data.train", problems) if config.warmup == "drills" else {}
     run = RunDirectory(cache_folder("warm-up", work))
@@ -53,7 +53,10 @@ def warmed_model(config: Config, problems: Sequence[Problem]) -> str:
             run.adopt("sft", config, work)
             with running.watched(config, run, "warm-up", config.sft.max_steps):
                 write_traces(traces, path)
-                running.fit("sft", config, config.sft, run, cluster.cpu_threads(config.sft.workers))
+                if config.sft.workers == 1 and not config.sft.gpus:
+                    running.fit_here(config, run, 1 if is_toy(name) else cluster.cpu_threads(1))
+                else:
+                    running.fit("sft", config, config.sft, run, cluster.cpu_threads(config.sft.workers))
         shutil.rmtree(path.parent)
         shutil.rmtree(run.checkpoints)
     return str(run.final)

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import psutil
 
 from metareason_rl.console import on_signals
+from metareason_rl.launch import toolchain
 from metareason_rl.launch.extras import how_to_install, installed
 from metareason_rl.launch.variables import quieten
 from rollouts.errors import UserError
@@ -42,6 +43,7 @@ def connect() -> Any:
             options["runtime_env"] = {"env_vars": {k: v for k, v in variables.items() if f'"{k}"' not in job}}
         else:
             options |= {"address": "local", "include_dashboard": False}
+            os.environ.setdefault("RAY_worker_niceness", "0")  # or any other work on the machine would starve the job
             ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # so that it listens on loopback alone
         # Ray would replace our handler with one that exits without a word.
         with on_signals(signal.getsignal(signal.SIGTERM), signal.SIGTERM):
@@ -121,11 +123,11 @@ def engine_kind(engine: str, gpus: float, key: str) -> Literal["vllm", "transfor
 def check_resources(needs: Mapping[str, tuple[int, float]]) -> None:
     """`needs` gives, for each config section, its processes and the GPUs of each. Ray would wait for ever instead."""
     _check_gpus(needs)
-    if os.environ.get("RAY_ADDRESS"):
-        cores = sum(node["Resources"].get("CPU", 0) for node in nodes())
-        memory = sum(node["Resources"].get(kind, 0) for node in nodes() for kind in ("memory", "object_store_memory"))
-    else:
-        cores, memory = os.cpu_count() or 1, psutil.virtual_memory().total
+    joined = os.environ.get("RAY_ADDRESS")
+    cores, memory = (
+        sum(node["Resources"].get("CPU", 0) for node in nodes()) if joined else os.cpu_count() or 1,
+        host_memory(),
+    )
     for key, (count, each) in needs.items():
         if count * _PROCESS_BYTES > memory:
             raise UserError(f"{key}.workers: {count} do not fit in the cluster's {memory / 2**30:.0f} GiB of memory")
@@ -144,6 +146,20 @@ def _check_gpus(needs: Mapping[str, tuple[int, float]]) -> None:
     for key, (count, each) in needs.items():
         if each > 1 and sum(gpus // each for gpus in held) < count:
             raise UserError(f"{key}.gpus: the cluster lacks {count} × {each:g} GPUs with each set on one node")
+
+
+def check_toolchain() -> None:
+    """For a job that uses GPUs."""
+    for node in (node for node in nodes() if node["Resources"].get("GPU")):
+        for fault in on_node(node, toolchain.faults):
+            raise UserError(f"the node {node['NodeManagerAddress']} cannot use its GPUs: {fault}")
+
+
+def host_memory() -> float:
+    """Bytes, on all nodes together."""
+    if not os.environ.get("RAY_ADDRESS"):
+        return psutil.virtual_memory().total
+    return sum(node["Resources"].get(kind, 0) for node in nodes() for kind in ("memory", "object_store_memory"))
 
 
 def cpu_threads(processes: int) -> int:

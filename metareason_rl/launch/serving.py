@@ -16,6 +16,8 @@ from rewards.judge import Judge
 from rollouts.endpoint import Endpoint
 from rollouts.engines import EngineSpec
 from rollouts.environment import Environment
+from rollouts.errors import RunError, UserError
+from rollouts.policy import Unavailable
 from rollouts.sandbox import Sandbox
 from rollouts.served import Model, ServedModel
 from rollouts.trajectory import Problem
@@ -36,6 +38,7 @@ def policy_engine(config: Config) -> EngineSpec:
         gpus=rollout.gpus,
         seed=config.seed * 1000 % 2**31,
         lora_rank=config.model.lora.rank if config.model.lora else None,
+        broadcast=config.train.transfer == "broadcast",
         vllm=rollout.vllm,
     )
 
@@ -115,6 +118,15 @@ class Roles:
         threads = cluster.cpu_threads(1)
         models = {key: RemoteModel(*own, self.needs[key][1], threads) for key, own in self._arguments.items()}
         return {key: models[owner] for key, owner in self._owner.items()}
+
+
+async def try_judge(config: Config, model: Model) -> None:
+    """Asks for one verdict. A judge that cannot give one would otherwise show only at the first undecided answer."""
+    case = {"question": "What is 1 + 1?", "reference": "2", "answer": "2"}
+    try:
+        await Judge(model, config.instructions("judge", Judge.PROMPT)).rule(case)
+    except (Unavailable, RunError) as error:
+        raise UserError(f"judge: it gave no verdict on a trial case: {error}") from error
 
 
 async def close(models: Mapping[str, Any]) -> None:

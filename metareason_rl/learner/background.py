@@ -1,25 +1,14 @@
-"""Work that the learner hands over and does not wait for: writing weights and checkpoints, evaluating, logging.
-
-Jobs run in order on one thread. So an evaluation sees one version of the weights, a step's metrics are on disk before
-its checkpoint, and a folder is announced only when its files are whole.
-"""
+"""Work that the learner hands over and does not wait for, in three lanes that do not hold each other up."""
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
-import psutil
-
+from metareason_rl.learner import ranks
 from rollouts.errors import RunError, UserError
 
-_MOST_BYTES = 32 << 30
-
-Submit = Callable[[Callable[[], object], int], None]
-"""Takes a job and the bytes that it holds until it has run."""
-
-
-def at_once(work: Callable[[], object], size: int) -> None:
-    work()
+T = TypeVar("T")
 
 
 class Stopped(Exception):
@@ -30,38 +19,49 @@ ORDERLY = (RunError, UserError, Stopped)
 """These end a run, but leave it fit to be saved."""
 
 
-class Background:
-    def __init__(self, room: int | None = None) -> None:
-        self._room = room or min(_MOST_BYTES, psutil.virtual_memory().total // 8)
-        self._thread = ThreadPoolExecutor(1)
-        self._jobs: deque[tuple[Future[None], int]] = deque()
-        self._broken = False
+class Lane:
+    """Jobs that run in order on one thread. Every rank must make the same lanes."""
 
-    def submit(self, work: Callable[[], object], size: int = 0) -> None:
-        """Waits while earlier jobs hold too much memory. It never raises, since other ranks may be in a collective."""
-        held = size + sum(bytes_ for _, bytes_ in self._jobs)
-        for job, bytes_ in self._jobs:
-            if held > self._room:
-                wait([job])
-                held -= bytes_
-        self._jobs.append((self._thread.submit(self._run, work), size))
+    def __init__(self) -> None:
+        self._thread, self._group = ThreadPoolExecutor(1), ranks.side_group()
+        self._broken: Exception | None = None
+        self.jobs: deque[Future[Any]] = deque()
 
-    def _run(self, work: Callable[[], object]) -> None:
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        self.jobs.append(job := self._thread.submit(self._run, work))
+        return job
+
+    def together(self, work: Callable[[], T]) -> Future[list[T]]:
+        """Every rank submits its own part. Each then gets the results of all, or the error of any."""
+        return self.submit(lambda: ranks.results_of(work, self._group))
+
+    def _run(self, work: Callable[[], T]) -> T:
+        if self._broken:  # A later job would vouch for a file that was not written.
+            raise self._broken
         try:
-            if not self._broken:
-                work()
+            return work()
         except Exception as error:
-            self._broken = not isinstance(error, ORDERLY)  # later jobs would vouch for a file that was not written
+            self._broken = None if isinstance(error, ORDERLY) else error
             raise
+
+
+class Background:
+    def __init__(self) -> None:
+        self.weights, self.checkpoints = Lane(), Lane()
+        self.steps = Lane()
+        """Rank 0 announces a step's weights, evaluates and logs, so an evaluation sees one version of the weights."""
+        self._lanes = self.weights, self.steps, self.checkpoints
 
     def check(self) -> None:
         """Raises the error of a job that has failed."""
-        while self._jobs and self._jobs[0][0].done():
-            self._jobs.popleft()[0].result()
+        for lane in self._lanes:
+            while lane.jobs and lane.jobs[0].done():
+                lane.jobs.popleft().result()
 
     def finish(self) -> None:
         """Waits for every job. An error that stopped later ones is raised in preference to an orderly one."""
-        errors = [error for job, _ in self._jobs if (error := job.exception())]
-        self._jobs.clear()
-        if errors:
-            raise errors[-1 if self._broken else 0]
+        errors = [error for lane in self._lanes for job in lane.jobs if (error := job.exception())]
+        for lane in self._lanes:
+            lane.jobs.clear()
+        for error in sorted(errors, key=lambda error: isinstance(error, ORDERLY)):
+            raise error

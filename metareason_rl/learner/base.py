@@ -1,7 +1,11 @@
 """What GRPO and SFT share: a sharded model, its optimiser, and one step over micro-batches."""
 
+import itertools
 import math
+import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from typing import Any
 
 import torch
@@ -11,8 +15,10 @@ from torch.distributed.tensor import DTensor
 from metareason_rl.config.optimisation import Optimisation
 from metareason_rl.config.schema import Config
 from metareason_rl.learner import ranks
+from metareason_rl.learner.anatomy import ALL_PARTS
+from metareason_rl.learner.background import Background
 from metareason_rl.learner.flops import Flops
-from metareason_rl.learner.network import ALL_PARTS, Forward, load_model, lora_config
+from metareason_rl.learner.network import Forward, compile_layers, load_model, lora_config
 from metareason_rl.learner.packing import Pack, Row, pack, split
 from metareason_rl.runs import stored
 from rollouts.errors import RunError, UserError
@@ -39,8 +45,9 @@ class Learner:
         self.settings, self.model_config, self.card = settings, model, stored.card(config)
         if 0 < settings.gpus < 1:  # or torch's cache would grow into the share of the engine beside it
             torch.cuda.set_per_process_memory_fraction(settings.gpus)
+        torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN's attention builds a plan for every new length
         self.chat = ChatFormat.load(model.name)
-        self.network = load_model(model.name, model.dtype, ALL_PARTS if model.lora else freeze)
+        self.network = load_model(model.name, ALL_PARTS if model.lora else freeze)
         self.trainer = trainer(self.network, self.chat.processor, lora_config(self.network, model))
         self.model = self.trainer.model  # the network, or PEFT's wrapper around it
         if adapter := own_adapter(model.name):  # training goes on from it
@@ -54,7 +61,9 @@ class Learner:
             self.network.enable_input_require_grads()
         self.forward = Forward(self.network, self.chat.vision, model.dtype)
         self._count, self._flops = Flops(self.network), 0.0
-        ranks.shard(self.model, self.network, self.device, model.dtype)
+        ranks.shard(self.model, self.network, self.device, model.dtype, model.dtype if model.lora else "float32")
+        if settings.compile:
+            compile_layers(self.network)
         self.weights = dict(self.model.named_parameters())
         self.trainable = {name: weight for name, weight in self.weights.items() if weight.requires_grad}
         # Torch's multi-tensor kernels cannot mix sharded and whole tensors in one group.
@@ -65,8 +74,16 @@ class Learner:
             {"params": own, "weight_decay": settings.weight_decay if matrix else 0}
             for (_, matrix), own in kinds.items()
         ]
-        self.optimiser = torch.optim.AdamW(groups, betas=settings.betas, foreach=True)
+        self.optimiser = torch.optim.AdamW(groups, betas=settings.betas, fused=True)
         self._skipped_in_a_row = 0
+        self.background = Background()
+        self.readers: list[Future[Any]] = []
+        """Background jobs that read the weights or the optimiser in place. The next update waits for them."""
+        self._session, self._names = ranks.from_first(uuid.uuid4().hex[:8]), itertools.count()
+
+    def new_name(self, stem: str) -> str:
+        """The same on every rank, and never used before, though a restarted learner takes a step again."""
+        return f"{stem}-{self._session}-{next(self._names)}"
 
     def packs(self, rows: Sequence[Row], backward: bool = True) -> Iterator[Pack]:
         """This rank's micro-batches."""
@@ -82,6 +99,9 @@ class Learner:
         metrics["train/flops"], self._flops = float(ranks.total(torch.tensor(self._flops, device=self.device))), 0.0
         if self.device.type == "cuda":
             metrics["train/peak_gpu_gib"] = torch.cuda.max_memory_allocated() / 2**30
+        began = time.monotonic()
+        wait(self.readers)
+        self.readers, metrics["time/writing"] = [], time.monotonic() - began
         if math.isfinite(norm):
             for group in self.optimiser.param_groups:
                 group["lr"] = rate

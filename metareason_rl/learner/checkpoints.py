@@ -1,86 +1,95 @@
 """Saves and restores a learner.
 
-A checkpoint is a folder of safetensors with whole tensors, so it loads on any number of ranks and nothing in it is
-unpickled. It gets its name only once it is complete. There is no random state to keep: dropout is off, and the
-learning rate follows from the step.
+A checkpoint is a folder of safetensors in the layout of `torch.distributed.checkpoint`, so nothing in it is unpickled.
+Each rank writes its own shards and reads only what it needs, and the number of ranks may change in between. The folder
+gets its name only once it is complete. There is no random state to keep: dropout is off, and the learning rate follows
+from the step.
 """
 
 import json
 import os
 import shutil
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.distributed.checkpoint as dcp
 
-from metareason_rl.files.writing import replacing
+from metareason_rl.files.writing import DRAFT, replacing
 from metareason_rl.learner import ranks
-from metareason_rl.learner.background import Submit, at_once
+from metareason_rl.learner.background import ORDERLY
 from metareason_rl.learner.base import Learner
-from metareason_rl.learner.publishing import write_tensors
 from metareason_rl.runs import summary
 from metareason_rl.runs.directory import RunDirectory, numbered
 from metareason_rl.runs.stored import CARD, MANIFEST, write_card
 from rollouts.errors import UserError
-from rollouts.weights import read_tensors
+from rollouts.weights import in_files, write_shards
 
 VERSION = 2
 
 
-def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any], submit: Submit = at_once) -> None:
-    """`state` is whatever else the loop needs to go on, as JSON."""
-    folder, unfinished = run.checkpoints / f"step-{step:06d}", ExitStack()
-    draft = unfinished.enter_context(replacing(folder)) if ranks.rank() == 0 else folder
+def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any]) -> Future[Any]:
+    """Every rank calls this. `state` is whatever else the loop needs to go on, as JSON."""
+    folder, scratch = run.checkpoints / f"step-{step:06d}", run.checkpoints / learner.new_name(f"{DRAFT}{step}")
+    shards, lane = ranks.shards(_tensors(learner)), learner.background.checkpoints
+
+    def write() -> dict[str, int]:
+        scratch.mkdir(parents=True, exist_ok=True)
+        files = {}
+        for number, own in enumerate(in_files(shards)):
+            write_shards(own, path := scratch / f"state-{ranks.rank()}-{number}.safetensors")
+            files[path.name] = _crc(path)  # at once, while the system still has the file in memory
+        return files
 
     def seal() -> None:
-        with unfinished:
-            model = learner.model_config.model_dump(mode="json", include={"name", "dtype", "lora"})
-            if Path(model["name"]).is_relative_to(run.path):  # so that the run can be moved
-                model["name"] = os.path.relpath(model["name"], folder)
-            files = {path.name: _crc(path) for path in draft.iterdir()}
-            manifest = {"version": VERSION, "step": step, "model": model, "files": files, "state": state}
+        if (error := logged.exception()) and not isinstance(error, ORDERLY):
+            raise error
+        model = learner.model_config.model_dump(mode="json", include={"name", "dtype", "lora"})
+        if Path(model["name"]).is_relative_to(run.path):  # so that the run can be moved
+            model["name"] = os.path.relpath(model["name"], folder)
+        files = {name: crc for own in written.result() for name, crc in own.items()}
+        manifest = {"version": VERSION, "step": step, "model": model, "files": files, "state": state}
+        with replacing(folder) as draft:
+            scratch.rename(draft)
             (draft / MANIFEST).write_text(json.dumps(manifest, indent=1))
             write_card(learner.card, draft)
         _prune(run, learner.settings.keep_checkpoints)
 
-    if ranks.rank() == 0:
-        draft.mkdir()
-    write_tensors(ranks.gathered(_tensors(learner)), draft, "state", submit)
-    if ranks.rank() == 0:
-        submit(seal, 0)
+    learner.readers.append(written := lane.together(write))
+    if ranks.rank():
+        return written
+    logged = learner.background.steps.submit(lambda: None)  # A checkpoint counts only once its step is in the metrics.
+    return lane.submit(seal)
 
 
 def restore(learner: Learner, run: RunDirectory) -> tuple[int, dict[str, Any]]:
     """Loads the newest sound checkpoint and returns its step and state, or (0, {}) if there is none."""
-    found = ranks.from_first(_newest(run) if ranks.rank() == 0 else None)
-    if isinstance(found, UserError):
-        raise found
-    if found is None:
+    if not (found := _newest(run, learner.device)):
         return 0, {}
     folder, manifest = found
-    missing = set(learner.trainable)
-    for key, tensor in read_tensors(folder):
+    reader = dcp.HuggingFaceStorageReader(str(folder))
+    saved, targets = reader.read_metadata().state_dict_metadata, {}
+    for key, entry in saved.items():
         kind, name = key.split("/", 1)
-        if name not in learner.trainable or (kind != "step" and tensor.shape != learner.trainable[name].shape):
-            raise UserError(f"{folder} is of another model: it holds {name} with shape {tuple(tensor.shape)}")
-        parameter = learner.trainable[name]
+        parameter = learner.trainable.get(name)
+        if parameter is None or (kind != "step" and entry.size != parameter.shape):
+            raise UserError(f"{folder} is of another model: it holds {name} with shape {tuple(entry.size)}")
         if kind == "weight":
-            missing.remove(name)
-            with torch.no_grad():
-                parameter.copy_(ranks.like(tensor, parameter))
+            targets[key] = parameter.detach()
         else:
-            own = tensor if kind == "step" else ranks.like(tensor, parameter)
-            learner.optimiser.state[parameter][kind] = own.clone()
-    if missing:
-        raise UserError(f"{folder} is of another model: it lacks {min(missing)}")
+            empty = torch.zeros((), device=learner.device) if kind == "step" else torch.zeros_like(parameter)
+            targets[key] = learner.optimiser.state[parameter][kind] = empty
+    for name in (name for name in learner.trainable if f"weight/{name}" not in saved):
+        raise UserError(f"{folder} is of another model: it lacks {name}")
+    dcp.load(targets, storage_reader=reader, no_dist=True)
     return manifest["step"], manifest["state"]
 
 
-def is_sound(folder: Path, manifest: Mapping[str, Any]) -> bool:
-    return all((folder / name).is_file() and _crc(folder / name) == crc for name, crc in manifest["files"].items())
+def is_sound(folder: Path, files: Iterable[tuple[str, int]]) -> bool:
+    return all((folder / name).is_file() and _crc(folder / name) == crc for name, crc in files)
 
 
 def _tensors(learner: Learner) -> Iterator[tuple[str, torch.Tensor]]:
@@ -98,22 +107,24 @@ def _crc(path: Path) -> int:
     return value
 
 
-def _newest(run: RunDirectory) -> tuple[Path, dict[str, Any]] | UserError | None:
-    for folder in reversed(numbered(run.checkpoints).values()):
+def _newest(run: RunDirectory, device: torch.device) -> tuple[Path, dict[str, Any]] | None:
+    """Each rank checks its share of a checkpoint's files."""
+    for folder in ranks.from_first(list(reversed(numbered(run.checkpoints).values()))):
+        cause, sound = "a file does not match its checksum", False
         try:
             manifest = json.loads((folder / MANIFEST).read_text())
             if manifest["version"] > VERSION:
-                return UserError(f"{folder} was written by a newer release of metareason-rl; upgrade to resume it")
-            if is_sound(folder, manifest):
-                return folder, manifest
-            cause = "a file does not match its checksum"
-        except (OSError, ValueError, KeyError, TypeError) as error:
+                raise UserError(f"{folder} was written by a newer release of metareason-rl; upgrade to resume it")
+            sound = is_sound(folder, list(manifest["files"].items())[ranks.rank() :: ranks.count()])
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = str(error)
-        # Renamed, so that pruning does not count it among the sound ones.
-        damaged = folder.with_name(f"damaged-{folder.name}")
-        shutil.rmtree(damaged, ignore_errors=True)
-        folder.rename(damaged)
-        run.note(f"warning: skipping the damaged checkpoint {folder.name}: {cause}")
+        if not ranks.total(torch.tensor(int(not sound), device=device)):
+            return folder, manifest
+        if ranks.rank() == 0:  # It is renamed, so that pruning does not count it among the sound ones.
+            damaged = folder.with_name(f"damaged-{folder.name}")
+            shutil.rmtree(damaged, ignore_errors=True)
+            folder.rename(damaged)
+            run.note(f"warning: skipping the damaged checkpoint {folder.name}: {cause}")
     return None
 
 

@@ -1,5 +1,6 @@
 """Writes a trained policy as a model that others load."""
 
+import json
 import shutil
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import torch
 from peft import PeftModel, get_peft_model
 from peft.tuners.lora import LoraLayer
-from transformers import AutoModelForImageTextToText
+from transformers import AutoConfig, AutoModelForImageTextToText
 
 from metareason_rl.config.schema import ModelConfig
 from metareason_rl.files.writing import replacing
@@ -18,30 +19,46 @@ from metareason_rl.learner.publishing import publish
 from metareason_rl.runs import stored
 from rollouts.errors import UserError
 from rollouts.transcript import ChatFormat
-from rollouts.weights import UNMERGED, read_tensors
+from rollouts.weights import UNMERGED, Shard, in_files, read_tensors, write_shards
 
 
 def export(learner: Learner, run: Path) -> None:
     """Writes `final/`, and with LoRA also `adapter/`."""
-    weights, settings = publish(learner, 0, run / "weights"), learner.model_config
+    weights, settings = publish(learner, 0, run / "weights").result(), learner.model_config
     if ranks.rank() != 0:
         return
-    model = AutoModelForImageTextToText.from_pretrained(settings.name, dtype=settings.dtype)
-    if weights.adapter:
-        model = PeftModel.from_pretrained(model, weights.path, torch_device="cpu")
-        with replacing(run / "adapter") as draft:
-            shutil.move(weights.path, draft)
-            stored.write_card(learner.card, draft)
-            _keep_others_files(run / "adapter", draft)
+    with replacing(run / "final") as final:
+        if weights.adapter:
+            base = AutoModelForImageTextToText.from_pretrained(settings.name, dtype=settings.dtype)
+            _save(PeftModel.from_pretrained(base, weights.path, torch_device="cpu"), learner.chat, final)
+            with replacing(run / "adapter") as draft:
+                shutil.move(weights.path, draft)
+                stored.write_card(learner.card, draft)
+                _keep_others_files(run / "adapter", draft)
+        else:
+            _save_in_pieces(learner, Path(weights.path), final)
+            shutil.rmtree(weights.path)
+        stored.write_card(learner.card, final)
+        _keep_others_files(run / "final", final)
+
+
+def _save_in_pieces(learner: Learner, shards: Path, folder: Path) -> None:
+    """As `save_pretrained` does, but with only one file's tensors in memory at a time."""
+    config = AutoConfig.from_pretrained(learner.model_config.name)
+    for part in config, *(getattr(config, name) for name in config.sub_configs):
+        part.dtype = getattr(torch, learner.model_config.dtype)
+    for saved in config, learner.network.generation_config, learner.chat.processor:
+        saved.save_pretrained(folder)
+    files, size = dict[str, str](), 0
+    for number, own in enumerate(in_files(Shard(name, tensor, 0) for name, tensor in read_tensors(shards)), 1):
+        write_shards(own, path := folder / f"model-{number:05d}.safetensors")
+        files |= {shard.name: path.name for shard in own}
+        size += sum(shard.tensor.nbytes for shard in own)
+    if number == 1:
+        path.rename(folder / "model.safetensors")
     else:
-        parameters = dict(model.named_parameters())
-        for name, tensor in read_tensors(weights.path):
-            parameters[name].data.copy_(tensor)
-        shutil.rmtree(weights.path)
-    with replacing(run / "final") as draft:
-        _save(model, learner.chat, draft)
-        stored.write_card(learner.card, draft)
-        _keep_others_files(run / "final", draft)
+        index = {"metadata": {"total_size": size}, "weight_map": files}
+        (folder / "model.safetensors.index.json").write_text(json.dumps(index, indent=1))
 
 
 def make_whole(source: Path, folder: Path) -> None:
@@ -52,7 +69,7 @@ def make_whole(source: Path, folder: Path) -> None:
         trained_in = next(read_tensors(adapter))[1].dtype
         model = AutoModelForImageTextToText.from_pretrained(base, dtype=trained_in)
         return _save(PeftModel.from_pretrained(model, adapter, torch_device="cpu"), chat, folder)
-    if manifest["version"] > checkpoints.VERSION or not checkpoints.is_sound(source, manifest):
+    if manifest["version"] > checkpoints.VERSION or not checkpoints.is_sound(source, manifest["files"].items()):
         raise UserError(f"{source} is damaged, or from a newer release of metareason-rl")
     settings = ModelConfig.model_validate(manifest["model"])
     model = AutoModelForImageTextToText.from_pretrained(base, dtype=settings.dtype)

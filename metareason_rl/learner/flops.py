@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from metareason_rl.learner.network import head_width
+from metareason_rl.learner.anatomy import head_width
 from metareason_rl.learner.packing import Pack
 
 # NVIDIA's dense bf16 figures, in TFLOP/s. The first pattern that matches the device's name counts.

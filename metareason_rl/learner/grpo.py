@@ -10,8 +10,9 @@ from peft import PeftModel
 
 from metareason_rl.config.schema import Config
 from metareason_rl.learner import ranks
+from metareason_rl.learner.anatomy import ALL_PARTS
 from metareason_rl.learner.base import Learner
-from metareason_rl.learner.network import ALL_PARTS, Forward, load_model
+from metareason_rl.learner.network import Forward, compile_layers, load_model
 from metareason_rl.learner.packing import Pack, Row
 from metareason_rl.learner.readings import Readings, check_gap, of_updates
 from metareason_rl.learner.trl_losses import GRPOLoss, add_fused_lm_head
@@ -40,12 +41,14 @@ class GRPOLearner(Learner):
         model, train, temperature = config.model, config.train, config.rollout.temperature
         super().__init__(config, train, partial(GRPOLoss, config=config))
         if train.kl:
-            self._reference = load_model(model.name, model.dtype, ALL_PARTS).to(self.device)
+            self._reference = load_model(model.name, ALL_PARTS)
             if adapter := own_adapter(model.name):
-                PeftModel.from_pretrained(self._reference, adapter)  # changes the layers in place
+                PeftModel.from_pretrained(self._reference, adapter, torch_device="cpu")  # changes the layers in place
             add_fused_lm_head(self._reference, temperature=temperature)
             self._reference_forward = Forward(self._reference, self.chat.vision, model.dtype)
-            ranks.shard(self._reference, self._reference, self.device, model.dtype)
+            ranks.shard(self._reference, self._reference, self.device, model.dtype, model.dtype)
+            if train.compile:
+                compile_layers(self._reference)
 
     def step(self, groups: Sequence[Group], step: int) -> dict[str, float]:
         """Trains on one batch. `step` counts from 1, so the weights are now at version `step - 1`."""
@@ -59,14 +62,17 @@ class GRPOLearner(Learner):
         """Leaves the gradient of each minibatch's loss in the weights in turn, and yields the step's figures so far."""
         if not (minibatches := self._minibatches(groups)):
             return  # nothing was scored
-        readings = Readings([row for own in minibatches for row in own.teaching + own.idle], version, self.config.train)
-        self._measure([row for own in minibatches for row in own.idle], readings)
+        every = [row for own in minibatches for row in own.teaching + own.idle]
+        taught = [row for own in minibatches for row in own.teaching]
+        probe = [] if taught else every[: self.config.rollout.group_size]  # Each step checks the sampler on something.
+        readings = Readings(every, taught + probe, version, self.config.train)
+        self._measure(probe, readings)
         before = [None, *(iter(self._measure(own.teaching, readings)) for own in minibatches[1:])]
         for (teaching, idle), olds in zip(minibatches, before, strict=True):
             rows, tokens = len(teaching + idle), sum(row.tokens.sampled for row in teaching + idle)
             for pack in self.packs(teaching):
                 reference = self._reference_logprobs(pack) if self.config.train.kl else None
-                scored, old = self._score(pack), next(olds, None) if olds else None
+                scored, old = self.score(pack), next(olds, None) if olds else None
                 loss = self.trainer.loss(pack, scored, old, reference, rows, tokens)
                 loss.backward()
                 readings.add_update(pack, scored, old, reference, loss / len(minibatches))
@@ -92,11 +98,11 @@ class GRPOLearner(Learner):
         """
         logprobs = []
         for pack in self.packs(rows, backward=False) if rows else ():
-            readings.add(pack, scored := self._score(pack))
+            readings.add(pack, scored := self.score(pack))
             logprobs.append(scored.log_probs)
         return logprobs
 
-    def _score(self, pack: Pack) -> Any:
+    def score(self, pack: Pack) -> Any:
         with self.forward.autocast(self.device):
             return self.model(**self.forward.inputs(pack), fused_lm_head=True)
 

@@ -3,12 +3,15 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 from metareason_rl.config.schema import Config
 from metareason_rl.files.writing import write_rows
+from metareason_rl.learner import ranks
 from metareason_rl.learner.grpo import GRPOLearner
 from metareason_rl.learner.loop import Loop
 from metareason_rl.learner.publishing import publish
@@ -18,6 +21,7 @@ from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.exam import Exam
 from metareason_rl.runs.records import write_trajectories
 from rewards.compose import labels
+from rollouts.broadcast import Sender
 from rollouts.errors import RunError
 from rollouts.pool import Batch, Pool
 from rollouts.schedule import Cursor
@@ -33,12 +37,20 @@ class GRPOLoop(Loop):
         super().__init__(config, run)
         self.learner = GRPOLearner(config)
         self._pool, self._exam = pool, exam
+        self._sender: Sender | None = None
         self._unscored_steps = 0
         self._idle_terms: set[str] = set()
 
+    def train(self) -> None:
+        if self.config.train.transfer == "files":
+            return super().train()
+        self._sender = Sender(self.run.weights / self.learner.new_name("store"), ranks.rank(), self.learner.device)
+        with closing(self._sender):
+            super().train()
+
     def begin(self) -> None:
         self._watch = Watch(self.config, self.run.rows() if self.first else [])
-        weights = self._published = publish(self.learner, self.step, self.run.weights)
+        weights = self._published = publish(self.learner, self.step, self.run.weights, self._sender).result()
         cursor = Cursor(**self.state.get("cursor", {}))
         self.on_first(lambda: _result(self._pool.begin(weights, cursor), self.check))
         if self.step == 0:
@@ -54,10 +66,9 @@ class GRPOLoop(Loop):
             row |= self.learner.step(batch.groups, step)
         self.step, self.state = step, {"cursor": asdict(batch.cursor)}
         with self.timed("publish"):
-            weights = publish(self.learner, step, self.run.weights, self.background.submit)
-        row["train/weights_changed"], self._published = float(weights.checksum != self._published.checksum), weights
+            weights = publish(self.learner, step, self.run.weights, self._sender)
         if self.first:
-            self.background.submit(partial(self._finish_step, weights, batch, self.with_times(row)))
+            self.learner.background.steps.submit(partial(self._finish_step, weights, batch, self.with_times(row)))
         self._check_terms(row)
         self._check_judge(batch, row)
 
@@ -67,8 +78,9 @@ class GRPOLoop(Loop):
     def _evaluates(self, step: int) -> bool:
         return step % self.config.eval.every == 0 or step == self.config.train.max_steps
 
-    def _finish_step(self, weights: Weights, batch: Batch, row: dict[str, Any]) -> None:
-        step = row["step"]
+    def _finish_step(self, handed: Future[Weights], batch: Batch, row: dict[str, Any]) -> None:
+        step, weights = row["step"], handed.result()
+        row["train/weights_changed"], self._published = float(weights.checksum != self._published.checksum), weights
         try:
             asyncio.run(self._pool.publish(weights))
             for problem, reason in batch.set_aside.items():

@@ -11,7 +11,7 @@ import torch
 
 from metareason_rl.config.schema import Config
 from metareason_rl.learner import checkpoints, flops, ranks
-from metareason_rl.learner.background import ORDERLY, Background, Stopped
+from metareason_rl.learner.background import ORDERLY, Stopped
 from metareason_rl.learner.base import Learner
 from metareason_rl.learner.exporting import export
 from metareason_rl.runs.directory import RunDirectory
@@ -24,7 +24,6 @@ class Loop:
     def __init__(self, config: Config, run: RunDirectory) -> None:
         self.config, self.run = config, run
         self.first = ranks.rank() == 0
-        self.background = Background()
         self.step = self._saved = 0
         self.state: dict[str, Any] = {}
         self._times: dict[str, float] = {}
@@ -55,23 +54,25 @@ class Loop:
             self._began = time.monotonic()
             while self.step < last:
                 self.on_first(self.check)
+                if not self.first:
+                    self.learner.background.check()
                 self.take_step(self.step + 1)
                 if self.saves(self.step):
                     self._save()
             self._save()
-            self.on_first(self.background.finish)
+            self.on_first(self.learner.background.finish)
         except ORDERLY:
             self._save()
             raise
         finally:
             with contextlib.suppress(*ORDERLY):  # the run is already ending for an earlier reason
-                self.background.finish()
+                self.learner.background.finish()
         if not self.on_first(lambda: self.run.has_exported(last)):
             export(self.learner, self.run.path)
             self.on_first(lambda: self.run.update("run", exported=last))
 
     def check(self) -> None:
-        self.background.check()
+        self.learner.background.check()
         self.check_stop()
 
     def check_stop(self) -> None:
@@ -125,5 +126,5 @@ class Loop:
     def _save(self) -> None:
         if self.step > self._saved:
             with self.timed("checkpoint"):
-                checkpoints.save(self.learner, self.run, self.step, self.state, self.background.submit)
+                checkpoints.save(self.learner, self.run, self.step, self.state)
             self._saved = self.step

@@ -20,6 +20,10 @@ from rollouts.messages import Picture
 from rollouts.trajectory import Tokens
 from rollouts.vision import Encoder, Vision
 
+SEEN_FOR_EACH = 8
+"""Attention gathers the keys and values of each row's whole path, so short replies to long prompts would take far more
+memory than their computed tokens suggest. A pack's rows add up to at most this many times its budget."""
+
 
 @dataclass(frozen=True, eq=False)
 class Row:
@@ -58,14 +62,14 @@ def split(rows: Sequence[Row], budget: int, ranks: int) -> list[list[list[Row]]]
 
     def fill(limit: int) -> list[list[Row]]:
         packs: list[list[Row]] = []
-        used = 0
+        used = seen = 0
         for row, cost in zip(rows, added, strict=True):
-            if packs and used + cost <= limit:
+            if packs and used + cost <= limit and seen + len(row.keys) <= SEEN_FOR_EACH * budget:
                 packs[-1].append(row)
-                used += cost
+                used, seen = used + cost, seen + len(row.keys)
             else:
                 packs.append([row])
-                used = len(row.keys)
+                used = seen = len(row.keys)
         return packs
 
     count = -(-max(1, len(fill(budget))) // ranks) * ranks
@@ -154,6 +158,7 @@ def pack(rows: Sequence[Row], encoder: Encoder, device: torch.device) -> Pack:
     )
 
 
+@torch.compiler.disable
 def packed_attention(
     module: Any,
     query: torch.Tensor,  # (1, heads, computed, width)
@@ -163,22 +168,16 @@ def packed_attention(
     *,
     layout: Layout,
     scaling: float | None = None,
-    sliding_window: int | None = None,
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
     """Causal attention of each row's own tokens over its whole path."""
-    if sliding_window is not None:
-        raise NotImplementedError("models with sliding-window attention cannot be trained")
     # Rotary positions leave queries and keys in fp32 under autocast, which the fused kernels do not take.
     query, key = query.to(value.dtype), key.to(value.dtype)
-    keys, values = (
-        states.index_select(2, layout.paths)
-        .repeat_interleave(query.shape[1] // key.shape[1], 1)
-        .split(layout.lengths, 2)
-        for states in (key, value)
-    )
+    keys, values = (states.index_select(2, layout.paths).split(layout.lengths, 2) for states in (key, value))
     outputs = [
-        scaled_dot_product_attention(q, k, v, causal_lower_right(q.shape[2], k.shape[2]), scale=scaling)
+        scaled_dot_product_attention(
+            q, k, v, causal_lower_right(q.shape[2], k.shape[2]), scale=scaling, enable_gqa=True
+        )
         for q, k, v in zip(query.split(layout.added, 2), keys, values, strict=True)
     ]
     return torch.cat(outputs, 2).transpose(1, 2).contiguous(), None

@@ -1,54 +1,49 @@
-"""Writes each version of the learner's weights for the engines."""
+"""Hands each version of the learner's weights to the engines. Each rank writes or sends its own shards."""
 
-import uuid
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Sequence
+from concurrent.futures import Future
 from pathlib import Path
+from typing import Any
 
 import torch
-from safetensors.torch import save_file
 
 from metareason_rl.learner import ranks
-from metareason_rl.learner.background import Submit, at_once
 from metareason_rl.learner.base import Learner
-from rollouts.weights import Weights, checksum
-
-_FILE_BYTES = 2 << 30
-
-
-def write_tensors(tensors: Iterable[tuple[str, torch.Tensor]], folder: Path, stem: str, submit: Submit) -> None:
-    """Writes files of bounded size, so that rank 0 need not hold a large model whole. The other ranks only gather."""
-    held: dict[str, torch.Tensor] = {}
-    size = files = 0
-    for name, tensor in tensors:
-        if ranks.rank() == 0:
-            if size > _FILE_BYTES:
-                submit(partial(save_file, held, folder / f"{stem}-{files}.safetensors"), size)
-                held, size, files = {}, 0, files + 1
-            held[name] = tensor.to("cpu", copy=True).contiguous()  # the next step changes the original
-            size += tensor.nbytes
-    if held:
-        name = f"{stem}-{files}.safetensors" if files else f"{stem}.safetensors"
-        submit(partial(save_file, held, folder / name), size)
+from rollouts.broadcast import Sender, write_index
+from rollouts.weights import Shard, Weights, checksum, in_files, write_shards
 
 
-def publish(learner: Learner, version: int, parent: Path, submit: Submit = at_once) -> Weights:
-    """Every rank calls this; only rank 0's result is of use, once its submitted jobs have run."""
-    folder = parent / f"{version}-{uuid.uuid4().hex[:8]}"  # a restarted learner writes a version again
-    adapter = learner.model_config.lora is not None
-    if ranks.rank() == 0:
-        folder.mkdir(parents=True)
-        if adapter:
+def publish(learner: Learner, version: int, parent: Path, sender: Sender | None = None) -> Future[Weights]:
+    """Every rank calls this. With a `sender` the weights are offered for broadcast, and otherwise written."""
+    folder, dtype = parent / learner.new_name(str(version)), getattr(torch, learner.model_config.dtype)
+    adapter, first = learner.model_config.lora is not None, ranks.rank() == 0
+    if adapter:  # It is small, and PEFT and vLLM want it in one file.
+        gathered = ranks.gathered(learner.trainable.items())
+        shards = [Shard(name.replace(".default.", "."), tensor, 0) for name, tensor in gathered][: None if first else 0]
+    else:
+        shards = ranks.shards(learner.weights.items())
+
+    def hand_over() -> tuple[int, int, Any]:
+        folder.mkdir(parents=True, exist_ok=True)
+        total, kept = 0, []
+        for number, own in enumerate([shards] if adapter else in_files(shards)):
+            rounded = [shard._replace(tensor=shard.tensor.to(dtype)) for shard in own]
+            total += checksum(shard.tensor for shard in rounded)
+            if sender:
+                kept += [shard._replace(tensor=shard.tensor.to("cpu", copy=True)) for shard in rounded]
+            elif rounded:
+                stem = "adapter_model" if adapter else f"model-{ranks.rank()}-{number}"
+                write_shards(rounded, folder / f"{stem}.safetensors")
+        return total, sum(shard.tensor.numel() for shard in shards), sender and sender.offer(folder, kept)
+
+    def announce(parts: Sequence[tuple[int, int, Any]]) -> Weights:
+        checksums, sizes, offers = zip(*parts, strict=True)
+        if adapter and first:
             learner.model.peft_config["default"].save_pretrained(folder)
-    dtype = getattr(torch, learner.model_config.dtype)
-    total = 0
+        if sender and first:
+            write_index(folder, offers, learner.device.type == "cuda")
+        return Weights(version, str(folder), sum(checksums), adapter, sum(sizes), sender.store if sender else None)
 
-    def tensors() -> Iterable[tuple[str, torch.Tensor]]:
-        nonlocal total
-        source = learner.trainable if adapter else learner.weights
-        for name, tensor in ranks.gathered((name, weight.detach().to(dtype)) for name, weight in source.items()):
-            total += checksum([tensor])
-            yield name.replace(".default.", "."), tensor
-
-    write_tensors(tensors(), folder, "adapter_model" if adapter else "model", submit)
-    return Weights(version, str(folder), total, adapter)
+    lane = learner.background.weights
+    learner.readers.append(handed := lane.together(hand_over))
+    return lane.submit(lambda: announce(handed.result()))

@@ -1,15 +1,22 @@
 """Everything that depends on the number of learner ranks. With one rank, each function does the plain thing."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import timedelta
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
-from torch.distributed.tensor import DTensor, distribute_tensor
+from torch.distributed.tensor import DTensor
 
-from metareason_rl.learner.network import parts
+from metareason_rl.learner.anatomy import parts
+from rollouts.weights import Shard
+
+T = TypeVar("T")
+ALWAYS_SHARD = False
+"""A benchmark sets this, so that one GPU can try the code that several run."""
 
 
 def count() -> int:
@@ -20,22 +27,55 @@ def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
 
 
-def shard(root: Any, model: Any, device: torch.device, dtype: str) -> None:
-    """Shards the language model of `model`. `root` is what gets called: the model, or its PEFT wrapper.
+def shard(root: Any, model: Any, device: torch.device, dtype: str, frozen: str) -> None:
+    """Puts `model` on its device, and shards its language model. `root` is the model, or its PEFT wrapper.
+
+    Weights that do not learn get the type `frozen`. The others are fp32: in bf16, a step of 1e-6 moves only about 2% of
+    them. Until now they lie in the model's mapped file, and each layer is read and sharded before the next.
 
     The vision tower stays whole on every rank. Sharded, it would need every rank to run it equally often, and a rank
     with no pictures would hang the job. The head stays in the root unit, because TRL reads its weight directly.
     """
-    if count() == 1:
-        return
+
+    def place(module: Any) -> None:
+        for weight in (one for one in module.parameters() if not isinstance(one, DTensor)):
+            weight.data = weight.data.to(device, torch.float32 if weight.requires_grad else getattr(torch, frozen))
+
+    for buffer in root.buffers():
+        buffer.data = buffer.data.to(device)
+    if count() == 1 and not ALWAYS_SHARD:
+        return place(root)
     options = {
         "mesh": init_device_mesh(device.type, (count(),)),
         "mp_policy": MixedPrecisionPolicy(getattr(torch, dtype), reduce_dtype=torch.float32, cast_forward_inputs=False),
     }
-    found = parts(model)
+    whole = {weight for part, own in parts(model).items() if part != "language" for weight in own}
     for layer in model.get_decoder().layers:
+        place(layer)
         fully_shard(layer, **options)
-    fully_shard(root, ignored_params={*found["vision"], *found["connector"]}, **options)
+    place(root)
+    fully_shard(root, ignored_params=whole, **options)
+
+
+def side_group() -> Any:
+    """A group for one background thread, whose collectives must not mix with those of training."""
+    return dist.new_group(backend="gloo", timeout=timedelta(days=7)) if count() > 1 else None
+
+
+def results_of(work: Callable[[], T], group: Any) -> list[T]:
+    """Each rank's result. If the work fails on one, it fails on all."""
+    if group is None:
+        return [work()]
+    outcomes: list[Any] = [None] * count()
+    try:
+        outcome: Any = work()
+    except Exception as error:  # noqa: BLE001 (every rank raises it)
+        outcome = OSError(f"on rank {rank()}: {error}")
+    dist.all_gather_object(outcomes, outcome, group)
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome
+    return outcomes
 
 
 def total(values: torch.Tensor) -> torch.Tensor:
@@ -77,9 +117,12 @@ def gathered(tensors: Iterable[tuple[str, torch.Tensor]]) -> Iterator[tuple[str,
         yield name, (tensor.full_tensor() if isinstance(tensor, DTensor) else tensor).detach()
 
 
-def like(whole: torch.Tensor, parameter: torch.Tensor) -> torch.Tensor:
-    """This rank's share of `whole`, laid out as `parameter` is."""
-    whole = whole.to(parameter.device)
-    if isinstance(parameter, DTensor):
-        return distribute_tensor(whole, parameter.device_mesh, parameter.placements, src_data_rank=None)
-    return whole
+def shards(tensors: Iterable[tuple[str, torch.Tensor]]) -> list[Shard]:
+    """This rank's part of the tensors, with no copy. Those that every rank has whole are dealt out in turn."""
+    own = []
+    for number, (name, tensor) in enumerate(tensors):
+        if isinstance(tensor, DTensor):
+            own.append(Shard(name, tensor.detach().to_local(), rank() * math.ceil(len(tensor) / count())))
+        elif number % count() == rank():
+            own.append(Shard(name, tensor.detach(), 0))
+    return [shard for shard in own if shard.tensor.numel()]

@@ -12,19 +12,21 @@ from metareason_rl.learner.packing import Pack, Row
 from metareason_rl.runs.measures import means
 from rollouts.errors import RunError
 
-# The mean gap between the learner's and the sampler's log-probs that rounding can explain, and what each
-# optimiser step between them may add.
 GAP_LIMITS = {"float32": 0.005, "bfloat16": 0.1}
-GAP_FOR_EACH_STEP = 0.2
+"""The mean gap between the learner's and the sampler's log-probs that rounding can explain."""
+_GAP_FOR_AN_UPDATE, _AT_RATE = 0.2, 1e-5
+"""What each update between their weights may add at that learning rate or above. It is less in proportion below it."""
 
 
 class Readings:
     """Sums over a step's micro-batches. They stay on the device until they are asked for."""
 
-    def __init__(self, rows: Sequence[Row], version: int, settings: TrainConfig) -> None:
-        self.tokens = sum(row.tokens.sampled for row in rows)
+    def __init__(self, rows: Sequence[Row], scored: Sequence[Row], version: int, settings: TrainConfig) -> None:
+        """The learner scores only some of the `rows`. For the rest, the sampler's surprise estimates the entropy."""
+        self.tokens, self._scored = (sum(row.tokens.sampled for row in own) for own in (rows, scored))
+        self._surprise = -sum(sum(row.tokens.logprobs) for row in set(rows) - set(scored))
         self._rows, self._version, self._settings = rows, version, settings
-        self._newest = max(max(row.tokens.versions) for row in rows)
+        self._newest = max(max(row.tokens.versions) for row in scored)
         self._sums: dict[str, torch.Tensor] = {}
 
     @torch.no_grad()
@@ -73,8 +75,8 @@ class Readings:
             "train/computed_tokens": round(sums["computed"]),
             "policy/logprob_gap": sums["gap"] / sums["newest"],
             "policy/logprob_gap_lag": self._version - self._newest,
-            "policy/entropy": sums["entropy"] / self.tokens,
-            "policy/truncated_weights": sums["truncated"] / self.tokens,
+            "policy/entropy": (sums["entropy"] + self._surprise) / self.tokens,
+            "policy/truncated_weights": sums["truncated"] / self._scored,
         }
 
 
@@ -90,15 +92,16 @@ def _over_rows(pack: Pack, values: torch.Tensor, how: str) -> torch.Tensor:
 
 def of_updates(updates: Sequence[dict[str, float]]) -> dict[str, float]:
     """The figures of a step's updates as one set."""
-    totals = {key: sum(one[key] for one in updates) for key in ("train/flops", "train/skipped") if updates}
+    totals = {
+        key: sum(one[key] for one in updates) for key in ("train/flops", "train/skipped", "time/writing") if updates
+    }
     return means(updates) | totals
 
 
 def check_gap(metrics: dict[str, float], config: Config) -> None:
     gap, lag = metrics["policy/logprob_gap"], metrics["policy/logprob_gap_lag"]
-    limit = (
-        config.train.max_logprob_gap or GAP_LIMITS[config.model.dtype]
-    ) + GAP_FOR_EACH_STEP * lag * config.train.minibatches
+    drift = _GAP_FOR_AN_UPDATE * min(1, config.train.learning_rate / _AT_RATE) * lag * config.train.minibatches
+    limit = (config.train.max_logprob_gap or GAP_LIMITS[config.model.dtype]) + drift
     if gap > limit:
         raise RunError(
             f"the learner's log-probs differ from the sampler's by {gap:.3g} on average, on weights {lag:g} steps "

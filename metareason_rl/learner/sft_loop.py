@@ -26,4 +26,4 @@ class SFTLoop(Loop):
         self.step, self.state = step, {"position": start + size}
         if self.first:
             row = self.with_times({"problem_ids": [trace.id for trace in traces], **row})
-            self.background.submit(partial(self.run.record, row))
+            self.learner.background.steps.submit(partial(self.run.record, row))

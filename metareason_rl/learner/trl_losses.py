@@ -41,6 +41,9 @@ class _Quiet:
     def _send_telemetry(self) -> None:
         """TRL would report each run to the Hugging Face Hub."""
 
+    def _move_model_to_device(self, *_: Any) -> None:
+        """It goes there in shards, and never whole."""
+
 
 class GRPOLoss(_Quiet, GRPOTrainer):
     def __init__(self, model: Any, processor: Any, lora: LoraConfig | None, *, config: Config) -> None:

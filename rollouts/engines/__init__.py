@@ -29,6 +29,8 @@ class EngineSpec:
     seed: int = 0
     """Engines with one seed sample the same tokens, so each needs its own."""
     lora_rank: int | None = None
+    broadcast: bool = False
+    """Whether new weights come by broadcast."""
     vllm: Mapping[str, Any] = field(default_factory=dict)
     """vLLM's own engine arguments."""
 

@@ -11,11 +11,12 @@ import torch
 from torch.nn.functional import pad
 from transformers import AutoModelForImageTextToText
 
+from rollouts.broadcast import Receiver
 from rollouts.engines import Completion, EngineSpec, Request
 from rollouts.engines.filters import filtered
 from rollouts.transcript import ChatFormat
 from rollouts.vision import Encoder
-from rollouts.weights import Weights, checksum, own_adapter, read_tensors
+from rollouts.weights import Weights, checksum, own_adapter
 
 _MAX_BATCH_TOKENS = 16_384
 
@@ -36,7 +37,7 @@ class TransformersEngine:
     def __init__(self, spec: EngineSpec, chat: ChatFormat) -> None:
         self._device = torch.device("cuda" if spec.gpus else "cpu")
         self._model = AutoModelForImageTextToText.from_pretrained(spec.model, dtype=spec.dtype).to(self._device)
-        self._chat = chat
+        self._chat, self._receiver = chat, Receiver(self._device)
         self._encoder = Encoder(self._model, chat.vision)
         self._random = torch.Generator(self._device).manual_seed(spec.seed)
         self._adapted: Any = None
@@ -160,7 +161,7 @@ class TransformersEngine:
             self._adapted = PeftModel.from_pretrained(self._model, weights.path)  # changes the layers in place
             return checksum(tensor for name, tensor in self._model.named_parameters() if "lora_" in name)
         missing = dict(self._model.named_parameters())
-        for name, tensor in read_tensors(weights.path):
+        for name, tensor in self._receiver.tensors(weights):
             missing.pop(name).data.copy_(tensor)
         if missing:
             raise RuntimeError(f"these weights were not loaded: {sorted(missing)}")

@@ -8,6 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from rollouts.engines import LOOPBACK, Completion, EngineSpec, Request
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 GPU_SHARE = 0.9
 """The part of its GPU memory that an engine takes."""
+_TRIES = 3
+"""When its two picture caches drift apart, vLLM ends a request with an error and expects it again."""
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the sizes that vLLM accepts
 
 
@@ -33,7 +36,7 @@ def engine_arguments(spec: EngineSpec, picture_options: dict[str, Any]) -> dict[
         "enable_prefix_caching": True,
         "limit_mm_per_prompt": {"video": 0},
         "mm_processor_kwargs": picture_options,
-        "mm_processor_cache_gb": 1,
+        "mm_processor_cache_gb": 4 if spec.gpus else 1,  # It should hold the pictures of every episode in flight.
         "structured_outputs_config": {"backend": "xgrammar", "disable_any_whitespace": True},
         "disable_log_stats": True,
         "use_tqdm_on_load": False,
@@ -46,6 +49,8 @@ def engine_arguments(spec: EngineSpec, picture_options: dict[str, Any]) -> dict[
     else:
         arguments |= {"enforce_eager": True, "kv_cache_memory_bytes": 1 << 30, "skip_mm_profiling": True}
         arguments["block_size"] = 32  # only whole blocks of a prefix are shared, and the default here is 128
+    if spec.broadcast:
+        arguments["weight_transfer_config"] = {"backend": "metareason"}
     if rank := adapter_config(own)["r"] if (own := own_adapter(spec.model)) else spec.lora_rank:
         arguments |= {"enable_lora": True, "max_lora_rank": next(r for r in _LORA_RANKS if r >= rank)}
     return arguments | dict(spec.vllm)
@@ -67,9 +72,12 @@ class VllmEngine:
             os.environ.setdefault("TORCH_COMPILE_DISABLE", "1")
         from vllm import AsyncEngineArgs
         from vllm.lora.request import LoRARequest
+        from vllm.usage.usage_lib import UsageContext
         from vllm.v1.engine.async_llm import AsyncLLM
 
-        self._llm = AsyncLLM.from_engine_args(AsyncEngineArgs(**engine_arguments(spec, chat.vision.options)))
+        # With no context, vLLM takes 128 sequences and 2,048 tokens a batch, however large the GPU.
+        arguments = AsyncEngineArgs(**engine_arguments(spec, chat.vision.options))
+        self._llm = AsyncLLM.from_engine_args(arguments, usage_context=UsageContext.LLM_CLASS)
         self._vision, self._takes_seeds = chat.vision, bool(spec.gpus)
         self._decoder = ThreadPoolExecutor(1)  # with more, a group's episodes would each decode their shared picture
         self._counts: Counter[str] = Counter()
@@ -90,6 +98,19 @@ class VllmEngine:
         if request.seed is not None and not self._takes_seeds:
             await self._llm.collective_rpc("allow_seeds_on_cpu")
             self._takes_seeds = True
+        for _ in range(_TRIES):
+            result, version = await self._sample(prompt, request)
+            [output] = result.outputs
+            if output.finish_reason in ("stop", "length", "abort"):
+                break
+        else:
+            raise RuntimeError(f"vLLM ended a request with {output.finish_reason!r} {_TRIES} times")
+        if output.token_ids:  # or it was interrupted before its prompt was read
+            self._counts.update(prefix_queries=len(request.ids), prefix_hits=result.num_cached_tokens)
+        logprobs = [choices[token].logprob for token, choices in zip(output.token_ids, output.logprobs, strict=True)]
+        return Completion(tuple(result.prompt_token_ids), tuple(output.token_ids), tuple(logprobs), version)
+
+    async def _sample(self, prompt: dict[str, Any], request: Request) -> tuple[Any, int]:
         while not self._accepting.is_set():
             await self._accepting.wait()
         name, version = str(next(self._numbers)), self._version
@@ -99,15 +120,10 @@ class VllmEngine:
             [result] = [result async for result in stream]
         finally:
             self._running.discard(name)
-        [output] = result.outputs
-        if output.finish_reason not in ("stop", "length", "abort"):
-            raise RuntimeError(f"vLLM ended a request with {output.finish_reason!r}")
-        if output.token_ids:  # or it was interrupted before its prompt was read
-            self._counts.update(prefix_queries=len(request.ids), prefix_hits=result.num_cached_tokens)
-        logprobs = [choices[token].logprob for token, choices in zip(output.token_ids, output.logprobs, strict=True)]
-        return Completion(tuple(result.prompt_token_ids), tuple(output.token_ids), tuple(logprobs), version)
+        return result, version
 
     async def load(self, weights: Weights) -> int:
+        from vllm.distributed.weight_transfer.base import WeightTransferUpdateRequest
         from vllm.lora.request import LoRARequest
 
         self._accepting.clear()
@@ -126,7 +142,13 @@ class VllmEngine:
             await self._llm.add_lora(self._adapter)
             checksums = await self._llm.collective_rpc("adapter_checksum", args=(number,))
         else:
-            checksums = await self._llm.collective_rpc("load_folder", args=(weights.path,))
+            if weights.store:
+                await self._llm.start_weight_update()
+                await self._llm.update_weights(WeightTransferUpdateRequest({"weights": asdict(weights)}))
+                await self._llm.finish_weight_update()
+            else:
+                await self._llm.collective_rpc("load_folder", args=(asdict(weights),))
+            checksums = await self._llm.collective_rpc("model_checksum")
         await self._llm.resume_generation()
         self._version = weights.version
         self._accepting.set()

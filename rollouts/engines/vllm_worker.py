@@ -1,19 +1,64 @@
 """Methods that vLLM mixes into the processes that hold its model."""
 
-import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
+from vllm.distributed.weight_transfer import base, factory
+from vllm.model_executor.model_loader.reload import finalize_layerwise_reload, initialize_layerwise_reload
 
-from rollouts.weights import checksum, read_tensors
+from rollouts.broadcast import Receiver
+from rollouts.weights import Weights, checksum
 
 
-class _Omissions(logging.Handler):
-    """vLLM only warns about a tensor that a reload left out."""
+def _names(model: Any) -> set[str]:
+    return {name.replace(".base_layer.", ".") for name, _ in model.named_parameters()}
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if "were not loaded" in record.getMessage():
-            raise RuntimeError(record.getMessage())
+
+def _check_all_loaded(expected: set[str], loaded: Iterable[str]) -> None:
+    """vLLM only warns about a tensor that a reload left out, or says nothing."""
+    if missing := expected - {name.replace(".base_layer.", ".") for name in loaded}:
+        raise RuntimeError(f"these weights were not loaded: {sorted(missing)}")
+
+
+@dataclass
+class _Update(base.WeightTransferUpdateInfo):
+    weights: dict[str, Any]
+
+
+class _Broadcast(base.WeightTransferEngine):
+    """A backend of vLLM's transfer API. It makes its groups when it first needs them, so it has nothing to set up."""
+
+    init_info_cls, update_info_cls = base.WeightTransferInitInfo, _Update
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._receiver = Receiver(self.device)
+
+    def init_transfer_engine(self, init_info: Any) -> None:
+        pass
+
+    def start_weight_update(self) -> None:
+        self._expected = _names(self.model)
+        initialize_layerwise_reload(self.model)
+
+    def update_weights(self, update_info: dict[str, Any]) -> None:
+        """vLLM's own then waits for an accelerator, which a CPU lacks. Our checksum has already waited for it."""
+        self.receive_weights(self.parse_update_info(update_info))
+
+    def receive_weights(self, update_info: _Update) -> None:
+        tensors = self._receiver.tensors(Weights(**update_info.weights))
+        _check_all_loaded(self._expected, self.model.load_weights(tensors))
+
+    def finish_weight_update(self) -> None:
+        finalize_layerwise_reload(self.model, self.model_config)
+
+    def shutdown(self) -> None:
+        pass
+
+
+factory.WeightTransferEngineFactory.register_engine("metareason", _Broadcast)
 
 
 class _Rewinding(torch.Generator):
@@ -33,14 +78,22 @@ class WeightLoader:
     def allow_seeds_on_cpu(self) -> None:
         torch.Generator = _Rewinding
 
-    def load_folder(self: Any, path: str) -> int:
-        logger, handler = logging.getLogger("vllm.model_executor.model_loader.reload.inplace"), _Omissions()
-        logger.setLevel(logging.WARNING)
-        logger.addHandler(handler)
+    def load_folder(self: Any, weights: dict[str, Any]) -> None:
+        model, loaded = self.model_runner.get_model(), set[str]()
+        load, expected = model.load_weights, _names(model)
+
+        def recording(tensors: Any) -> set[str]:
+            loaded.update(load(tensors))
+            return loaded
+
+        model.load_weights = recording  # `reload_weights` keeps the names to itself
         try:
-            self.reload_weights(weights_iterator=read_tensors(path))
+            self.reload_weights(weights_iterator=Receiver(self.device).tensors(Weights(**weights)))
         finally:
-            logger.removeHandler(handler)
+            del model.load_weights
+        _check_all_loaded(expected, loaded)
+
+    def model_checksum(self: Any) -> int:
         return checksum(self.model_runner.get_model().parameters())
 
     def adapter_checksum(self: Any, number: int) -> int:

@@ -70,7 +70,7 @@ async def trained(chat, tiny_model, tmp_path_factory):
     words = ["model={dtype: bfloat16, lora: {rank: 8}}", "train={max_logprob_gap: 100, learning_rate: 0.0001}"]
     learner = GRPOLearner(load_config("tiny", [f"model.name={tiny_model}", *words]))
     learner.step(groups, 1)
-    checkpoints.save(learner, run, 1, {})
+    checkpoints.save(learner, run, 1, {}).result()
     export(learner, run.path)
     base, processor = load_plain(tiny_model)
     for weight in base.parameters():
@@ -113,7 +113,9 @@ def test_lora_goes_on_from_the_models_own_adapter(trained):
     config = load_config("tiny", [*words, "train.kl=0.1"])
     learner = GRPOLearner(config.changed("model", name=for_training(str(run.final), config.model)))
     adapter = dict(read_tensors(run.path / "adapter"))
-    assert all(weight.equal(adapter[key]) for key, weight in read_tensors(publish(learner, 0, run.weights).path))
+    assert all(
+        weight.equal(adapter[key]) for key, weight in read_tensors(publish(learner, 0, run.weights).result().path)
+    )
     assert any("lora_B" in name and weight.any() for name, weight in learner._reference.named_parameters())
     with pytest.raises(UserError, match=r"model\.lora\.rank=8"):
         for_training(str(run.final), load_config("tiny", [*words, "model.lora.rank=4"]).model)

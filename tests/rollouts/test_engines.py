@@ -2,7 +2,7 @@
 
 import asyncio
 import importlib.util
-import math
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -13,24 +13,10 @@ from rollouts.environment import Opening
 from rollouts.episode import run_episode
 from rollouts.messages import Message
 from rollouts.policy import Sampling, TokenPolicy
-from rollouts.trajectory import Group, Score, StopReason
-from tests.support import PROBLEM, Gallery, load_plain, plain_logprobs
+from rollouts.trajectory import StopReason
+from tests.support import PROBLEM, Brief, Gallery, load_plain, plain_logprobs, sampled_group
 
 pytestmark = pytest.mark.slow
-
-
-class Brief:
-    """An untrained policy seldom ends its turn, so this ends it after a few tokens, with a log-prob of NaN."""
-
-    def __init__(self, engine, chat):
-        self.engine, self.end, self.read = engine, chat.end_of_turn, []
-
-    async def generate(self, request):
-        completion = await self.engine.generate(replace(request, max_tokens=6))
-        self.read.append(completion.prompt_ids + completion.ids)
-        if completion.ids[-1] in request.stop:
-            return completion
-        return replace(completion, ids=(*completion.ids, self.end), logprobs=(*completion.logprobs, math.nan))
 
 
 @pytest.fixture(scope="module", params=["transformers", "vllm"])
@@ -38,7 +24,9 @@ async def engine(request, tiny_model, chat):
     if request.param == "vllm" and not importlib.util.find_spec("vllm"):
         pytest.skip("vLLM is not installed")
     small = {"kv_cache_memory_bytes": 1 << 27, "max_num_batched_tokens": 64, "max_num_seqs": 16}  # reads in pieces
-    started = start_engine(EngineSpec(request.param, tiny_model, 512, 1024, lora_rank=8, vllm=small), chat)
+    started = start_engine(
+        EngineSpec(request.param, tiny_model, 512, 1024, lora_rank=8, broadcast=True, vllm=small), chat
+    )
     yield started
     started.close()
 
@@ -52,18 +40,7 @@ def learner_for(model, *settings):
 async def send(learner, engine, version, folder):
     from metareason_rl.learner.publishing import publish
 
-    return await engine.load(publish(learner, version, folder))
-
-
-async def sample(engine, chat, temperature):
-    policy, trajectories = TokenPolicy(Brief(engine, chat), chat, 512), []
-    episodes = [run_episode(PROBLEM, Gallery(i // 2), policy, Sampling(temperature, 200)) for i in range(6)]
-    for index, episode in enumerate(await asyncio.gather(*episodes)):
-        tokens = episode.tokens
-        mask = tuple(own and not math.isnan(p) for own, p in zip(tokens.loss_mask, tokens.logprobs, strict=True))
-        trajectories.append(replace(episode, tokens=replace(tokens, loss_mask=mask), score=Score(index % 2)))
-    assert sum(len(trajectory.tokens.pictures) == 3 for trajectory in trajectories) >= 3
-    return Group(PROBLEM, tuple(trajectories))
+    return await engine.load(publish(learner, version, folder).result())
 
 
 async def test_a_seed_fixes_the_tokens_whatever_else_is_sampled(engine, chat):
@@ -110,12 +87,12 @@ async def test_log_probs_match_before_and_after_an_update(engine, chat, tiny_mod
 
     learner = learner_for(tiny_model, f"rollout.temperature={temperature}")
     first = await send(learner, engine, 0, tmp_path)
-    before = await sample(engine, chat, temperature)
+    before = await sampled_group(engine, chat, temperature)
     assert largest_gap(*load_plain(tiny_model), before, temperature) < 1e-3
     assert learner.step([before], 1)["policy/logprob_gap"] < 1e-4
 
     assert await send(learner, engine, 1, tmp_path) != first
-    after = await sample(engine, chat, temperature)
+    after = await sampled_group(engine, chat, temperature)
     export(learner, tmp_path)
     assert largest_gap(*load_plain(tmp_path / "final"), after, temperature) < 1e-3
     assert largest_gap(*load_plain(tiny_model), after, temperature) > 0.02, "the update must be large enough to show"
@@ -153,9 +130,9 @@ async def test_a_group_and_its_later_turns_hit_the_caches(engine, chat):
 async def test_a_change_to_the_vision_tower_alone_reaches_pictures_seen_before(engine, chat, tiny_model, tmp_path):
     learner = learner_for(tiny_model, "model.freeze=[language]")
     await send(learner, engine, 0, tmp_path)
-    learner.step([await sample(engine, chat, 1.0)], 1)
+    learner.step([await sampled_group(engine, chat, 1.0)], 1)
     await send(learner, engine, 1, tmp_path)
-    after = await sample(engine, chat, 1.0)
+    after = await sampled_group(engine, chat, 1.0)
     assert next(learner.gradients([after], 1))["policy/logprob_gap"] < 1e-4
     assert largest_gap(*load_plain(tiny_model), after, 1.0) > 5e-3
 
@@ -176,8 +153,8 @@ async def test_an_update_interrupts_a_turn_and_no_token_is_lost(engine, chat, ti
 
     learner = learner_for(tiny_model)
     await send(learner, engine, 0, tmp_path)
-    learner.step([await sample(engine, chat, 1.0)], 1)
-    weights = publish(learner, 1, tmp_path)
+    learner.step([await sampled_group(engine, chat, 1.0)], 1)
+    weights = publish(learner, 1, tmp_path).result()
     export(learner, tmp_path)
     policy = TokenPolicy(Endless(), chat, 512)
     episode = asyncio.create_task(run_episode(PROBLEM, Gallery(), policy, Sampling(max_tokens=600)))
@@ -216,6 +193,47 @@ async def test_greedy_decoding_takes_the_likeliest_token(engine, chat, tiny_mode
     assert completion.ids == (int(load_plain(tiny_model)[0](torch.tensor([ids])).logits[0, -1].argmax()),)
 
 
+async def test_weights_come_by_broadcast_and_again_from_a_new_learner(engine, chat, tiny_model, tmp_path):
+    from metareason_rl.learner.publishing import publish
+    from rollouts.broadcast import Sender
+
+    for attempt in range(2):
+        learner = learner_for(tiny_model)
+        with closing(Sender(tmp_path / f"store-{attempt}", 0, learner.device)) as sender:
+            for version in range(2):
+                await engine.load(publish(learner, version, tmp_path, sender).result())
+                assert learner.step([await sampled_group(engine, chat)], version + 1)["policy/logprob_gap"] < 1e-4
+    assert not list(tmp_path.rglob("*.safetensors"))
+
+
+async def test_a_tensor_that_is_left_out_is_an_error(engine, tiny_model, tmp_path):
+    from metareason_rl.learner.publishing import publish
+
+    learner = learner_for(tiny_model)
+    whole = publish(learner, 0, tmp_path).result()
+    del learner.weights["model.language_model.norm.weight"]
+    with pytest.raises(Exception, match=r"not loaded.*norm\.weight"):
+        await engine.load(publish(learner, 0, tmp_path).result())
+    with pytest.raises(Exception, match="values of version 0 arrived"):
+        await engine.load(replace(whole, size=whole.size + 1))
+    await engine.load(whole)
+
+
+async def test_an_error_that_vllm_wants_retried_costs_one_request(engine, chat, monkeypatch):
+    if type(engine).__name__ != "VllmEngine":
+        pytest.skip("only vLLM has such errors")
+    sample, failures = engine._sample, ["error"]
+
+    async def drifting(*arguments):
+        result, version = await sample(*arguments)
+        result.outputs[0].finish_reason = failures.pop() if failures else result.outputs[0].finish_reason
+        return result, version
+
+    monkeypatch.setattr(engine, "_sample", drifting)
+    assert len((await sampled_group(engine, chat)).trajectories) == 6
+    assert not failures
+
+
 async def test_each_adapter_replaces_the_one_before(engine, chat, tiny_model, tmp_path):
     """After the tests of full weights, since an engine keeps its adapter."""
     from metareason_rl.learner.exporting import export
@@ -225,7 +243,7 @@ async def test_each_adapter_replaces_the_one_before(engine, chat, tiny_model, tm
     checksums = set()
     for version in range(3):
         checksums.add(await send(learner, engine, version, tmp_path))
-        group = await sample(engine, chat, 1.0)
+        group = await sampled_group(engine, chat, 1.0)
         export(learner, tmp_path)
         assert largest_gap(*load_plain(tmp_path / "final"), group, 1.0) < 1e-3
         assert learner.step([group], version + 1)["policy/logprob_gap"] < 1e-4

@@ -25,7 +25,7 @@ def fault(
     givens: Sequence[Condition],
     asked: Condition,
     answer: float,
-    starts: int = 64,
+    starts: int = 48,
     seed: int = 0,
 ) -> str | None:
     """Why `answer` is not the one value that the givens allow, with each of them needed. None if it is."""
@@ -125,4 +125,6 @@ class _Figure:
         flat = abs(true.imag) < 1e-6
         turns = (np.sign(true.imag) * found.imag)[:, ~flat]
         ordered = ((found.real > 0) == (true.real > 0)) & ((found.real > 1) == (true.real > 1))
-        return ((turns > 1e-5).all(axis=1) | (turns < -1e-5).all(axis=1)) & ordered[:, flat].all(axis=1)
+        apart = (np.minimum(abs(found), abs(found - 1)) > 1e-3) & (abs(found) < 1e3)  # Two points have not become one.
+        turning = (turns > 1e-5).all(axis=1) | (turns < -1e-5).all(axis=1)
+        return turning & ordered[:, flat].all(axis=1) & apart.all(axis=1)

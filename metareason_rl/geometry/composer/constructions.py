@@ -69,9 +69,13 @@ def dividing_point(s: Scene, n: str) -> Move:
     return Move({n: s[a] + (s[b] - s[a]) * p / (p + q)}, side + n, f"{a}{n}:{n}{b}", says)
 
 
-@construction(stated=4, auxiliary=2, tools="draw_midpoint")
+@construction(stated=5, auxiliary=5, tools="draw_midpoint")
 def midpoint(s: Scene, n: str) -> Move:
-    a, b = side = s.pick(s.sides() if s.chance(0.8) else s.unjoined())
+    halved = [
+        p + q for line in s.lines for p, m, q in combinations(line, 3) if math.isclose(s.length(p + m), s.length(m + q))
+    ]
+    midlines = [side for side in s.sides() + s.unjoined() if any(len({*side, *other}) == 3 for other in halved)]
+    a, b = side = s.pick(midlines or s.sides())
     because = f"${n}$ is the midpoint of ${side}$"
     return Move(
         {n: (s[a] + s[b]) / 2},

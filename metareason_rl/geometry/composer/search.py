@@ -16,7 +16,7 @@ from metareason_rl.geometry.composer.solved import Solved, bits
 from metareason_rl.geometry.composer.steps import Fact
 from metareason_rl.geometry.generator.dice import Unsuitable
 
-_ROUNDS, _MOST_SENTENCES = 8, 13
+_ROUNDS, _MOST_SENTENCES = 14, 13
 _GIVEN = {"length": 1, "radius": 2, "angle": 1, "area": 0.03}
 _ASKED = {"length": 1, "radius": 1, "angle": 1, "area": 0.2, "arc": 0.3, "ratio": 0.15}
 """The chance that a goal of each kind is considered."""

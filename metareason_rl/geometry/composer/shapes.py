@@ -170,7 +170,7 @@ def kite(s: Scene) -> Move:
     return Move(points, _QUADRILATERAL, "AB=AD CB=CD", says, "$ABCD$ is a quadrilateral")
 
 
-@shape("angles", 0.4)
+@shape("angles")
 def zigzag(s: Scene) -> Move:
     s.need(s.by_angles)
     gap, reach = s.height(), s.height() * s.choice(1.37, -1.37)

@@ -51,7 +51,7 @@ async def test_the_engine_and_the_learner_agree_across_an_update(config, tmp_pat
     engine = start_engine(EngineSpec("transformers", folder, 512, 512), learner.chat)
     policy, checksums = TokenPolicy(Brief(engine, learner.chat), learner.chat, 512), set()
     for version in range(2):
-        checksums.add(await engine.load(publish(learner, version, tmp_path)))
+        checksums.add(await engine.load(publish(learner, version, tmp_path).result()))
         played = await asyncio.gather(*(run_episode(PROBLEM, Gallery(i), policy, Sampling()) for i in range(3)))
         played = [replace(t, tokens=sampled_only(t.tokens), score=Score(i)) for i, t in enumerate(played)]
         if not version:

@@ -19,8 +19,8 @@ def test_the_estimate_agrees_with_a_real_learner_and_its_checkpoint(tiny_model, 
     gradients = learner.trainable.values()
     held = sum(tensor.nbytes for tensor in (*learner.weights.values(), *gradients, *moments))
     assert sizes.learner_state == pytest.approx(held, rel=1e-3)
-    checkpoints.save(learner, RunDirectory(tmp_path), 1, {})
-    assert sizes.checkpoint == pytest.approx(sum(f.stat().st_size for f in tmp_path.rglob("*.safetensors")), rel=0.03)
+    checkpoints.save(learner, RunDirectory(tmp_path), 1, {}).result()
+    assert sizes.checkpoint == pytest.approx(sum(f.stat().st_size for f in tmp_path.rglob("*.safetensors")), rel=0.05)
 
 
 def test_the_real_qwen3_vl_is_sized_without_its_weights(shared_data):

@@ -13,12 +13,12 @@ from rollouts.trajectory import Group, Score
 from tests.support import PROBLEM, Gallery, ScriptedEngine, load_plain, plain_logprobs
 
 
-async def mixed_groups(chat, folder):
+async def mixed_groups(chat, folder, pictures_in=(3, 1, 0)):
     """Three pictures, one and none; twins; shared first turns; one unscored; equal rewards; a poor sampler."""
     rng = random.Random(0)
     model, processor = load_plain(folder)
     groups = []
-    for seed, pictures in enumerate([3, 1, 0]):
+    for seed, pictures in enumerate(pictures_in):
         words = ["".join(rng.choices("abc xyz", k=rng.randint(1, 40))) for _ in range(6)]
         scripts = [words[:3], words[:3], [words[0], *words[3:5]], words[3:], words[1:4]]
         trajectories = []
@@ -31,7 +31,7 @@ async def mixed_groups(chat, folder):
                 replace(trajectory, tokens=replace(trajectory.tokens, logprobs=logprobs), score=Score(reward))
             )
         groups.append(Group(PROBLEM, tuple(trajectories)))
-    settled = tuple(replace(t, score=Score(1.2)) for t in groups[1].trajectories)
+    settled = tuple(replace(t, score=Score(1.2)) for t in groups[len(groups) // 2].trajectories)
     return [*groups, Group(PROBLEM, settled)]
 
 

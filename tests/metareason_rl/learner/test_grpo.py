@@ -56,7 +56,8 @@ def test_the_gradient_equals_a_hand_written_loss(tiny_model, groups, temperature
     metrics = next(learner.gradients(groups, 0))
     assert relative_error(gradient(learner), hand_written_gradient(tiny_model, groups, temperature, scale)) < 1e-5
     assert 0 < metrics["policy/truncated_weights"] < 1
-    assert (metrics["train/computed_tokens"] < metrics["train/tokens"]) == (budget > 1)
+    taught = sum(len(t.tokens.ids) for group in groups[:3] for t in group.scored)
+    assert (metrics["train/computed_tokens"] < taught < metrics["train/tokens"]) == (budget > 1)
 
 
 @pytest.mark.parametrize("loss", OBJECTIVES)
@@ -137,6 +138,31 @@ def test_packed_log_probs_equal_single_ones(tiny_model, chat, groups):
     model, processor = load_plain(tiny_model)
     single = torch.cat([plain_logprobs(model, processor, tokens) for tokens in every])
     assert (scored.log_probs[0] - single).abs().max() < 1e-4
+
+
+def test_short_replies_to_a_long_prompt_do_not_make_a_pack_larger(chat):
+    from metareason_rl.learner.packing import SEEN_FOR_EACH, Row, split
+    from rollouts.trajectory import Tokens
+
+    rows = [Row.of(Tokens((*[20] * 900, 30 + n % 50), (*[False] * 900, True)), chat.vision) for n in range(100)]
+    [packs] = split(rows, 1000, 1)
+    assert sum(map(len, packs)) == 100
+    assert max(sum(len(row.keys) for row in pack) for pack in packs) <= SEEN_FOR_EACH * 1000
+
+
+def test_a_group_with_equal_rewards_costs_nothing_beside_one_that_teaches(tiny_model, groups):
+    both, alone = (learner_for(tiny_model).step(batch, 1) for batch in (groups[2:], groups[2:3]))
+    assert both["train/flops"] == alone["train/flops"]
+    assert both["policy/entropy"] == pytest.approx(alone["policy/entropy"], rel=0.25)
+
+
+def test_the_gap_that_a_lag_excuses_follows_the_learning_rate():
+    from metareason_rl.learner.readings import check_gap
+
+    metrics = {"policy/logprob_gap": 0.15, "policy/logprob_gap_lag": 1}
+    check_gap(metrics, load_config("qwen3vl-2b-1gpu"))
+    with pytest.raises(RunError, match=r"the limit is 0\.12"):
+        check_gap(metrics, load_config("qwen3vl-8b"))
 
 
 def test_bfloat16_gives_nearly_the_same_gradient_on_fp32_weights(tiny_model, groups):
@@ -233,7 +259,7 @@ def test_a_resumed_learner_ends_with_the_weights_of_an_unbroken_one(tiny_model, 
     for step in (1, 2, 3, 4):
         unbroken.step(groups[step % 2 :], step)
         if step == 2:
-            checkpoints.save(unbroken, run, step, {"place": 7})
+            checkpoints.save(unbroken, run, step, {"place": 7}).result()
     resumed = learner_for(tiny_model, *settings)
     assert checkpoints.restore(resumed, run) == (2, {"place": 7})
     for step in (3, 4):
@@ -247,10 +273,10 @@ def test_checkpoints_are_pruned_to_the_newest_and_the_best_and_a_damaged_one_is_
     learner, run = learner_for(tiny_model), RunDirectory(tmp_path)
     for step, accuracy in enumerate([0.2, 0.9, None, 0.5, None], 1):
         run.record({"step": step, "eval/accuracy": accuracy})
-        checkpoints.save(learner, run, step, {})
+        checkpoints.save(learner, run, step, {}).result()
     assert sorted(path.name for path in run.checkpoints.iterdir()) == ["step-000002", "step-000004", "step-000005"]
 
-    newest = run.checkpoints / "step-000005" / "state.safetensors"
+    newest = run.checkpoints / "step-000005" / "state-0-0.safetensors"
     newest.write_bytes(newest.read_bytes()[:-4] + b"\1\2\3\4")
     assert checkpoints.restore(learner, run)[0] == 4
     assert "damaged checkpoint step-000005" in run.notes.read_text()
@@ -268,7 +294,7 @@ def test_a_checkpoint_exports_the_same_model_as_the_end_of_a_run(tiny_model, gro
 
     learner = learner_for(tiny_model, "train.learning_rate=0.01", *settings)
     learner.step(groups, 1)
-    checkpoints.save(learner, RunDirectory(tmp_path), 1, {})
+    checkpoints.save(learner, RunDirectory(tmp_path), 1, {}).result()
     export(learner, tmp_path)
     make_whole(tmp_path / "checkpoints" / "step-000001", tmp_path / "exported")
     start, final, exported = (

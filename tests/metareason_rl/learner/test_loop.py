@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from dataclasses import replace
 
 import pytest
@@ -97,13 +98,15 @@ def test_training_goes_on_during_an_evaluation_which_sees_one_version(job):
     assert manifest["state"]["cursor"] == {"sampler": {"drawn": 2}, "pending": []}
 
 
-def test_a_checkpoint_that_is_written_late_holds_the_weights_of_its_own_step(job):
-    pool, run, train = job
+def test_a_checkpoint_that_is_written_late_holds_the_weights_of_its_own_step(job, monkeypatch):
+    from metareason_rl.learner import checkpoints
+
+    _, run, train = job
     train("train.max_steps=2")
-    prompt = dict(read_tensors(run.checkpoints / "step-000002"))
+    prompt, write = dict(read_tensors(run.checkpoints / "step-000002")), checkpoints.write_shards
     for folder in ("checkpoints", "final"):
         (run.path / folder).rename(run.path / f"{folder}-before")
-    pool.before_sample = lambda: until(lambda: pool.version != 2 or pool.taken == 4)
+    monkeypatch.setattr(checkpoints, "write_shards", lambda *arguments: (time.sleep(0.5), write(*arguments)))
     train()
     assert all(tensor.equal(prompt[name]) for name, tensor in read_tensors(run.checkpoints / "step-000002"))
 
@@ -140,16 +143,16 @@ def test_a_failed_evaluation_stops_the_run_with_every_step_logged_and_saved(job)
 
 @pytest.mark.parametrize("folder", ["weights", "checkpoints"])
 def test_a_full_disk_stops_the_run_and_leaves_the_last_checkpoint_sound(job, monkeypatch, folder):
-    from metareason_rl.learner import publishing
+    from safetensors import torch as publishing
 
     _, run, train = job
     save_file = publishing.save_file
 
-    def full(tensors, path):
+    def full(tensors, path, metadata):
         if saved(run) and folder in path.parts:
             path.write_bytes(b"half")
             raise OSError(28, "No space left on device")
-        save_file(tensors, path)
+        save_file(tensors, path, metadata)
 
     with monkeypatch.context() as patch:
         patch.setattr(publishing, "save_file", full)
@@ -157,3 +160,20 @@ def test_a_full_disk_stops_the_run_and_leaves_the_last_checkpoint_sound(job, mon
     assert [path.name for path in run.checkpoints.iterdir()] == ["step-000002"]
     assert train()["status"] == "finished"
     assert steps(run) == [1, 2, 3, 4, 5]
+
+
+def test_weights_do_not_queue_behind_a_checkpoint(job, monkeypatch):
+    from metareason_rl.learner import checkpoints
+
+    pool, run, train = job
+    write, seen = checkpoints.write_shards, []
+
+    def slow(shards, path):
+        step = int(path.parent.name.split("-")[1])
+        asyncio.run(until(lambda: pool.version == step and pool.taken == min(step + 1, 5)))
+        seen.append(step)
+        write(shards, path)
+
+    monkeypatch.setattr(checkpoints, "write_shards", slow)
+    assert train()["status"] == "finished"
+    assert seen == saved(run) == [2, 4, 5]

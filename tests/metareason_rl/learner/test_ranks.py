@@ -11,6 +11,7 @@ import pytest
 from benchmarks.parts.local_cluster import free_port
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
+from rollouts.weights import read_tensors
 from tests.metareason_rl.learner.batches import (
     OBJECTIVES,
     check_second_update,
@@ -53,10 +54,24 @@ def after_a_settled_step(learner, groups):
     return gradient(learner, groups)[0]
 
 
+def handed_over(learner, folder):
+    """The weights, and what an engine gets of them from files and, after another has died midway, by broadcast."""
+    from metareason_rl.learner import ranks
+    from metareason_rl.learner.publishing import publish
+    from rollouts.broadcast import Receiver, Sender
+
+    sender, got = Sender(folder / "store", ranks.rank(), learner.device), []
+    ways = [publish(learner, 1, folder, one).result() for one in (None, sender)]
+    if ranks.rank() == 0:
+        next(Receiver(learner.device).tensors(ways[1]))
+        got = [dict(Receiver(learner.device).tensors(weights)) for weights in ways]
+    return dict(ranks.gathered(learner.weights.items())), got
+
+
 def rank_main(folder):
     import torch.distributed as dist
 
-    from metareason_rl.learner import checkpoints
+    from metareason_rl.learner import checkpoints, ranks
     from metareason_rl.learner.packing import Row
 
     dist.init_process_group("gloo")
@@ -70,7 +85,11 @@ def rank_main(folder):
         if case == "text-only rank":
             learner.optimiser.zero_grad()
             learner.step(groups, 1)
-            checkpoints.save(learner, RunDirectory(folder), 1, {})
+            checkpoints.save(learner, RunDirectory(folder), 1, {}).result()
+            results["handed over"] = handed_over(learner, folder)
+            resumed = learner_for(model, case)
+            checkpoints.restore(resumed, RunDirectory(folder / "whole"))
+            results["resumed"] = dict(ranks.gathered(checkpoints._tensors(resumed)))
         if case == "filler":
             results["after a settled step"] = after_a_settled_step(
                 learner_for(model, "text-only rank"), batches["lora"]
@@ -90,6 +109,11 @@ async def sharded(tiny_model, chat, tmp_path_factory):
     pair = replace(groups[0], trajectories=(groups[1].trajectories[0], groups[2].trajectories[1]))
     odd = replace(groups[0], trajectories=groups[0].trajectories[1:4])
     batches = dict.fromkeys(CASES, groups) | {"text-only rank": [pair], "filler": [odd]}
+    from metareason_rl.learner import checkpoints
+
+    alone = learner_for(tiny_model, "text-only rank")
+    alone.step(groups, 1)
+    checkpoints.save(alone, RunDirectory(folder / "whole"), 1, {}).result()
     (folder / "input").write_bytes(pickle.dumps((tiny_model, batches)))
     return folder, batches, run_ranks(folder)
 
@@ -160,6 +184,24 @@ def test_a_checkpoint_of_two_ranks_resumes_on_one(sharded, tiny_model):
         {name: one.optimiser.state[p]["exp_avg"] for name, p in one.trainable.items()} for one in (resumed, alone)
     ]
     assert relative_error(*moments) < 1e-5
+
+
+def test_a_checkpoint_of_whole_tensors_resumes_on_two_ranks(sharded):
+    folder, _, results = sharded
+    saved = dict(read_tensors(folder / "whole" / "checkpoints" / "step-000001"))
+    assert saved.keys() == results[1]["resumed"].keys()
+    assert all(tensor.equal(saved[name]) for name, tensor in results[1]["resumed"].items())
+
+
+def test_each_rank_writes_or_sends_only_its_part_and_an_engine_gets_the_whole(sharded):
+    folder, _, results = sharded
+    weights, ways = results[0]["handed over"]
+    assert [[tensor.equal(way[name]) for name, tensor in weights.items()] for way in ways] == [
+        [True] * len(weights)
+    ] * 2
+    sizes = [path.stat().st_size for path in (folder / "checkpoints" / "step-000001").glob("*.safetensors")]
+    assert len(sizes) == 2
+    assert max(sizes) < 0.75 * sum(sizes)
 
 
 if __name__ == "__main__":
