@@ -10,7 +10,7 @@ judge:
 rollout:
   workers: 3
   group_size: 8
-  max_staleness: 1
+  max_staleness: 2
   max_tokens: 4096
 train:
   workers: 4

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from functools import partial
 
 import pytest
 
@@ -23,7 +24,7 @@ class Local:
 
 
 def patch(monkeypatch):
-    from metareason_rl.jobs import running
+    from metareason_rl.jobs import grpo, running
     from metareason_rl.launch import cluster
     from rollouts import actors
     from rollouts.served import ServedModel
@@ -36,7 +37,8 @@ def patch(monkeypatch):
         run_rank(kind, config, run, *arguments)
         running.conclude(run)
 
-    monkeypatch.setattr(running, "fit", fit)
+    monkeypatch.setattr(running, "learner", lambda *arguments: partial(fit, *arguments))
+    monkeypatch.setattr(grpo, "_can_start_beside_the_warm_up", lambda config: False)  # for the same reason
     monkeypatch.setattr(actors, "Remote", Local)
     monkeypatch.setattr(actors, "RemoteModel", lambda *args: Local(ServedModel, *args[:3]))
     monkeypatch.setattr(cluster, "connect", lambda: None)

@@ -3,10 +3,11 @@
 import asyncio
 import math
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 
 from metareason_rl.config.schema import Config
 from metareason_rl.console import say
@@ -52,20 +53,32 @@ def carry_out(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
         if run.has_exported(config.train.max_steps) and run.rows()[-1].get("eval/accuracy") is not None:
             with running.watched(config, run, "grpo", config.train.max_steps):
                 return
-        with ExitStack() as running_parts:
-            # A warm-up changes only weights that the engines will be given, so on a CPU they can start during it.
-            early = config.warmup and not (config.model.lora or config.sft.gpus)
-            pool = running_parts.enter_context(_pool(config, run, plan, plan.model, sampler)) if early else None
-            start = _starting_model(config, run, plan)
+        with ExitStack() as parts:
+            started: list[Callable[[], None]] = []
+
+            def start(sampled: str, trained: str) -> None:
+                pool = parts.enter_context(_pool(config, run, plan, sampled, sampler))
+                own = config.changed("model", name=trained)
+                started.append(running.learner("grpo", own, config.train, run, _threads(config), pool, plan.exam))
+
+            beside = _can_start_beside_the_warm_up(config)
+            model = _starting_model(
+                config, run, plan, partial(start, plan.model, str(run.start)) if beside else lambda: None
+            )
             with running.watched(config, run, "grpo", config.train.max_steps):
                 try:
-                    with running_parts:
-                        pool = pool or running_parts.enter_context(_pool(config, run, plan, start, sampler))
-                        config = config.changed("model", name=start)
-                        running.fit("grpo", config, config.train, run, _threads(config), pool, plan.exam)
+                    with parts:
+                        if not started:
+                            start(model, model)
+                        started[0]()
                 finally:
                     if config.data.curriculum:
                         _write_always_wrong(sampler_of(config, plan.problems, ()), run)
+
+
+def _can_start_beside_the_warm_up(config: Config) -> bool:
+    """It must leave the GPUs free, and change only weights that the engines will be given in any case."""
+    return not (config.model.lora or config.sft.gpus)
 
 
 def _threads(config: Config) -> int:
@@ -136,10 +149,10 @@ def _check_held_out(run: RunDirectory, held_out: Sequence[Problem]) -> None:
             run.accept(["the held-out problems that count have changed"], measured_alike=False)
 
 
-def _starting_model(config: Config, run: RunDirectory, plan: preflight.Plan) -> str:
+def _starting_model(config: Config, run: RunDirectory, plan: preflight.Plan, meanwhile: Callable[[], None]) -> str:
     model = plan.model
     if config.warmup and not (run.has_progress() and run.start.exists()):
-        warmed = warmup.warmed_model(config, plan.problems)
+        warmed = warmup.warmed_model(config, plan.problems, meanwhile)
         run.update("run", parent=parent_key(warmed))
         model = for_training(warmed, config.model)
     elif not run.has_progress():

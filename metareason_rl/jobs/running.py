@@ -5,6 +5,7 @@ import logging
 import signal
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from metareason_rl import console
 from metareason_rl.config.optimisation import Optimisation
 from metareason_rl.config.schema import Config
 from metareason_rl.console import on_signals, say
+from metareason_rl.files.writing import write_file
 from metareason_rl.launch import cluster
 from metareason_rl.runs.directory import RunDirectory, ending
 from metareason_rl.runs.progress import RunProgress
@@ -68,8 +70,13 @@ def watched(config: Config, run: RunDirectory, kind: str, max_steps: int) -> Ite
             say("warning: MLflow lacks part of this run. To send it, run again with the same output_dir.")
 
 
-def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, threads: int, *arguments: Any) -> None:
-    """Returns if the learner finished, and raises the reason if it did not."""
+def learner(
+    kind: str, config: Config, settings: Optimisation, run: RunDirectory, threads: int, *arguments: Any
+) -> Callable[[], None]:
+    """Starts the ranks, which load their libraries and wait. Calling the result lets them load the model and train.
+
+    That call returns if the learner finished, and raises the reason if it did not.
+    """
     cluster.connect()
     cluster.ask_for_time_to_save()
     from ray import train
@@ -77,7 +84,7 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
 
     from metareason_rl.launch.rendezvous import Rendezvous
 
-    secrets = set(console.SECRETS)
+    secrets, gate = set(console.SECRETS), run.weights / f"go-{uuid.uuid4().hex}"
     logging.getLogger("ray.train").setLevel(logging.ERROR)
 
     class Trainer(TorchTrainer):
@@ -93,6 +100,8 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
 
         torch.set_num_threads(threads)
         console.SECRETS.update(secrets)
+        while not gate.exists():
+            time.sleep(0.1)
         run_rank(kind, config, run, *arguments)
 
     options = {
@@ -119,14 +128,18 @@ def fit(kind: str, config: Config, settings: Optimisation, run: RunDirectory, th
                 if not isinstance(error, train.WorkerGroupError) or set(run.checkpoints.glob("step-*")) <= before:
                     crashes.append(error)
 
+    def fit() -> None:
+        write_file(gate, "", durable=False)
+        with on_signals(partial(_request_stop, run), signal.SIGINT, signal.SIGTERM):
+            thread.join()
+        if crashes:
+            causes = list(getattr(crashes[0], "worker_failures", {}).values()) or crashes
+            raise RunError(f"the learner keeps failing, or cannot be placed. The last cause: {describe(causes[0])}")
+        conclude(run)
+
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
-    with on_signals(partial(_request_stop, run), signal.SIGINT, signal.SIGTERM):
-        thread.join()
-    if crashes:
-        causes = list(getattr(crashes[0], "worker_failures", {}).values()) or crashes
-        raise RunError(f"the learner keeps failing, or cannot be placed. The last cause: {describe(causes[0])}")
-    conclude(run)
+    return fit
 
 
 def fit_here(config: Config, run: RunDirectory, threads: int) -> None:

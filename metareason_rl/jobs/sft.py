@@ -141,7 +141,7 @@ def _run_stage(config: Config, run: RunDirectory, job: RunDirectory, sources: Se
             for index, source in enumerate(sources)
         ]
         config = config.changed("sft", data=tuple(files)).changed("model", name=starting.kept(start, run, job.path))
-        running.fit("sft", config, settings, run, cluster.cpu_threads(settings.workers))
+        running.learner("sft", config, settings, run, cluster.cpu_threads(settings.workers))()
 
 
 def _write(config: Config, problems: Sequence[Problem], path: Path) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from filelock import FileLock
 
@@ -30,8 +30,8 @@ _LEARNING: tuple[str, ...] = (
 _LEARNING += ("betas", "weight_decay", "schedule")
 
 
-def warmed_model(config: Config, problems: Sequence[Problem]) -> str:
-    """`problems` are the run's training problems, which drills are made from."""
+def warmed_model(config: Config, problems: Sequence[Problem], meanwhile: Callable[[], object] = lambda: None) -> str:
+    """`problems` are the run's training problems, which drills are made from. `meanwhile` is called before any SFT."""
     name, base = config.model.name, base_model(config)
     if not config.warmup:
         return base
@@ -53,10 +53,11 @@ def warmed_model(config: Config, problems: Sequence[Problem]) -> str:
             run.adopt("sft", config, work)
             with running.watched(config, run, "warm-up", config.sft.max_steps):
                 write_traces(traces, path)
+                meanwhile()
                 if config.sft.workers == 1 and not config.sft.gpus:
                     running.fit_here(config, run, 1 if is_toy(name) else cluster.cpu_threads(1))
                 else:
-                    running.fit("sft", config, config.sft, run, cluster.cpu_threads(config.sft.workers))
+                    running.learner("sft", config, config.sft, run, cluster.cpu_threads(config.sft.workers))()
         shutil.rmtree(path.parent)
         shutil.rmtree(run.checkpoints)
     return str(run.final)
