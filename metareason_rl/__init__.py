@@ -5,8 +5,9 @@ from typing import Any
 
 # The public names, with their modules. Each is imported when first used, so that `--help` stays quick.
 _PUBLIC = {
-    "solve": "metareason_rl.jobs.solve",
-    "Solution": "metareason_rl.jobs.solve",
+    **dict.fromkeys(("solve", "Solver"), "metareason_rl.jobs.solve"),
+    "Solution": "metareason_rl.jobs.reasoner",
+    "load_trajectories": "metareason_rl.runs.records",
     "Task": "metareason_rl.task",
     **dict.fromkeys(("Opening", "Step"), "rollouts.environment"),
     **dict.fromkeys(("Message", "Picture"), "rollouts.messages"),

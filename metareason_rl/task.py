@@ -35,6 +35,8 @@ class Services(NamedTuple):
     models: Mapping[str, Model] = {}
     """By their sections of the config, such as `converter`."""
     judge: Judge | None = None
+    remember: bool = True
+    """Whether what is made of a problem may be cached on disk. A server keeps nothing of its users' problems."""
 
 
 class SetAside(NamedTuple):

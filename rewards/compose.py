@@ -86,13 +86,16 @@ class Scorer:
 
     async def __call__(self, trajectories: Sequence[Trajectory]) -> list[Score]:
         columns: list[Any] = await asyncio.gather(
-            asyncio.gather(*(grade(t, self._sandbox, self._judge, self._always) for t in trajectories)),
+            asyncio.gather(*map(self.grade, trajectories)),
             *(reward(trajectories) for reward in self._custom.values()),
         )
         return [
             self._score(trajectory, graded, dict(zip(self._custom, custom, strict=True)))
             for trajectory, graded, *custom in zip(trajectories, *columns, strict=True)
         ]
+
+    async def grade(self, trajectory: Trajectory) -> Grade:
+        return await grade(trajectory, self._sandbox, self._judge, self._always)
 
     def close(self) -> None:
         for reward in self._custom.values():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from rollouts.errors import UserError
-from rollouts.trajectory import Problem, Trajectory
+from rollouts.trajectory import Problem, Trajectory, UnsavedTokens
 
 _TRL = ("prompts", "completions", "completion_ids")
 _EACH = ("data_source", "solution_str", "ground_truth", "extra_info", "reward_input", "predict_str", "predict")
@@ -91,7 +91,13 @@ def calls(
         return [((trajectory,), dict(options)) for trajectory in trajectories]
     parameters = inspect.signature(function).parameters
     if offered == _TRL:
-        offers = [_trl(trajectories, latex=str(getattr(function, "__module__", "")).startswith("trl."))]
+        offers = [
+            _trl(
+                trajectories,
+                latex=str(getattr(function, "__module__", "")).startswith("trl."),
+                counts="completion_ids" in parameters,
+            )
+        ]
     else:
         offers = [_each(trajectory, parameters) for trajectory in trajectories]
         offers = [{f"{key}s": [one[key] for one in offers] for key in offers[0]}] if takes_all(function) else offers
@@ -128,7 +134,7 @@ def _messages(trajectory: Trajectory) -> Iterator[dict[str, Any]]:
             yield {"role": message.role, "content": message.text} | name
 
 
-def _trl(trajectories: Sequence[Trajectory], latex: bool) -> dict[str, Any]:
+def _trl(trajectories: Sequence[Trajectory], latex: bool, counts: bool) -> dict[str, Any]:
     """In TRL's data, `solution` is the reference. Its own functions read that whole only if it is marked as LaTeX."""
     rows = []
     for trajectory in trajectories:
@@ -137,12 +143,13 @@ def _trl(trajectories: Sequence[Trajectory], latex: bool) -> dict[str, Any]:
         marked = f"${answer.strip('$')}$" if answer else ""
         prompt = [{"role": message.role, "content": message.text} for message in trajectory.prompt]
         prompt = prompt or [{"role": "user", "content": problem.question}]
-        own = {
+        own: dict[str, Any] = {
             "solution": marked if latex else problem.solution or answer,
             "prompts": ChatText.of(prompt[-1]["content"], prompt),
             "completions": ChatText.of(_text(trajectory), list(_messages(trajectory))),
-            "completion_ids": list(trajectory.tokens.ids[trajectory.tokens.prompt_length :]),
         }
+        if counts or not isinstance(trajectory.tokens, UnsavedTokens):
+            own["completion_ids"] = list(trajectory.tokens.ids[trajectory.tokens.prompt_length :])
         rows.append({"ground_truth": columns["answer"]} | columns | own)
     return {key: [row.get(key) for row in rows] for key in rows[0]}
 
@@ -151,11 +158,9 @@ def _each(trajectory: Trajectory, parameters: Mapping[str, Any]) -> dict[str, An
     columns, text, tokens = _columns(trajectory.problem), _text(trajectory), trajectory.tokens
     nested = columns.get("extra_info")
     information = columns | (nested if isinstance(nested, dict) else {})
-    easy = {
-        "response": text,
-        "response_length": len(tokens.ids) - tokens.prompt_length,
-        "ground_truth": columns["answer"],
-    }
+    easy = {"response": text, "ground_truth": columns["answer"]}
+    if not isinstance(tokens, UnsavedTokens):
+        easy["response_length"] = len(tokens.ids) - tokens.prompt_length
     values = (columns.get("data_source", ""), text, columns["answer"], information, easy, text, text)
     pairs = zip(_EACH, values, strict=True)
     return {key: value for key, value in pairs if key not in _TELLING or parameters.keys() & {key, f"{key}s"}}

@@ -3,15 +3,16 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from rollouts.errors import BadProblem, RunError, UserError, describe
 from rollouts.policy import PromptTooLong, Sampling, Unavailable
 from rollouts.trajectory import Group, Problem
 from rollouts.weights import Weights
 
+T = TypeVar("T")
 ATTEMPTS = 3
 """Tries at one group before its problem is given up, and at starting one worker."""
 _PING_SECONDS = 10
@@ -79,13 +80,18 @@ class Fleet:
         await asyncio.gather(*(worker.close() for worker in self._workers))
 
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group:
+        return await self.ask(lambda worker: worker.rollout(problem, samples, sampling), samples)
+
+    async def ask(self, work: Callable[[Any], Awaitable[T]], load: int = 1, turn: int | None = None) -> T:
+        """Gives work to a worker, and to another if that one is lost. Work with one `turn` goes to one worker."""
         faults = 0
-        # One lost node takes several workers with it, and the group may be sent to each before that is known.
+        # One lost node takes several workers with it, and the work may be sent to each before that is known.
         for _ in range(ATTEMPTS + self._size - 1):
             member = await self._least_loaded()
-            self._count(member, +samples)
+            member = member if turn is None else self._ready[turn % len(self._ready)]
+            self._count(member, +load)
             try:
-                result = await member.worker.rollout(problem, samples, sampling)
+                result = await work(member.worker)
             except (PromptTooLong, BadProblem) as error:
                 raise ProblemFailed(str(error)) from error
             except (UserError, Unavailable):
@@ -102,7 +108,7 @@ class Fleet:
                 self._losses_in_a_row = 0
                 return result
             finally:
-                self._count(member, -samples)
+                self._count(member, -load)
         raise ProblemFailed(cause)
 
     async def score(self, group: Group) -> Group:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from rollouts.errors import UserError
 from rollouts.messages import Message, Picture
 
 
@@ -84,6 +85,21 @@ class Tokens:
     @property
     def sampled(self) -> int:
         return sum(self.loss_mask)
+
+
+class UnsavedTokens(Tokens):
+    """Those of a trajectory from a file that holds none. A count of 0 would pass for a real one."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("ids", "loss_mask", "prompt_length", "sampled"):
+            raise UserError("this trajectory was saved without its tokens, so they cannot be counted")
+        return super().__getattribute__(name)
+
+    def __repr__(self) -> str:
+        return "UnsavedTokens()"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, UnsavedTokens)
 
 
 @dataclass(frozen=True)

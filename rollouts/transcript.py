@@ -119,10 +119,14 @@ class ChatFormat:
             return [], self.reply(thought + _THOUGHT_ENDS + text[action.start() :])
         return self._encode(_THOUGHT_ENDS), self.reply(text)
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def text_of(self, ids: Sequence[int]) -> str:
         kept = [token for token in ids if token != self.end_of_turn]
         text = self.tokenizer.decode(kept, skip_special_tokens=False, clean_up_tokenization_spaces=False)
-        text = text.removeprefix(self._reply_prefix)
+        return text.removeprefix(self._reply_prefix)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """A turn's text, in which a thought that never ended is still marked as one."""
+        text = self.text_of(ids)
         still_thinking = self._opens_thought and "</think>" not in text
         return f"<think>{text}" if still_thinking else text
 

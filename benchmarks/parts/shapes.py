@@ -3,26 +3,24 @@
 from pathlib import Path
 
 import torch
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+from metareason_rl.learner import qwen
 
 PLACES = [Path(__file__).parents[up] / "shared" / "data" / "qwen3-vl" for up in (2, 3)]
-_TEXT = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads")
-_VISION = ("hidden_size", "intermediate_size", "depth", "num_heads", "deepstack_visual_indexes")
+_2B, _8B = qwen.SIZES["Qwen/Qwen3-VL-2B-Instruct"], qwen.SIZES["Qwen/Qwen3-VL-8B-Instruct"]
 SHAPES = {
-    "2b": ((2048, 6144, 28, 16, 8), (1024, 4096, 24, 16, [5, 11, 17]), True),
-    "8b-lora": ((4096, 12288, 36, 32, 8), (1152, 4304, 27, 16, [8, 16, 24]), False),
-    "8b-cut": ((4096, 12288, 9, 32, 8), (1152, 4304, 27, 16, [8, 16, 24]), False),
-    "0.3b": ((768, 3072, 20, 8, 4), (64, 128, 1, 2, [0]), True),
+    "2b": _2B,
+    "8b-lora": _8B,
+    "8b-cut": _8B._replace(layers=9),
+    "0.3b": qwen.Size(768, 3072, 18, 8, True, (64, 128, 1, (0,))),
 }
-"""The language model, the tower, and whether the head is tied. A whole 8B learner needs more than one card, so it has
-LoRA or, like one of four ranks, a quarter of its layers."""
+"""A whole 8B learner needs more than one card. So it has LoRA or, like one of four ranks, a quarter of its layers."""
 
 
 def write(name: str, source: Path, folder: Path) -> None:
-    config, (text, vision, tied) = AutoConfig.from_pretrained(source), SHAPES[name]
-    config.text_config.update(dict(zip(_TEXT, text, strict=True)) | {"tie_word_embeddings": tied})
-    config.vision_config.update(dict(zip(_VISION, vision, strict=True)) | {"out_hidden_size": text[0]})
-    config.tie_word_embeddings = tied
+    """`source` has the tokenizer and the processor."""
+    config = qwen.config_of(SHAPES[name])
     torch.manual_seed(0)
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
         AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)

@@ -20,8 +20,11 @@ COMMANDS = {
     "doctor": "check a config and a machine before a long run, with two real steps",
     "presets": "list the presets, or print one to edit",
     "solve": "solve one problem, and write a page with every state of its figure",
+    "serve": "serve a model, with its tools, at an OpenAI-compatible endpoint and a page",
+    "runs": "list the runs, each with its state, step and latest accuracy",
+    "rescore": "try other rewards on a run's saved trajectories, without a model",
     "eval": "measure a model on a data set",
-    "compare": "compare two evaluations, problem by problem",
+    "compare": "compare two evaluations or training runs, problem by problem",
     "draw": "apply tool calls to a figure and render it",
     "grade": "check responses against reference answers",
     "data import": "read a data set in any known format and write it as problems",
@@ -36,7 +39,10 @@ _EXAMPLES = {
     "": ("train", "presets", "train --help"),
     "train": ("train --config tiny train.max_steps=30", "train --config my.yaml output_dir=my-run"),
     "sft": ("sft --config tiny sft.data=traces.jsonl sft.max_steps=50",),
-    "doctor": ("doctor --config my.yaml",),
+    "doctor": ("doctor --config my.yaml", "doctor --config qwen3vl-4b --gpus 4xH100"),
+    "serve": ("serve model.name=my-run/final", "serve --port 9000 model.name=my-run/final rollout.workers=2"),
+    "runs": ("runs",),
+    "rescore": ("rescore my-run 'rewards=[accuracy, {name: length_penalty, soft: 1000}]'",),
     "presets": ("presets tiny > my.yaml",),
     "solve": ('solve --image P.png "Find the length of CD." model.name=my-run/final',),
     "eval": ("eval test.jsonl model.name=my-run/final eval.samples=4",),
@@ -96,7 +102,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         print(f"metareason-rl {version('metareason-rl')}")
         return 0
-    if shadow := _shadowing(on_ray=words[:1] in (["train"], ["sft"], ["doctor"], ["eval"])):
+    if shadow := _shadowing(on_ray=words[:1] in (["train"], ["sft"], ["doctor"], ["eval"], ["serve"])):
         say(f"error: {shadow} hides our package of the same name; rename it, as in my_rewards.py")
         return 2
     from metareason_rl.cli.outputs import output_path

@@ -2,17 +2,15 @@
 
 import argparse
 import json
-from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name in ("first", "second"):
-        parser.add_argument(name, metavar=name.upper(), help="an evaluation's output_dir")
+        parser.add_argument(name, metavar=name.upper(), help="the output_dir of an evaluation or a training run")
 
 
 def run(args: argparse.Namespace) -> None:
-    from metareason_rl.config.home import run_path
     from metareason_rl.runs.compare import compare
+    from metareason_rl.runs.directory import named
 
-    folders = [Path(name) if Path(name, "run.json").exists() else run_path(name) for name in (args.first, args.second)]
-    print(json.dumps(compare(*folders), indent=1))
+    print(json.dumps(compare(named(args.first).path, named(args.second).path), indent=1))

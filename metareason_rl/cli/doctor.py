@@ -2,13 +2,25 @@
 
 import argparse
 
-from metareason_rl.cli.settings import add_arguments, config_of
-
-__all__ = ["add_arguments", "run"]
+from metareason_rl.cli import settings
 
 
-def run(args: argparse.Namespace) -> None:
-    config = config_of(args)
-    from metareason_rl.jobs.doctor import examine
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--gpus", metavar="CARDS", help="only estimate, for GPUs such as 4xH100 or 2x48GB that are not here"
+    )
+    settings.add_arguments(parser)
 
-    examine(config)
+
+def run(args: argparse.Namespace) -> int:
+    from metareason_rl.launch.cards import memory_of
+    from metareason_rl.launch.settings import load_config
+
+    cards = memory_of(args.gpus) if args.gpus else []
+    config = load_config(args.config, settings.words(args), lambda: cards) if cards else settings.config_of(args)
+    from metareason_rl.jobs import doctor
+
+    if cards:
+        return int(not doctor.on_paper(config, cards))
+    doctor.examine(config)
+    return 0

@@ -78,7 +78,8 @@ class DataConfig(Section):
         None, description="The encoding of data files that are not Unicode, such as `cp1252` or `gbk`."
     )
     generator: str = Field(
-        "textbook", description="For geometry: `composed` or `textbook` problems, or the `tiny` task."
+        "textbook",
+        description="For geometry `composed`, `textbook` or `tiny`; or your own, as `file.py:function`.",
     )
     levels: tuple[Literal["L1", "L2", "L3", "L4"], ...] = Field((), description="The levels to generate. Unset, all.")
     tools: Tools = Field((), description="The tools that composed problems may need. Unset, those of `geometry.tools`.")

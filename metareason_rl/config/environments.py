@@ -14,8 +14,8 @@ Layout = Literal["occlusion", "stacking", "both"]
 
 def _registered(tools: tuple[str, ...]) -> tuple[str, ...]:
     for name in tools:
-        if name not in TOOLS:
-            raise ValueError(f"there is no tool {name!r}; the tools are {', '.join(TOOLS)}")
+        if name not in TOOLS and ":" not in name:
+            raise ValueError(f"there is no tool {name!r}; the tools are {', '.join(TOOLS)}, or file.py:function")
     return tuple(dict.fromkeys(tools))
 
 
@@ -27,7 +27,10 @@ class GeometryOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    tools: Tools = Field(default=DEFAULT_TOOLS, description="The drawing tools. With none, reasoning is text-only.")
+    tools: Tools = Field(
+        default=DEFAULT_TOOLS,
+        description="The drawing tools, ours or `file.py:function`. With none, reasoning is text-only.",
+    )
     render: RenderStyle = Field(default=RenderStyle(), description="How figures are drawn.")
     system_prompt: str | None = Field(
         default=None,

@@ -210,6 +210,7 @@ def _was_hidden(text: str, key: Sequence[str]) -> bool:
 def references(config: Config) -> Iterator[tuple[str, str, str]]:
     """Each key that may name a path, what lies there, and the path."""
     values = [*flatten(config.model_dump()), *(("rewards.name", term.name) for term in config.rewards)]
+    values += [("geometry.tools", entry) for entry in config.geometry.tools]
     for key, value in values:
         if isinstance(value, str) and (kind := REFERENCES.get(key)):
             yield key, kind, value.rpartition(":")[0] if kind == "code" else value

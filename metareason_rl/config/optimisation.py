@@ -57,7 +57,9 @@ class TrainConfig(Optimisation):
         False,
         description="Divide by the group's deviation. A small gap, such as β, then teaches as much as a large one.",
     )
-    kl: float = Field(0, ge=0, description="The weight of a KL penalty towards the starting model, held as a copy.")
+    kl: float = Field(
+        0, ge=0, description="The weight of a KL penalty towards the starting model. Without LoRA, that is a copy."
+    )
     transfer: Literal["files", "broadcast"] = Field(
         "files", description="How new weights reach the engines: through the run directory, or from memory."
     )

@@ -29,7 +29,7 @@ REFERENCES = {
     **dict.fromkeys(
         ("data.train", "data.train.source", "data.eval", "data.eval.source", "sft.data", "sft.stages.data"), "data"
     ),
-    **dict.fromkeys(("environment", "rewards", "rewards.name"), "code"),
+    **dict.fromkeys(("environment", "rewards", "rewards.name", "geometry.tools", "data.generator"), "code"),
     **dict.fromkeys(("model.name", "avr.encoder", "avr.decoder", *(f"{role}.model" for role in ROLES)), "model"),
     **dict.fromkeys(("geometry.system_prompt", "avr.system_prompt", *(f"{role}.prompt" for role in ROLES)), "text"),
 }

@@ -14,12 +14,12 @@ TOOLS: dict[str, Callable[..., None]] = {}
 Tool = TypeVar("Tool", bound=Callable[..., None])
 
 
-def tool(function: Tool) -> Tool:
+def _built_in(function: Tool) -> Tool:
     TOOLS[function.__name__] = function
     return function
 
 
-@tool
+@_built_in
 def draw_segment(sketch: Sketch, start: Point, end: Point, type: LinearType = "segment") -> None:
     """Join the existing points `start` and `end` with a segment (the default) or a whole line."""
     linear = Linear(type, (start, end))
@@ -27,7 +27,7 @@ def draw_segment(sketch: Sketch, start: Point, end: Point, type: LinearType = "s
     sketch.add_linear(linear)
 
 
-@tool
+@_built_in
 def draw_intersection_point(sketch: Sketch, first: AnyLinear, second: AnyLinear, name: NewName) -> None:
     """Add the point where `first` and `second` meet, as `name`. A segment must contain it; a line is extended to it."""
     (a, b), (c, d) = sketch.ends(first), sketch.ends(second)
@@ -45,7 +45,7 @@ def draw_intersection_point(sketch: Sketch, first: AnyLinear, second: AnyLinear,
         sketch.reach(linear, name)
 
 
-@tool
+@_built_in
 def draw_perpendicular_to_linear(sketch: Sketch, point: Point, linear: AnyLinear, name: NewName) -> None:
     """Draw the perpendicular from `point` to `linear`, and call its foot `name`. If `point` is on `linear`, `name` is
     a new point on the perpendicular through it."""
@@ -63,14 +63,14 @@ def draw_perpendicular_to_linear(sketch: Sketch, point: Point, linear: AnyLinear
     sketch.need_stroke()
 
 
-@tool
+@_built_in
 def draw_midpoint(sketch: Sketch, start: Point, end: Point, name: NewName) -> None:
     """Add the midpoint of `start` and `end`, as `name`."""
     sketch.add_point(name, sum(sketch.ends(Linear("segment", (start, end)))) / 2)
     sketch.join(start, end)
 
 
-@tool
+@_built_in
 def draw_parallel(sketch: Sketch, point: Point, linear: AnyLinear, name: NewName) -> None:
     """Draw the line through `point` parallel to `linear`. `name` is a new point on it."""
     start, end = sketch.ends(linear)
@@ -81,7 +81,7 @@ def draw_parallel(sketch: Sketch, point: Point, linear: AnyLinear, name: NewName
     sketch.need_stroke()
 
 
-@tool
+@_built_in
 def draw_angle_bisector(sketch: Sketch, start: Point, vertex: Point, end: Point, name: NewName) -> None:
     """Bisect the angle `start`-`vertex`-`end`. `name` is where the bisector meets the line through `start` and
     `end`."""
@@ -93,14 +93,14 @@ def draw_angle_bisector(sketch: Sketch, start: Point, vertex: Point, end: Point,
     sketch.need_stroke()
 
 
-@tool
+@_built_in
 def draw_circle(sketch: Sketch, center: Point, through: Point) -> None:
     """Draw the circle around `center` that passes through the point `through`."""
     start, end = sketch.ends(Linear("segment", (center, through)))
     sketch.add_circle(center, abs(end - start))
 
 
-@tool
+@_built_in
 def draw_circle_intersection(sketch: Sketch, linear: AnyLinear, center: Point, name: NewName, on: Point = "") -> None:
     """Add a point where `linear` meets the circle around `center`, as `name`: one that is not yet a point, and of two
     the one farther in the direction of `linear`. Among circles with one center, choose with a point `on` the circle."""

@@ -9,6 +9,18 @@ from metareason_rl.figures.view import RenderStyle, View
 from rollouts.messages import Picture
 
 
+class Tools(tuple[str, ...]):
+    """Entries of `geometry.tools`. A worker imports a user's files as it receives them, before its deadline."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _imported, (tuple(self),)
+
+
+def _imported(tools: tuple[str, ...]) -> tuple[str, ...]:
+    toolbox.named(tools)
+    return tools
+
+
 def draw(figure: Figure, style: RenderStyle, view: View, picture: Picture | None = None) -> bytes:
     # Imported here so that only workers load Matplotlib.
     from metareason_rl.figures.render import encode, render

@@ -37,6 +37,7 @@ class Sketch:
 
     def add_point(self, name: str, place: complex) -> None:
         bounds = self.before.bounds
+        place = complex(place)
         if not (bounds.distance(place) <= MAX_WIDTHS * bounds.size and abs(place) <= MAX_COORDINATE):
             raise Refusal(f"{name} would be too far outside the figure.")
         if (other := self.name_at(place)) is None:

@@ -16,8 +16,10 @@ from rollouts.trajectory import Problem
 _SECONDS = 30
 
 
-async def digitised(problem: Problem, sandbox: Sandbox) -> dict[str, Any]:
+async def digitised(problem: Problem, sandbox: Sandbox, remember: bool = True) -> dict[str, Any]:
     """`figure` as JSON, or the `reason` that there is none."""
+    if not remember:
+        return await _run(problem, None, sandbox)
     parts = [_version(), fingerprint.of_files([Path(str(problem.image))]), json.dumps(problem.question)]
     path = home() / "cache" / "figures" / f"{fingerprint.digest(parts)[1:]}.json"
     if path.exists() and path.stat().st_size:  # a power cut may leave it empty

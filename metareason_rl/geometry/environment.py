@@ -1,6 +1,7 @@
 """The environment in which a policy solves a geometry problem by drawing."""
 
 import asyncio
+import json
 import string
 from collections.abc import Mapping
 from typing import Any
@@ -17,9 +18,9 @@ from metareason_rl.geometry.calls import OPEN, WrittenCall, parse_calls
 from metareason_rl.geometry.prompts import PROMPTS
 from rewards.answers.extraction import extract
 from rollouts.environment import Opening, Step
-from rollouts.errors import BadProblem
+from rollouts.errors import BadProblem, RunError
 from rollouts.messages import Message, Picture, spoken
-from rollouts.sandbox import Sandbox, SandboxError
+from rollouts.sandbox import Sandbox, SandboxError, SandboxTimeout
 from rollouts.trajectory import Call, Problem, StopReason
 
 PRELOAD = ("metareason_rl.figures.drawing", "metareason_rl.figures.render")
@@ -78,7 +79,7 @@ class GeometryEnvironment:
             self.figure = None if figure is None else Figure.from_json(figure)
         except FigureError as error:
             raise FigureError(f"problem {problem.id}: figure: {error}") from None
-        self.tools = options.tools if self.figure else ()
+        self.tools = drawing.Tools(options.tools if self.figure else ())
         self._view: View | None = None
         self._ground: Picture | None = None
         self._calls = 0
@@ -153,8 +154,13 @@ class GeometryEnvironment:
             outcomes, figure, png = await _apply_and_draw(
                 self.sandbox, self.figure, calls, self.tools, style, self._view, self._ground
             )
-        except SandboxError:
-            return [(False, "The drawing failed, and the figure is unchanged.")] * len(requests), None
+        except SandboxError as error:
+            tried = f"problem {self.problem.id}: drawing {json.dumps(calls)[:300]} failed: {error}"
+            if any(entry.endswith(f":{request.name}") for entry in self.tools for request in requests):
+                raise RunError(f"geometry.tools: in {tried}") from error
+            if not isinstance(error, SandboxTimeout):
+                raise BadProblem(tried) from error
+            return [(False, "That took too long to draw, and the figure is unchanged.")] * len(requests), None
         if figure is None:
             return list(outcomes), None
         self.figure = Figure.from_json(figure)

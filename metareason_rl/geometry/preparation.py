@@ -48,7 +48,7 @@ class Preparation:
             return taking(TEXT_ONLY, "there is no picture")
         reason = "there is no figure, and geometry.digitise is off"
         if self._options.digitise:
-            if figure := (read := await digitised(problem, services.sandbox)).get("figure"):
+            if figure := (read := await digitised(problem, services.sandbox, services.remember)).get("figure"):
                 return taking(DIGITISED, "the figure was found in the picture", figure=figure)
             reason = f"the digitiser gave no figure: {read['reason']}"
         if "converter" not in services.models:

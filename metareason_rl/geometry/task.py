@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from metareason_rl.config.schema import Config
-from metareason_rl.figures import drawing
+from metareason_rl.figures import drawing, toolbox
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.toolbox import DEFAULT_TOOLS
 from metareason_rl.figures.view import RenderStyle, View
@@ -24,13 +24,19 @@ from rollouts.trajectory import Problem
 
 def task(config: Config) -> Task:
     generators = _generators(config)
-    if config.data.generator not in generators:
-        raise UserError(f"data.generator: there is no {config.data.generator!r}; give one of {', '.join(generators)}")
+    if config.data.generator not in generators and ":" not in config.data.generator:
+        raise UserError(
+            f"data.generator: there is no {config.data.generator!r}; give {', '.join(generators)} or file.py:function"
+        )
+    try:
+        toolbox.named(config.geometry.tools)
+    except (UserError, NameError) as error:
+        raise UserError(f"geometry.tools: {error}") from error
     system_prompt(config.geometry, drawing=True)  # a missing file shows now, not in a worker
     preparation = Preparation(config)
     return Task(
         partial(GeometryEnvironment, options=config.geometry),
-        generators[config.data.generator],
+        generators.get(config.data.generator),
         preload=PRELOAD,
         generators=generators,
         prepare=preparation.prepare,
@@ -45,7 +51,7 @@ def task(config: Config) -> Task:
 
 
 def _generators(config: Config) -> dict[str, Generator]:
-    levels, tools = config.data.levels, config.geometry.tools
+    levels, tools = config.data.levels, _ours(config)
     composed = partial(composer.generate, tools=config.data.tools or tools or DEFAULT_TOOLS, levels=levels)
 
     def in_words(count: int, seed: int, split: str) -> Iterator[Problem]:
@@ -62,9 +68,13 @@ def _generators(config: Config) -> dict[str, Generator]:
     }
 
 
+def _ours(config: Config) -> tuple[str, ...]:
+    return tuple(name for name in config.geometry.tools if ":" not in name)
+
+
 def _without_tools(config: Config) -> Config:
     """Composed problems stay the same, so that the two evaluations can be paired."""
-    if set(tools := config.geometry.tools) != set(DEFAULT_TOOLS):
+    if set(tools := _ours(config)) != set(DEFAULT_TOOLS):
         config = config.changed("data", tools=config.data.tools or tools)
     return config.changed("geometry", tools=())
 

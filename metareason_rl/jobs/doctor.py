@@ -1,18 +1,17 @@
 """Proves a set-up before a long run: the checks, an estimate of memory, and a short real run."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from metareason_rl.config.schema import Config
-from metareason_rl.jobs import grpo, preflight
+from metareason_rl.jobs import grpo, planning, preflight
 from metareason_rl.jobs.sizing import estimate, free_disk, gib
 from metareason_rl.launch import cluster
+from metareason_rl.launch.models import base_model
 from metareason_rl.runs.directory import RunDirectory
-from rollouts.engines.vllm import GPU_SHARE
 from rollouts.errors import RunError
-
-_GIB = 1 << 30
 
 
 def examine(config: Config) -> None:
@@ -25,7 +24,10 @@ def examine(config: Config) -> None:
         f"checks    passed, on {len(plan.problems)} training and {len(plan.exam.problems)} held-out problems",
         flush=True,
     )
-    print(*_estimates(config, plan.model, real), sep="\n", flush=True)
+    lines, faults = planning.plan(config, plan.model, cluster.gpus())
+    if estimate(config, plan.model).most_disk > (free := free_disk(real)):
+        faults.append(f"the disk has {gib(free)} free. Lower train.keep_checkpoints, or set output_dir.")
+    print(*lines, *(f"warning   {fault}" for fault in faults), sep="\n", flush=True)
 
     # The second step is what shows that the engines sample from the weights that the first one made.
     size = min(config.train.batch_size, 4 * max(config.train.workers, config.rollout.workers))
@@ -38,32 +40,14 @@ def examine(config: Config) -> None:
     shutil.rmtree(run.path)
 
 
-def _estimates(config: Config, model: str, run: RunDirectory) -> list[str]:
-    sizes, rollout = estimate(config, model), config.rollout
-    learner = sizes.learner_state + sizes.activations
-    disk, free = sizes.most_disk, free_disk(run)
-    lines = [
-        f"model     {sizes.parameters / 1e6:,.1f}M parameters, {sizes.trained / 1e6:,.1f}M of them trained",
-        f"learner   about {gib(learner)} on each rank, {gib(sizes.activations)} of it for a micro-batch",
-        f"engine    {gib(sizes.engine_weights)} of weights, and {gib(sizes.episode_cache)} for a longest episode",
-        f"disk      up to {gib(disk)} for checkpoints and weights; {gib(free)} is free",
+def on_paper(config: Config, cards: Sequence[float]) -> bool:
+    """Prints the estimates for GPUs that are not at hand, and returns whether the job fits them."""
+    lines, faults = planning.plan(config, base_model(config), cards)
+    verdict = [f"too small {fault}" for fault in faults] or [
+        "fits      by this estimate. Run doctor on the GPUs to prove it."
     ]
-    smallest = min(cluster.gpus(), default=0) * _GIB
-    limits = (
-        (learner, smallest * config.train.gpus, "the learner", "Add train.workers, or lower train.micro_batch_tokens."),
-        (
-            sizes.engine_weights + sizes.episode_cache,
-            smallest * rollout.gpus * GPU_SHARE,
-            "an engine",
-            "Raise rollout.gpus, or lower rollout.max_tokens.",
-        ),
-        (disk, free, "the run directory", "Lower train.keep_checkpoints, or set output_dir."),
-    )
-    return lines + [
-        f"warning   {name} may need {gib(need)} and has {gib(room)}. {advice}"
-        for need, room, name, advice in limits
-        if 0 < room < need
-    ]
+    print(f"preset    {config.preset or 'none'}", *lines, planning.ASSUMPTIONS, *verdict, sep="\n")
+    return not faults
 
 
 def _findings(rows: list[dict[str, Any]]) -> list[str]:

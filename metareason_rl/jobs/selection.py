@@ -52,7 +52,7 @@ def split(config: Config, task: Task) -> Split:
         evaluation = [problem for problem in source if problem.id in shared]
     else:
         evaluation = list(for_evaluation(config, task))
-        apart = is_generated(data.train, task) and is_generated(data.eval, task)
+        apart = is_generated(data.train, task) and is_generated(data.eval, task) and ":" not in data.generator
         shared = set() if apart else repeats(source, evaluation, whole_rows)
     if data.train_on_eval:
         return Split(source, source, evaluation, repeats(evaluation, source, whole_rows) if shared else set())

@@ -102,7 +102,8 @@ def _fingerprint(config: Config, stages: Sequence[Config], sources: Sequence[Seq
                     kinds.add(str(row["kind"]))
                 continue
             if _generates(stage):  # a longer run generates more of the same problems
-                texts.append(json.dumps([stage.data.model_dump()["train"], stage.data.generator, *stage.data.levels]))
+                generator = fingerprint.of_settings(stage, ["data.generator"])
+                texts.append(json.dumps([stage.data.model_dump()["train"], *generator.values(), *stage.data.levels]))
             else:
                 given, *parts = fingerprint.of_problems("data", source).values()
                 texts, rest = [*texts, given.lstrip("#")], rest + parts

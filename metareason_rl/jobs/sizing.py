@@ -2,12 +2,14 @@
 
 import shutil
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForImageTextToText
 
 from metareason_rl.config.schema import Config
 from metareason_rl.launch import cluster
+from metareason_rl.learner import qwen
 from metareason_rl.learner.anatomy import ALL_PARTS, adapted, check_supported, head_width, parts
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import UserError
@@ -36,12 +38,21 @@ class Sizes:
     most_disk: int
 
 
+def skeleton(model: str) -> Any:
+    """The model with no weights."""
+    try:
+        config = qwen.config_of(qwen.SIZES[model]) if model in qwen.SIZES else AutoConfig.from_pretrained(model)
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot read the config of {model!r}: {str(error).splitlines()[0]}") from error
+    with torch.device("meta"):
+        return AutoModelForImageTextToText.from_config(config)
+
+
 def estimate(config: Config, model: str, sft: bool = False) -> Sizes:
     settings, train, rollout = config.model, config.sft if sft else config.train, config.rollout
     width = getattr(torch, settings.dtype).itemsize
-    with torch.device("meta"):
-        network = AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(model))
-        counts = {part: sum(p.numel() for p in own) for part, own in parts(network).items()}
+    network = skeleton(model)
+    counts = {part: sum(p.numel() for p in own) for part, own in parts(network).items()}
     lora = settings.lora
     adapters = sum(lora.rank * sum(layer.weight.shape) for layer in adapted(network, lora).values()) if lora else 0
     learning = [] if lora else [part for part in ALL_PARTS if part not in settings.freeze]
@@ -55,7 +66,7 @@ def estimate(config: Config, model: str, sft: bool = False) -> Sizes:
     layer = 16 * text.hidden_size + 4 * text.intermediate_size  # values that a layer keeps for each token
     layers = text.num_hidden_layers
     kept = layer + 2 * layers * text.hidden_size if train.gradient_checkpointing else layer * layers
-    state = sum(held.values()) + (not sft and bool(config.train.kl)) * reference * width
+    state = sum(held.values()) + bool(config.train.kl and not (sft or lora)) * reference * width
     weights, checkpoint = parameters * width, 12 * trained
     published = adapters * width if lora else weights
     ranks = train.workers * (_ON_A_GPU if train.gpus else _PROCESS + state)

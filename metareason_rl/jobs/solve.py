@@ -1,44 +1,91 @@
-"""Solves one problem, in this process."""
+"""Solves problems from Python."""
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import partial
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from metareason_rl.data.pictures import load_original
-from metareason_rl.jobs.warmup import named_model
-from metareason_rl.launch import cluster, serving, tasks
+from metareason_rl.jobs.reasoner import Listener, Reasoner, Solution
+from metareason_rl.launch import cluster
 from metareason_rl.launch.settings import inference_config
 from metareason_rl.launch.variables import quieten
-from metareason_rl.runs.page import page
-from metareason_rl.task import Services
-from rollouts.episode import run_episode
 from rollouts.errors import RunError, UserError
+from rollouts.fleet import ProblemFailed
 from rollouts.policy import PromptTooLong, Unavailable
-from rollouts.served import ServedModel
-from rollouts.trajectory import Problem, Trajectory, Turn
+from rollouts.trajectory import Problem, Turn
+
+T = TypeVar("T")
+Show = Callable[[str], object]
 
 
-@dataclass(frozen=True)
-class Solution:
-    answer: tuple[str, ...]
-    """The contents of the final boxes. Empty if the reasoner gave none."""
-    path: str
-    """`given_figure`, `digitised_figure`, `converted_figure` or `text_only`."""
-    reason: str
-    trajectory: Trajectory
+class Solver:
+    """Loads its models when it is first asked, and keeps them until it is closed. Any thread may use it."""
 
-    def html(self) -> str:
-        """One self-contained page, with every state of the figure."""
-        facts = {
-            "Answer": "; ".join(self.answer) or f"none ({self.trajectory.stop_reason})",
-            "Path": f"{self.path}: {self.reason}",
-        }
-        return page("Solution", facts, {"": [self.trajectory]})
+    def __init__(self, config: str | None = None, settings: Sequence[str] = ()) -> None:
+        """`config` and `settings` are `--config` and the `key=value` words."""
+        quieten()
+        self._reasoner = Reasoner(inference_config(config, settings, cluster.local_gpus))
+        self._loop = asyncio.new_event_loop()  # of its own, since a notebook has one running already
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+
+    def solve(
+        self,
+        question: str,
+        image: str | os.PathLike[str] | None = None,
+        *,
+        figure: Mapping[str, Any] | None = None,
+        show: Show = lambda text: None,
+    ) -> Solution:
+        """`show` gets each turn as it ends. Calls from several threads are batched in the engine."""
+        if not question.strip():
+            raise UserError("the question is empty")
+        if self._loop.is_closed():
+            raise UserError("this Solver has been closed")
+        picture, reasoner = str(Path(image).expanduser().absolute()) if image else None, self._reasoner
+        problem = Problem("question", question, None, picture, extra={} if figure is None else {"figure": figure})
+        reasoner.task.environment(problem, reasoner.sandbox)  # A bad figure shows before a model is loaded.
+        sampling = replace(reasoner.config.eval_sampling, seed=None)
+        with tempfile.TemporaryDirectory() as folder:
+            if (
+                picture
+            ):  # It is copied, since pictures are cached by their paths and the caller may write over this one.
+                load_original(problem, 64)
+                problem = replace(problem, image=shutil.copy(picture, folder))
+            try:
+                solution = self._wait(reasoner.solve(problem, sampling, _Showing(show)))
+            except PromptTooLong as error:
+                raise UserError(f"the problem is too long: {error}") from error
+            except (Unavailable, ProblemFailed) as error:
+                raise RunError(f"a model is unavailable: {error}") from error
+        shown = replace(solution.trajectory.problem, image=picture)
+        return replace(solution, trajectory=replace(solution.trajectory, problem=shown))
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            self._wait(self._reasoner.close())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        running = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return running.result()
+        finally:
+            running.cancel()
 
 
 def solve(
@@ -48,54 +95,21 @@ def solve(
     figure: Mapping[str, Any] | None = None,
     config: str | None = None,
     settings: Sequence[str] = (),
-    show: Callable[[str], object] = lambda text: None,
+    show: Show = lambda text: None,
 ) -> Solution:
-    """`config` and `settings` are `--config` and the `key=value` words. `show` gets each turn as it ends."""
-    if not question.strip():
-        raise UserError("the question is empty")
-    quieten()
-    resolved = inference_config(config, settings, cluster.local_gpus)
-    picture = str(Path(image).expanduser().absolute()) if image else None
-    problem = Problem("question", question, None, picture, extra={} if figure is None else {"figure": figure})
-    if picture:
-        load_original(problem, 64)  # a bad file shows before a model is loaded
-    task = tasks.load_task(resolved)
-    named = {role: section for role in task.roles(problem) if (section := getattr(resolved, role))}
-    with task.sandbox(1) as sandbox:
-        task.environment(problem, sandbox)  # and so does a bad figure
-        spec = serving.policy_endpoint(resolved) or serving.sampling_engine(resolved, named_model(resolved))
-        reasoner = ServedModel(spec, resolved.rollout.patience)
-        models = dict.fromkeys([*named, "policy"], reasoner)
-        models |= serving.Roles(named, cluster.local_gpus, resolved.model).here()
-
-        async def work() -> Solution:
-            try:
-                prepared = await task.prepare(problem, Services(sandbox, models))
-                path, reason = (prepared.extra.get(key, "") for key in ("solver_path", "solver_reason"))
-                show(f"[{path}: {reason}]")
-                await reasoner.start()
-                assert reasoner.policy
-                world, sampling = task.environment(prepared, sandbox), replace(resolved.eval_sampling, seed=None)
-                trajectory = await run_episode(prepared, world, reasoner.policy, sampling, partial(_tell, show))
-                return Solution(trajectory.answer, path, reason, trajectory)
-            except PromptTooLong as error:
-                raise UserError(f"the problem is too long: {error}") from error
-            except Unavailable as error:
-                raise RunError(f"a model is unavailable: {error}") from error
-            finally:
-                await serving.close(models)
-
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            pass
-        else:
-            with ThreadPoolExecutor(1) as thread:  # a notebook has a loop of its own running
-                return thread.submit(asyncio.run, work()).result()
-        return asyncio.run(work())
+    """One problem, with a `Solver` of its own."""
+    with Solver(config, settings) as solver:
+        return solver.solve(question, image, figure=figure, show=show)
 
 
-def _tell(show: Callable[[str], object], turn: Turn) -> None:
-    show(turn.text)
-    for call in turn.calls:
-        show(f"[{'drawn' if call.ok else 'refused'}: {call.message}]")
+class _Showing(Listener):
+    def __init__(self, show: Show) -> None:
+        self._show = show
+
+    def prepared(self, path: str, reason: str) -> None:
+        self._show(f"[{path}: {reason}]")
+
+    def turn(self, turn: Turn) -> None:
+        self._show(turn.text)
+        for call in turn.calls:
+            self._show(f"[{'drawn' if call.ok else 'refused'}: {call.message}]")

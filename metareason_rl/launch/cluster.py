@@ -18,7 +18,13 @@ from metareason_rl.launch.variables import quieten
 from rollouts.errors import UserError
 
 # Largest first: the preset, its GPUs, and the GiB that each must have.
-_GPU_PRESETS = (("qwen3vl-8b", 8, 75), ("qwen3vl-2b-1gpu", 1, 22))
+_GPU_PRESETS = (
+    ("qwen3vl-8b", 8, 75),
+    ("qwen3vl-4b", 4, 75),
+    ("qwen3vl-2b-4gpu", 4, 22),
+    ("qwen3vl-2b-2gpu", 2, 22),
+    ("qwen3vl-2b-1gpu", 1, 22),
+)
 TOY_PRESET = "tiny"
 REAL_PRESET = "qwen3vl-2b-1gpu"
 """The smallest for a real model. It shows problems in the default way, and has no judge."""

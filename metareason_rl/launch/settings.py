@@ -69,6 +69,7 @@ def _card(given: Given) -> dict[str, Any]:
         return {}
     run = run_of(given.model)
     card = stored.read_card(Path(given.model)) or (stored.shown_by(run.saved_config()) if run else {})
+    _choose_no_code(card, given, run.saved_config() if run else {})
     environment, asked = card.get("environment"), given.values.get("environment")
     if environment is None or environment in ENVIRONMENTS:
         return card if asked in (None, environment) else {}
@@ -78,6 +79,20 @@ def _card(given: Given) -> dict[str, Any]:
         name = os.path.basename(environment)
         raise UserError(f"model.name: it was trained on an environment of its own; name it, as in environment={name}")
     return card | {"environment": run.saved_config()["environment"]}
+
+
+def _choose_no_code(card: dict[str, Any], given: Given, saved: Mapping[str, Any]) -> None:
+    """A folder that came from elsewhere must not choose code for us to run. A model that lies in its run may."""
+    if ":" in card.get("data", {}).get("generator", ""):
+        card["data"] = {"generator": saved["data"]["generator"]} if saved else {}
+    tools = card.get("geometry", {}).get("tools", ())
+    if any(":" in entry for entry in tools):
+        if not saved and "geometry.tools" not in given.values:
+            names = ", ".join(map(os.path.basename, tools))
+            raise UserError(
+                f"model.name: it was trained with tools of its own; name them, as in 'geometry.tools=[{names}]'"
+            )
+        card["geometry"]["tools"] = saved["geometry"]["tools"] if saved else []
 
 
 def _fitting(memory: Sequence[float], model: object, trained_with: str | None) -> tuple[dict[str, Any], str]:

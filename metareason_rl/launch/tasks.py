@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from metareason_rl.config.schema import ENVIRONMENTS, Config
+from metareason_rl.data import generators
 from metareason_rl.launch.extras import how_to_install, installed
 from metareason_rl.task import Task
 from rollouts.errors import UserError, describe
@@ -14,6 +15,11 @@ from rollouts.plugins import load_function
 
 
 def load_task(config: Config) -> Task:
+    task, name = _environments_task(config), config.data.generator
+    return replace(task, generate=generators.loaded(name)) if ":" in name else task
+
+
+def _environments_task(config: Config) -> Task:
     name = config.environment
     if ":" in name:
         return replace(task := _users_task(config), environment=_UsersEnvironment(config, task.environment))

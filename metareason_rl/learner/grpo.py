@@ -12,7 +12,7 @@ from metareason_rl.config.schema import Config
 from metareason_rl.learner import ranks
 from metareason_rl.learner.anatomy import ALL_PARTS
 from metareason_rl.learner.base import Learner
-from metareason_rl.learner.network import Forward, compile_layers, load_model
+from metareason_rl.learner.network import Forward, adapters_off, compile_layers, load_model
 from metareason_rl.learner.packing import Pack, Row
 from metareason_rl.learner.readings import Readings, check_gap, of_updates
 from metareason_rl.learner.trl_losses import GRPOLoss, add_fused_lm_head
@@ -40,7 +40,8 @@ class GRPOLearner(Learner):
         self.config = config
         model, train, temperature = config.model, config.train, config.rollout.temperature
         super().__init__(config, train, partial(GRPOLoss, config=config))
-        if train.kl:
+        self._reference: Any = None
+        if train.kl and (not model.lora or own_adapter(model.name)):
             self._reference = load_model(model.name, ALL_PARTS)
             if adapter := own_adapter(model.name):
                 PeftModel.from_pretrained(self._reference, adapter, torch_device="cpu")  # changes the layers in place
@@ -108,4 +109,7 @@ class GRPOLearner(Learner):
 
     @torch.no_grad()
     def _reference_logprobs(self, pack: Pack) -> torch.Tensor:
+        if self._reference is None:  # The starting model is this one without its adapters.
+            with adapters_off(self.model):
+                return self.score(pack).log_probs
         return self._reference(**self._reference_forward.inputs(pack), fused_lm_head=True).log_probs

@@ -19,7 +19,7 @@ from metareason_rl.runs import evaluation, measures
 from metareason_rl.runs.collapse import Watch
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.exam import Exam
-from metareason_rl.runs.records import write_trajectories
+from metareason_rl.runs.records import outcome, write_trajectories
 from rewards.compose import labels
 from rollouts.broadcast import Sender
 from rollouts.errors import RunError
@@ -89,6 +89,7 @@ class GRPOLoop(Loop):
                 self.run.note(f"warning: a rollout worker was replaced, and its groups issued again: {cause}")
             for warning in self._watch.after(row):
                 self.run.note(f"warning: {warning}")
+            write_rows(self.run.outcomes_of(step), map(outcome, batch.groups))
             if kept := [t for group in batch.groups[: self.config.tracking.groups] for t in group.trajectories]:
                 write_trajectories(kept, self.run.trajectories_of(step))
             if self._evaluates(step):

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from peft import LoraConfig
+from peft.tuners.lora import LoraLayer
 from transformers import AutoModelForImageTextToText
 
 from metareason_rl.config.schema import ModelConfig
@@ -40,6 +41,19 @@ def lora_config(model: Any, settings: ModelConfig) -> LoraConfig | None:
     return LoraConfig(
         r=settings.lora.rank, lora_alpha=settings.lora.alpha, target_modules="|".join(map(re.escape, names))
     )
+
+
+@contextmanager
+def adapters_off(model: Any) -> Iterator[None]:
+    """PEFT's own switch also marks the adapters as frozen, which a sharded model would remember."""
+    layers = [module for module in model.modules() if isinstance(module, LoraLayer)]
+    for layer in layers:
+        layer._disable_adapters = True
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer._disable_adapters = False
 
 
 class Forward:

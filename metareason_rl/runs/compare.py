@@ -1,4 +1,4 @@
-"""Compares two evaluations of the same problems, pair by pair."""
+"""Compares two evaluations of the same problems, pair by pair. A training run stands for its last evaluation."""
 
 import math
 from pathlib import Path
@@ -7,24 +7,34 @@ from typing import Any
 
 from metareason_rl.config.loading import flatten
 from metareason_rl.runs import fingerprint, migrations
-from metareason_rl.runs.directory import RunDirectory
+from metareason_rl.runs.directory import RunDirectory, numbered
 from metareason_rl.runs.evaluation import paired
 from metareason_rl.runs.measures import TEXT_ONLY
 from rollouts.errors import UserError
 
 _GRADING = ("judge.model", "judge.prompt", "judge: always", "the revision of judge.model")
-_UNUSED = ("preset", "output_dir", "warmup", "train.", "sft.", "teacher", "tracking.", "data.", "eval.every")
+_UNUSED, _TRAINING = (
+    ("preset", "output_dir", "teacher", "tracking.", "eval.every"),
+    ("warmup", "train.", "sft.", "data."),
+)
 
 
 def compare(first: Path, second: Path) -> dict[str, Any]:
     """The difference is the second's accuracy minus the first's."""
     runs = RunDirectory(first), RunDirectory(second)
-    for run in runs:
-        if not run.results.is_file() or run.read("summary").get("status") != "finished":
-            raise UserError(f"{run.path} is not a finished evaluation")
+    files = list(map(_results, runs))
     differences = _differences(*runs)
-    ours, theirs = ({row["id"]: row for row in migrations.results(run.results, run.read("run"))} for run in runs)
-    keys = [key for key in ours if ours[key]["accuracy"] is not None and theirs[key]["accuracy"] is not None]
+    ours, theirs = (
+        {row["id"]: row for row in migrations.results(file, run.read("run"))}
+        for file, run in zip(files, runs, strict=True)
+    )
+    if any(
+        len({rows[key].get("question") for rows in (ours, theirs)} - {None}) > 1 for key in ours.keys() & theirs.keys()
+    ):
+        raise UserError(f"{first} and {second} evaluated different problems")
+    keys = [
+        key for key in ours if ours[key]["accuracy"] is not None and theirs.get(key, {}).get("accuracy") is not None
+    ]
     if not (pairs := [(ours[key]["accuracy"], theirs[key]["accuracy"]) for key in keys]):
         raise UserError(f"{first} and {second} have no evaluated problem in common")
     tooled = [sum(rows[key].get("path") != TEXT_ONLY for key in keys) for rows in (ours, theirs)]
@@ -34,6 +44,11 @@ def compare(first: Path, second: Path) -> dict[str, Any]:
     better, worse = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
     difference, low, high = paired(changes)
     return {
+        **{
+            f"{name}_step": int(file.stem[5:])
+            for name, file in zip(("first", "second"), files, strict=True)
+            if file.stem != "results"
+        },
         "problems": len(pairs),
         "left_out": len(ours) - len(pairs),
         "first_with_tools": tooled[0],
@@ -50,6 +65,14 @@ def compare(first: Path, second: Path) -> dict[str, Any]:
     }
 
 
+def _results(run: RunDirectory) -> Path:
+    if run.read("run").get("kind") == "grpo" and (evaluations := numbered(run.path / "evaluations")):
+        return evaluations[max(evaluations)]
+    if not run.results.is_file() or run.read("summary").get("status") != "finished":
+        raise UserError(f"{run.path} is not a finished evaluation, or a training run that has been evaluated")
+    return run.results
+
+
 def _differences(first: RunDirectory, second: RunDirectory) -> dict[str, list[Any]]:
     """Each setting that differs, with its two values. Refuses other problems, or other grading."""
     one, other = (migrations.about(run.read("run")) for run in (first, second))
@@ -63,8 +86,9 @@ def _differences(first: RunDirectory, second: RunDirectory) -> dict[str, list[An
         )
     ours, theirs = (dict(flatten(about["config"])) for about in (one, other))
     found = {key: [one["work"][key], other["work"][key]] for key in changes}
+    unused = _UNUSED if one["kind"] == other["kind"] == "grpo" else (*_UNUSED, *_TRAINING)
     for key in ours | theirs:
-        if ours.get(key) != theirs.get(key) and not key.startswith(_UNUSED):
+        if ours.get(key) != theirs.get(key) and not key.startswith(unused):
             found[key] = [ours.get(key), theirs.get(key)]
     accepted = [[change["change"] for change in about.get("accepted_changes", [])] for about in (one, other)]
     return found | ({"accepted_changes": accepted} if any(accepted) else {})

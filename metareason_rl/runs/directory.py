@@ -27,8 +27,9 @@ from metareason_rl.runs.lines import Tail
 from rollouts.errors import RunError, UserError, describe
 
 VERSION = 2
+KILLED = "its job was killed"
 _OURS = re.compile(
-    r"checkpoints|final|adapter|start|weights|trajectories|evaluations|stop|stage-\d+|config\.yaml|report\.html"
+    r"checkpoints|final|adapter|start|weights|trajectories|evaluations|outcomes|stop|stage-\d+|config\.yaml|report\.html"
     r"|(run|summary)\.json|(metrics|journal|results|held-out)\.jsonl"
 )
 _TRAINING_ONLY = re.compile(r"data\.train|^rewards|of the reward |^rollout\.(group_size|temperature)|^seed")
@@ -63,6 +64,9 @@ class RunDirectory:
     def trajectories_of(self, step: int) -> Path:
         return self.trajectories / f"step-{step:06d}.jsonl"
 
+    def outcomes_of(self, step: int) -> Path:
+        return self.path / "outcomes" / f"step-{step:06d}.jsonl"
+
     def results_of(self, step: int) -> Path:
         """Of an evaluation during training."""
         return self.path / "evaluations" / f"step-{step:06d}.jsonl"
@@ -78,17 +82,29 @@ class RunDirectory:
         try:
             yield
         except BaseException as error:
-            with contextlib.suppress(OSError, ValueError):
+            with contextlib.suppress(OSError, UserError):
                 if self.read("summary").get("status") == "running":
                     self.write("summary", ending(error))
             raise
         finally:
             lock.release()
 
+    def notice_death(self) -> bool:
+        """If the summary says `running` though no job holds the directory, corrects it and returns True."""
+        if self.read("summary").get("status") != "running":
+            return False
+        try:
+            with FileLock(self.path / ".lock", timeout=0):
+                if killed := self.read("summary").get("status") == "running":
+                    self.write("summary", {"status": "failed", "error": KILLED})
+                return killed
+        except (Timeout, OSError):
+            return False
+
     def _lock(self) -> FileLock:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / ".lock", timeout=0)
+            lock = FileLock(self.path / ".lock", timeout=0.3)  # longer than `notice_death` holds it
             lock.acquire()
         except Timeout:
             raise UserError(f"output_dir: another job is running in {self.path}") from None
@@ -197,7 +213,13 @@ class RunDirectory:
 
     def read(self, name: str) -> dict[str, Any]:
         path = self.path / f"{name}.json"
-        return json.loads(path.read_text()) if path.exists() else {}
+        try:
+            values = json.loads(path.read_bytes()) if path.exists() else {}
+        except ValueError as error:
+            raise UserError(f"{path} is damaged: {error if path.stat().st_size else 'it is empty'}") from None
+        if not isinstance(values, dict):
+            raise UserError(f"{path} is damaged: it must hold a JSON object")
+        return values
 
     def write(self, name: str, values: Mapping[str, Any]) -> None:
         write_file(self.path / f"{name}.json", json.dumps(values, indent=1) + "\n")
@@ -216,15 +238,19 @@ class RunDirectory:
             file.write(json.dumps(plain) + "\n")
 
     def rows(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in Tail(self.metrics).lines()]
+        try:
+            return [json.loads(line) for line in Tail(self.metrics).lines()]
+        except ValueError as error:
+            raise UserError(f"{self.metrics} is damaged: {error}") from None
 
     def rewind(self, step: int, *instead: Mapping[str, Any]) -> None:
         """Forgets the steps after `step`, which are about to be taken again, or replaces their rows by `instead`."""
         rows = [*(row for row in self.rows() if row["step"] <= step), *instead]
         write_rows(self.metrics, rows)
-        for number, path in [*numbered(self.trajectories).items(), *numbered(self.path / "evaluations").items()]:
-            if number > step + len(instead):
-                path.unlink()
+        for name in "trajectories", "evaluations", "outcomes":
+            for number, path in numbered(self.path / name).items():
+                if number > step + len(instead):
+                    path.unlink()
 
 
 def numbered(folder: Path) -> dict[int, Path]:
@@ -252,3 +278,11 @@ def parent_key(model: str) -> str | None:
     """The key of the run that trained `model`, if one did."""
     run = run_of(model)
     return run.read("run").get("parent" if Path(model).name == "start" else "key") if run else None
+
+
+def named(name: str) -> RunDirectory:
+    """A run by its path, or by its `output_dir`."""
+    run = RunDirectory(Path(name).absolute() if Path(name, "run.json").exists() else run_path(name))
+    if not {"kind", "config"} <= run.read("run").keys():
+        raise UserError(f"{name} is not a run: there is no sound run.json in {run.path}")
+    return run

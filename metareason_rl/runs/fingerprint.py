@@ -62,6 +62,8 @@ def _of_value(key: str, value: Any) -> Fingerprint:
         found = {key: [term | {"name": os.path.basename(term["name"]), "timeout": None} for term in value]}
         always: Fingerprint = {"judge: always": any(term.get("judge") == "always" for term in value)}
         return found | always | _of_code("reward", [term["name"] for term in value])
+    if key == "geometry.tools":
+        return {key: list(map(os.path.basename, value))} | _of_code("tool", value)
     return {key: os.path.basename(value)} | _of_code(key, [value]) if kind == "code" else {key: value}
 
 

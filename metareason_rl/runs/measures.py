@@ -44,7 +44,6 @@ def behaviour(trajectories: Sequence[Trajectory]) -> dict[str, Any]:
     return means([tools], "tools/") | means(
         {
             "rollout/turns": len(t.turns),
-            "rollout/sampled_tokens": t.tokens.sampled,
             **({"rollout/answer_characters": sum(map(len, t.answer))} if t.answer else {}),
             **{f"stop/{reason}": t.stop_reason == reason for reason in StopReason},
         }
@@ -69,6 +68,7 @@ def of_batch(batch: Batch, version: int) -> dict[str, Any]:
         **means((t.score.metrics for t in scored), "grading/"),
         **means((t.metrics for t in sampled), "environment/"),
         **behaviour(sampled),
+        **means({"rollout/sampled_tokens": t.tokens.sampled} for t in sampled),
         "rollout/observation_images": sum(len(m.pictures) for t in trained for u in t.turns for m in u.observation),
         "rollout/tokens": sum(t.tokens.sampled for t in sampled),
         **{

@@ -1,14 +1,19 @@
 """Trajectories as JSON."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from metareason_rl.config.home import run_path
 from metareason_rl.data.messages import PictureFolder, messages_from_json, messages_to_json
 from metareason_rl.files.writing import write_rows
-from rollouts.trajectory import Call, Problem, Score, StopReason, Trajectory, Turn
+from metareason_rl.runs.directory import RunDirectory, numbered
+from rollouts.errors import UserError
+from rollouts.trajectory import Call, Group, Problem, Score, StopReason, Tokens, Trajectory, Turn, UnsavedTokens
 
 VERSION = 1
 
@@ -31,11 +36,24 @@ def trajectory_to_json(trajectory: Trajectory, pictures: PictureFolder) -> dict[
         "answer": trajectory.answer,
         "metrics": trajectory.metrics,
         "score": asdict(trajectory.score),
-    }
+    } | ({} if isinstance(trajectory.tokens, UnsavedTokens) else {"tokens": _tokens_to_json(trajectory.tokens)})
+
+
+def _tokens_to_json(tokens: Tokens) -> dict[str, Any]:
+    """`runs` are the lengths of the stretches that the policy read and wrote, in turn."""
+    runs = [len(list(run)) for _, run in groupby(tokens.loss_mask)]
+    return {"ids": tokens.ids, "runs": [0] * any(tokens.loss_mask[:1]) + runs, "prompt_length": tokens.prompt_length}
+
+
+def _tokens_from_json(row: Mapping[str, Any] | None) -> Tokens:
+    if row is None:
+        return UnsavedTokens()
+    mask = tuple(place % 2 == 1 for place, length in enumerate(row["runs"]) for _ in range(length))
+    return Tokens(tuple(row["ids"]), mask, prompt_length=row["prompt_length"])
 
 
 def trajectory_from_json(row: Mapping[str, Any], pictures: PictureFolder) -> Trajectory:
-    """Everything but the tokens, which are not stored."""
+    """Of the tokens, only the ids and which of them the policy wrote are stored."""
     problem = {key: tuple(value) if isinstance(value, list) else value for key, value in row["problem"].items()}
     return Trajectory(
         problem=Problem(**problem),  # type: ignore[arg-type]
@@ -52,6 +70,7 @@ def trajectory_from_json(row: Mapping[str, Any], pictures: PictureFolder) -> Tra
         stop_reason=StopReason(row["stop_reason"]),
         answer=tuple(row["answer"]),
         metrics=row["metrics"],
+        tokens=_tokens_from_json(row.get("tokens")),
         score=Score(**row["score"]),
     )
 
@@ -64,3 +83,29 @@ def write_trajectories(trajectories: Iterable[Trajectory], path: Path) -> None:
 def read_trajectories(path: Path) -> list[Trajectory]:
     pictures = PictureFolder(path.parent)
     return [trajectory_from_json(json.loads(line), pictures) for line in path.read_bytes().splitlines()]
+
+
+def load_trajectories(source: str | os.PathLike[str]) -> list[Trajectory]:
+    """The saved trajectories of a run, or of one of the files in its `trajectories/`."""
+    path = Path(source) if os.path.exists(source) else run_path(os.fspath(source))
+    files = [path] if path.is_file() else list(numbered(RunDirectory(path).trajectories).values())
+    if not files:
+        raise UserError(f"{path}: holds no saved trajectories")
+    try:
+        return [trajectory for file in files for trajectory in read_trajectories(file)]
+    except (ValueError, LookupError, TypeError, OSError) as error:
+        raise UserError(f"{path}: its trajectories are damaged: {error!r}") from error
+
+
+def outcome(group: Group) -> dict[str, Any]:
+    """What became of a trained problem, with one entry for each episode."""
+    return {
+        "id": group.problem.id,
+        "rewards": [one.score.total for one in group.trajectories],
+        "right": [
+            None if one.score.total is None else one.score.metrics["accuracy"] == 1 for one in group.trajectories
+        ],
+        "stop_reasons": [one.stop_reason for one in group.trajectories],
+        "calls": [len(one.calls) for one in group.trajectories],
+        "sampled_tokens": [one.tokens.sampled for one in group.trajectories],
+    }

@@ -9,7 +9,7 @@ from typing import Any
 from metareason_rl.config.schema import Config
 from metareason_rl.config.secrets import without_secrets
 from metareason_rl.console import say
-from metareason_rl.runs.directory import RunDirectory
+from metareason_rl.runs.directory import KILLED, RunDirectory
 from metareason_rl.runs.lines import Tail
 from metareason_rl.runs.records import read_trajectories
 from metareason_rl.tracking.identity import open_run, replace_run
@@ -131,4 +131,6 @@ class Tracker:
             self._client.set_tag(self._id, key, str(summary[key])[:2000])
         if "error" not in summary and "error" in self._client.get_run(self._id).data.tags:
             self._client.delete_tag(self._id, "error")  # of an attempt that has since been resumed
-        self._client.set_terminated(self._id, _STATUS[summary["status"]])
+        self._client.set_terminated(
+            self._id, "KILLED" if summary.get("error") == KILLED else _STATUS[summary["status"]]
+        )

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.parts.local_cluster import free_port
+from tests.jobs.browser import page as page
 from tests.jobs.processes import Cluster, examples, running, wait_for
 from tests.without_ray import warm_up
 

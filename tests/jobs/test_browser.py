@@ -1,27 +1,22 @@
-"""What a user sees in a real browser: the MLflow UI on a real run, and our own pages.
-
-Set SCREENSHOTS to a folder to keep a picture of each page.
-"""
+"""What a user sees in a real browser: the MLflow UI on a real run, and our own pages."""
 
 import os
 import re
-import shutil
 import sys
-from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from benchmarks.parts.local_cluster import free_port
 from metareason_rl import Call, Message, Problem, Solution, StopReason, Trajectory
 from metareason_rl.runs.page import page as our_page
 from rollouts.trajectory import Turn
+from tests.jobs.browser import MARKUP, keep
 from tests.jobs.processes import mlflow_run, rows, running, wait_until_healthy
 from tests.support import scribble
 
 pytestmark = pytest.mark.slow
 
-MARKUP = """</p></title><script>window.ran = 1</script><img src=x onerror="window.ran = 1"><b id="bold">a<b</b> &amp;"""
 RED_PIXELS = """[...document.images].filter(image => image.naturalWidth == 96).map(image => {
     const canvas = new OffscreenCanvas(96, 96).getContext("2d");
     canvas.drawImage(image, 0, 0);
@@ -29,24 +24,6 @@ RED_PIXELS = """[...document.images].filter(image => image.naturalWidth == 96).m
     return bytes.filter((red, index) => index % 4 == 0 && red - bytes[index + 1] > 100).length;
 })"""
 """In each figure on the page. Only what a tool drew is red."""
-
-
-@pytest.fixture
-def page(request):
-    """Playwright's own event loop must end with the test, since others run theirs in this thread."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1400, "height": 1000})
-        page.set_default_timeout(90_000)
-        expect.set_options(timeout=90_000)
-        yield page
-        keep(page, request.node.name[:60])
-
-
-def keep(page, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=Path(folder, f"{name}.png"))
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from rollouts.engines import EngineSpec
 from rollouts.engines.vllm import engine_arguments
 
 
-def test_there_are_seven_presets_and_their_rewards_load():
-    assert preset_names() == ["avr-qwen3vl", "avr-tiny", "physvlm", "qwen3vl-2b-1gpu", "qwen3vl-8b", "smolvlm", "tiny"]
+def test_the_presets_rewards_load():
+    assert len(preset_names()) == 10
     for name in preset_names():
         config = load_config(name)
         check_terms(config.rewards, config.judge is not None)
@@ -28,7 +28,8 @@ def test_a_printed_preset_is_a_config_file_with_the_same_settings(capsys, tmp_pa
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("preset", "gpus", "share"), [("qwen3vl-2b-1gpu", 1, 0.45), ("avr-qwen3vl", 1, 0.45), ("qwen3vl-8b", 8, 0.9)]
+    ("preset", "gpus", "share"),
+    [("qwen3vl-2b-1gpu", 1, 0.45), ("avr-qwen3vl", 1, 0.45), ("qwen3vl-2b-4gpu", 4, 0.9), ("qwen3vl-8b", 8, 0.9)],
 )
 def test_vllm_accepts_the_settings_of_the_gpu_presets(shared_data, preset, gpus, share):
     """As far as that goes without a GPU: its arguments, and its model config for the real Qwen3-VL."""

@@ -104,6 +104,17 @@ def test_the_kl_term_is_against_the_starting_model(tiny_model, groups, tmp_path)
     assert relative_error(gradient(learner), expected) < 1e-5
 
 
+def test_with_lora_the_kl_term_is_against_the_model_without_its_adapters(tiny_model, chat, groups):
+    from metareason_rl.learner.packing import Row
+
+    learner = learner_for(tiny_model, "train.kl=0.5", "train.learning_rate=0.01", "model.lora={rank: 4}")
+    learner.step(groups, 1)
+    tokens = groups[0].trajectories[0].tokens
+    [pack], start = learner.packs([Row.of(tokens, chat.vision)]), plain_logprobs(*load_plain(tiny_model), tokens)
+    assert (learner._reference_logprobs(pack)[0] - start).abs().max() < 1e-4
+    assert (learner.score(pack).log_probs[0] - start).abs().max() > 1e-2
+
+
 def test_observations_and_prompts_get_no_loss(tiny_model, chat, groups):
     from metareason_rl.learner.packing import Row
 

@@ -27,7 +27,7 @@ pytestmark = pytest.mark.slow
 CASES = {
     "text-only rank": [],
     "filler": ["train.micro_batch_tokens=1", "train.gradient_checkpointing=true"],
-    "lora": ["model.lora={rank: 4}"],
+    "lora": ["model.lora={rank: 4}", "train.kl=0.1"],
     "bfloat16": ["model.dtype=bfloat16", "model.lora={rank: 4}"],
 }
 

@@ -1,0 +1,28 @@
+"""A page in a real browser. Set SCREENSHOTS to a folder to keep a picture of each."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+MARKUP = """</p></title><script>window.ran = 1</script><img src=x onerror="window.ran = 1"><b id="bold">a<b</b> &amp;"""
+
+
+@pytest.fixture
+def page(request):
+    """Playwright's own event loop must end with the test, since others run theirs in this thread."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1400, "height": 1000})
+        page.set_default_timeout(90_000)
+        expect.set_options(timeout=90_000)
+        yield page
+        keep(page, request.node.name[:60])
+
+
+def keep(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"))
