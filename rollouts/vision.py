@@ -43,7 +43,7 @@ class Vision:
         self.placeholder: int = processor.tokenizer.convert_tokens_to_ids(processor.image_token)
         self._square_run: list[int] = []
         self.image = lru_cache(maxsize=_DECODED)(self._image)
-        self._size = lru_cache(maxsize=4096)(self._measure)
+        self._size = lru_cache(maxsize=_DECODED)(self._measure)
 
     def _measure(self, picture: Picture) -> tuple[int, int]:
         width, height = picture.open().size

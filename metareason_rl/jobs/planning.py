@@ -25,7 +25,7 @@ def plan(config: Config, model: str, cards: Sequence[float]) -> tuple[list[str],
     episodes = f"; {max(0, int((engine_room - engine) / sizes.episode_cache))} fit" if engine_room else ""
     lines = [
         f"model     {sizes.parameters / 1e6:,.1f}M parameters, {sizes.trained / 1e6:,.1f}M of them trained",
-        f"learner   about {gib(learner)} on each of {train.workers}, {gib(sizes.activations)} of it for a micro-batch",
+        f"learner   about {gib(learner)} on each rank, {gib(sizes.activations)} of it for a micro-batch",
         f"engine    {gib(sizes.engine_weights)} of weights, {gib(sizes.episode_cache)} for a full episode{episodes}",
     ]
     limits = [

@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from peft import PeftModel, get_peft_model
 from peft.tuners.lora import LoraLayer
+from safetensors.torch import save_file
 from transformers import AutoConfig, AutoModelForImageTextToText
+from transformers.core_model_loading import revert_weight_conversion
 
 from metareason_rl.config.schema import ModelConfig
 from metareason_rl.files.writing import replacing
@@ -19,7 +21,7 @@ from metareason_rl.learner.publishing import publish
 from metareason_rl.runs import stored
 from rollouts.errors import UserError
 from rollouts.transcript import ChatFormat
-from rollouts.weights import UNMERGED, Shard, in_files, read_tensors, write_shards
+from rollouts.weights import UNMERGED, Shard, in_files, read_tensors
 
 
 def export(learner: Learner, run: Path) -> None:
@@ -51,8 +53,9 @@ def _save_in_pieces(learner: Learner, shards: Path, folder: Path) -> None:
         saved.save_pretrained(folder)
     files, size = dict[str, str](), 0
     for number, own in enumerate(in_files(Shard(name, tensor, 0) for name, tensor in read_tensors(shards)), 1):
-        write_shards(own, path := folder / f"model-{number:05d}.safetensors")
-        files |= {shard.name: path.name for shard in own}
+        named = revert_weight_conversion(learner.network, {shard.name: shard.tensor for shard in own})
+        save_file(named, path := folder / f"model-{number:05d}.safetensors", {"format": "pt"})
+        files |= dict.fromkeys(named, path.name)
         size += sum(shard.tensor.nbytes for shard in own)
     if number == 1:
         path.rename(folder / "model.safetensors")

@@ -20,7 +20,7 @@ def test_a_real_model_never_gets_the_toys_settings(memory, gpus, dtype):
     assert (config.geometry.render.size, config.geometry.system_prompt, config.data.generator) == (
         512,
         None,
-        "textbook",
+        "composed",
     )
     assert (config.rollout.max_tokens, config.train.gpus, config.rollout.gpus, config.model.dtype) == (
         3072,

@@ -118,7 +118,8 @@ def test_a_base_model_and_its_final_are_evaluated_alike_and_unlike_grading_is_re
 @pytest.mark.slow
 def test_an_evaluation_that_the_judge_cannot_finish_has_no_accuracy_until_it_can(metareason):
     data = [f"data.eval={write('test.jsonl', problems(2) + PROOFS)}", "data.generated=4"]
-    with MockEndpoint(lambda request: failure(503)) as endpoint:
+    replies = [verdict(True)]  # for the trial case, after which the judge goes down
+    with MockEndpoint(lambda request: replies.pop() if replies else failure(503)) as endpoint:
         judge = ["judge={model: j, retries: 0}", f"judge.url={endpoint.url}"]
         words = train("run", *judge, *data, "train.max_steps=1", "rewards=[judged.py:judged]")
         Path("judged.py").write_text(
@@ -133,7 +134,7 @@ def test_an_evaluation_that_the_judge_cannot_finish_has_no_accuracy_until_it_can
             False,
         )
 
-        replies = [failure(503)]
+        replies = [failure(503), verdict(True)]
         endpoint.handler = lambda request: replies.pop() if replies else verdict(True)
         metareason(*words)
     ending = read("run/summary.json")

@@ -13,6 +13,10 @@ from rollouts.trajectory import Group, Score
 from tests.support import PROBLEM, Gallery, ScriptedEngine, load_plain, plain_logprobs
 
 
+def scored(reward):
+    return Score(reward, metrics={"accuracy": float(reward >= 1)})
+
+
 async def mixed_groups(chat, folder, pictures_in=(3, 1, 0)):
     """Three pictures, one and none; twins; shared first turns; one unscored; equal rewards; a poor sampler."""
     rng = random.Random(0)
@@ -28,10 +32,10 @@ async def mixed_groups(chat, folder, pictures_in=(3, 1, 0)):
             true = iter(plain_logprobs(model, processor, trajectory.tokens).tolist())
             logprobs = tuple(next(true) + rng.gauss(0, 0.7) if own else 0.0 for own in trajectory.tokens.loss_mask)
             trajectories.append(
-                replace(trajectory, tokens=replace(trajectory.tokens, logprobs=logprobs), score=Score(reward))
+                replace(trajectory, tokens=replace(trajectory.tokens, logprobs=logprobs), score=scored(reward))
             )
         groups.append(Group(PROBLEM, tuple(trajectories)))
-    settled = tuple(replace(t, score=Score(1.2)) for t in groups[len(groups) // 2].trajectories)
+    settled = tuple(replace(t, score=scored(1.2)) for t in groups[len(groups) // 2].trajectories)
     return [*groups, Group(PROBLEM, settled)]
 
 

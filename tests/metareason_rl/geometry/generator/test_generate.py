@@ -103,7 +103,7 @@ def test_the_documented_family_works(monkeypatch):
     registry = {}
     monkeypatch.setattr(generator.draft, "FAMILIES", registry)
     monkeypatch.setattr(generator, "FAMILIES", registry)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    exec(re.search(r"```python\n(from .*?)```", page, re.DOTALL)[1], {})
     assert [problem.extra["family"] for problem in generate(2)] == ["right_trapezoid"] * 2
     assert all(f"| `{family.name}` | {family.level} | {family.category} |" in page for family in FAMILIES.values())
 
