@@ -14,6 +14,7 @@ from rollouts.policy import Conversation, PromptTooLong, Reply, Sampling, Unavai
 from rollouts.trajectory import StopReason, Tokens
 
 # Narrow, since a judge's case that is too long scores 0 and any other refusal must be seen.
+_REFUSALS = {"max_tokens": "max_completion_tokens", "temperature": "temperature"}  # what the refusal of each names
 _TOO_LONG = re.compile(
     r"context[ _](length|window|size|limit)|maximum model length|(prompt|input) is too long|input token count",
     re.IGNORECASE,
@@ -83,7 +84,8 @@ class RemotePolicy:
             cause = self._safe(error)
             if error.status_code == 413 or (error.status_code in (400, 422) and _TOO_LONG.search(str(error))):
                 raise PromptTooLong(cause) from None
-            if error.status_code == 400 and (named := {key for key in optional & body.keys() if key in str(error)}):
+            named = {key for key in optional & body.keys() if _REFUSALS[key] in str(error)}
+            if error.status_code == 400 and named:
                 self._refused |= named
                 return await self.complete(messages, sampling, max_tokens)
             if error.status_code < 500 and error.status_code not in (408, 409, 429):

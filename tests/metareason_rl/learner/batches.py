@@ -14,7 +14,7 @@ from tests.support import PROBLEM, Gallery, ScriptedEngine, load_plain, plain_lo
 
 
 def scored(reward):
-    return Score(reward, metrics={"accuracy": float(reward >= 1)})
+    return Score(reward, metrics={"accuracy": float((reward or 0) >= 1)})
 
 
 async def mixed_groups(chat, folder, pictures_in=(3, 1, 0)):
