@@ -113,7 +113,8 @@ class _Figure:
             if not len(live := live[going]):
                 break
             slopes, residuals = (values[going, 1:] - values[going, :1]) / _STEP, residuals[going]
-            damping = (1e-10 + (residuals**2).sum(axis=1))[:, None, None] * np.eye(len(self.givens))
+            least = 1e-10 + 1e-14 * (slopes**2).sum(axis=(1, 2))  # or steep slopes would round it away
+            damping = (least + (residuals**2).sum(axis=1))[:, None, None] * np.eye(len(self.givens))
             step = (slopes @ np.linalg.solve(slopes.mT @ slopes + damping, residuals[..., None]))[..., 0]
             places[live] -= step[:, :n] + 1j * step[:, n:]
         return places, errors

@@ -83,6 +83,11 @@ class Question:
             self.labels.append({"text": "90°", "at": [a, vertex, b]})
         else:
             type_ = "parallel" if sign == "∥" else "equal_angles" if first[2:] else "equal_sides"
+            for mark in self.marks:  # Three equal sides share one mark, or one of them would bear two.
+                new = [list(name) for name in (first, second) if list(name) not in mark["at"] + _reversed(mark["at"])]
+                if mark["type"] == type_ and len(new) < 2:
+                    mark["at"] += new
+                    return
             self.marks.append({"type": type_, "at": [list(first), list(second)]})
 
     def _value(self, given: str) -> str | None:
@@ -136,6 +141,10 @@ class Question:
             form = dice.choice("If {}, {}", "Given that {}, {}", "It is known that {}. {}")
             request = form.format(listed(list(values.values())), _capital(request) if "." in form else request)
         return " ".join(map(_capital, [*sentences, request]))
+
+
+def _reversed(things: list[list[str]]) -> list[list[str]]:
+    return [thing[::-1] for thing in things]
 
 
 def _capital(text: str) -> str:

@@ -67,10 +67,15 @@ def test_every_equation_label_and_mark_is_true_of_the_figure(batch):
             assert close(ruler.value(label["text"].rstrip("°")), ruler.size(label["at"]))
         for mark in figure.get("marks", ()):
             if mark["type"].startswith("equal"):
-                assert close(*map(ruler.size, mark["at"]))
+                assert all(close(ruler.size(mark["at"][0]), ruler.size(other)) for other in mark["at"][1:])
             elif mark["type"] == "parallel":
                 assert ruler.holds(r" \parallel ".join(map("".join, mark["at"])))
     assert equations > 5 * len(batch[0])
+
+
+def test_three_equal_sides_share_one_mark():
+    [problem], _ = compose(Recipe(0, "train", ALL, (), 0, 1))
+    assert problem.extra["figure"]["marks"] == [{"type": "equal_sides", "at": [["A", "B"], ["A", "C"], ["A", "D"]]}]
 
 
 def test_the_answer_is_what_the_question_asks_for(batch):
@@ -147,6 +152,11 @@ def test_confirmation_tells_a_sound_problem_from_each_kind_of_unsound_one():
     points = {"A": (4 * math.sqrt(3), 4), "B": (0, 0), "C": (side, 0)}
     givens = [length("AB", 8), length("AC", 5), {"kind": "angle", "points": list("ABC"), "value": 30}]
     assert confirmation.fault(points, givens, length("BC"), side) == confirmation.AMBIGUOUS
+
+
+def test_confirmation_copes_with_steep_and_dependent_givens():
+    points, angle = {"A": (1e-6, 0), "B": (0, 0), "C": (0, 1)}, {"kind": "angle", "points": list("ABC"), "value": 90}
+    assert confirmation.fault(points, [angle, angle, length("BC", 1)], length("AC"), 1) is not None
 
 
 def test_the_splits_share_no_skeleton_and_levels_and_tools_are_kept_to(batch):
