@@ -52,10 +52,10 @@ async def ask(client: openai.AsyncOpenAI, problem: Problem, stream: bool = False
     started = time.monotonic()
     try:
         reply = await client.chat.completions.create(**request, extra_body={"figure": problem.extra.get("figure")})
-        answer = (
-            [chunk async for chunk in reply][-1].choices[0].delta.answer if stream else reply.choices[0].message.answer
-        )
-        result = "right" if answer == problem.answer else "wrong"
+        last = ([chunk async for chunk in reply][-1] if stream else reply).choices[0]
+        fields = last.delta if stream else last.message
+        result = "right" if fields.answer == problem.answer else "wrong"
+        result = "token limit" if fields.stop_reason == "token_limit" else result
     except openai.APIError as error:
         result = f"{type(error).__name__}: {error.message[:100]}"
     return Outcome(time.monotonic(), time.monotonic() - started, result)
@@ -107,7 +107,8 @@ async def measure(server: psutil.Popen, port: int, problems: list[Problem], seco
             next(one for one in family if "EngineCore" in title(one)).kill()
     outcomes = await crowd
     found |= {"64 clients": speed([one for one in outcomes if one.ended < killed]), "MB, server and all": memory}
-    return found | {"results": Counter(one.result for one in outcomes), "slowest": max(one.seconds for one in outcomes)}
+    slowest = {one.result: one.seconds for one in sorted(outcomes, key=lambda one: one.seconds)}
+    return found | {"results": Counter(one.result for one in outcomes), "slowest": slowest}
 
 
 def evaluated(model: str, problems: list[Problem], folder: Path) -> list[float]:

@@ -48,7 +48,9 @@ def test_the_sign_test_equals_scipys(better, worse):
 def test_two_evaluations_are_paired_by_problem(tmp_path):
     def evaluation(name, marks, data="same"):
         (folder := tmp_path / name).mkdir()
-        (folder / "run.json").write_text(json.dumps({"version": 2, "kind": "eval", "config": {}, "work": {"data.eval": data}}))
+        (folder / "run.json").write_text(
+            json.dumps({"version": 2, "kind": "eval", "config": {}, "work": {"data.eval": data}})
+        )
         (folder / "summary.json").write_text('{"status": "finished"}')
         (folder / "results.jsonl").write_text(
             "".join(json.dumps({"id": k, "accuracy": v}) + "\n" for k, v in marks.items())
