@@ -59,6 +59,7 @@ def test_a_result_leaves_rays_temporary_copy_with_its_pictures(metareason, home,
     assert Path(load_problems(str(home / "made/it.jsonl"))[0].image).read_bytes() == scribble(0).png
 
 
+@pytest.mark.slow
 def test_a_converted_file_outlives_the_cache(metareason, home):
     import pyarrow.parquet
 

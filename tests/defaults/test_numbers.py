@@ -80,6 +80,7 @@ def test_a_level_is_not_lost_under_the_bound_of_another():
 
 
 @pytest.mark.parametrize("command", ["train", "eval"])
+@pytest.mark.slow
 def test_proofs_alone_need_a_judge(metareason, command):
     words = (
         [f"data.train={write('proofs.jsonl', PROOFS)}", "data.eval=tiny"]

@@ -145,6 +145,7 @@ def test_hugging_face_folders_and_names(datasets, monkeypatch):
         ("parquet/easyr1_geometry3k.parquet", 24, 0),
     ],
 )
+@pytest.mark.slow
 def test_public_sets_import_whole_and_again(shared_data, name, count, proofs):
     problems = load_problems(str(shared_data / name))
     assert (len(problems), sum(problem.answer is None for problem in problems)) == (count, proofs)
