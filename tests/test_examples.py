@@ -14,6 +14,8 @@ from rewards.compose import Scorer
 from rewards.terms import Term
 from tests.rewards.episodes import episode
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

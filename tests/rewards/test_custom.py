@@ -9,6 +9,8 @@ from rollouts.errors import RunError
 from tests.mock_endpoint import failure, verdict
 from tests.rewards.episodes import boxed, episode, judge_at
 
+pytestmark = pytest.mark.slow
+
 OWN = "tests/rewards/users_functions.py"
 COLUMNS = {"topic": "circles", "data_source": "geo3k", "extra_info": {"index": 10}}
 GROUP = [episode("So " + boxed(12), calls=[True], extra=COLUMNS), episode("I give up.", length=7, extra=COLUMNS)]

@@ -12,6 +12,8 @@ from tests.metareason_rl.avr.conftest import Here
 pytest.importorskip("pybullet")
 from metareason_rl.avr.traces import traces_of
 
+pytestmark = pytest.mark.slow
+
 
 async def test_the_three_kinds_say_what_the_scene_holds(problems, make):
     for problem in problems[:30]:

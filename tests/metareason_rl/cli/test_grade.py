@@ -10,6 +10,8 @@ from metareason_rl.data.problems import load_problems
 from rewards.answers import check
 from tests.mock_endpoint import MockEndpoint, failure, verdict
 
+pytestmark = pytest.mark.slow
+
 ROWS = [
     ({"response": r"<answer>\boxed{\sqrt{12}}</answer>", "answer": "2√3", "question": "Find AB."}, "right", 1),
     ({"response": r"\boxed{C}", "answer": 60, "choices": [30, 45, "60°"]}, "right", 1),

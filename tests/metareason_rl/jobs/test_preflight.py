@@ -13,6 +13,8 @@ from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import UserError
 from tests.support import scribble
 
+pytestmark = pytest.mark.slow
+
 SMALL = ["data.generated=4", "eval.problems=1"]
 
 

@@ -6,6 +6,8 @@ from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.lines import Tail
 from rollouts.errors import UserError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def start(tmp_path):

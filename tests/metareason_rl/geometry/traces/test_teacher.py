@@ -29,6 +29,8 @@ from rollouts.policy import PromptTooLong, Reply, Unavailable
 from rollouts.trajectory import Problem, StopReason
 from tests.mock_endpoint import MockEndpoint, failure, verdict
 
+pytestmark = pytest.mark.slow
+
 CONFIG = load_config(REAL_PRESET)
 FIGURE = {
     "points": {"A": [3, 4], "B": [0, 0], "C": [6, 0]},
