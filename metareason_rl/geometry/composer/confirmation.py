@@ -25,7 +25,7 @@ def fault(
     givens: Sequence[Condition],
     asked: Condition,
     answer: float,
-    starts: int = 48,
+    starts: int = 128,
     seed: int = 0,
 ) -> str | None:
     """Why `answer` is not the one value that the givens allow, with each of them needed. None if it is."""

@@ -154,6 +154,21 @@ def test_confirmation_tells_a_sound_problem_from_each_kind_of_unsound_one():
     assert confirmation.fault(points, givens, length("BC"), side) == confirmation.AMBIGUOUS
 
 
+def test_confirmation_finds_a_second_figure_that_few_starts_reach():
+    points = {"A": [24.0, 59.5692193817], "B": [0.0, 101.1384387633], "C": [0.0, 41.5692193817], "D": [24.0, 0.0]}
+    givens = [
+        {"kind": "parallel", "points": ["A", "B", "C", "D"]},
+        {"kind": "parallel", "points": ["A", "D", "B", "C"]},
+        {"kind": "length", "points": ["A", "C"], "value": 30.0},
+        {"kind": "length", "points": ["A", "B"], "value": 48.0},
+        {"kind": "angle", "points": ["B", "A", "D"], "value": 150.0},
+    ]
+    assert (
+        confirmation.fault(points, givens, {"kind": "length", "points": ["A", "D"]}, 18 + 24 * math.sqrt(3))
+        == confirmation.AMBIGUOUS
+    )
+
+
 def test_confirmation_copes_with_steep_and_dependent_givens():
     points, angle = {"A": (1e-6, 0), "B": (0, 0), "C": (0, 1)}, {"kind": "angle", "points": list("ABC"), "value": 90}
     assert confirmation.fault(points, [angle, angle, length("BC", 1)], length("AC"), 1) is not None
