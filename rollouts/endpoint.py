@@ -13,8 +13,8 @@ from rollouts.messages import Message
 from rollouts.policy import Conversation, PromptTooLong, Reply, Sampling, Unavailable
 from rollouts.trajectory import StopReason, Tokens
 
-# Narrow, since a judge's case that is too long scores 0 and any other refusal must be seen.
 _REFUSALS = {"max_tokens": "max_completion_tokens", "temperature": "temperature"}  # what the refusal of each names
+# Narrow, since a judge's case that is too long scores 0 and any other refusal must be seen.
 _TOO_LONG = re.compile(
     r"context[ _](length|window|size|limit)|maximum model length|(prompt|input) is too long|input token count",
     re.IGNORECASE,

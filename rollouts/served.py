@@ -25,14 +25,20 @@ def context_length(model: str) -> int:
     return AutoConfig.from_pretrained(model, trust_remote_code=False).get_text_config().max_position_embeddings
 
 
+def fitted(spec: EngineSpec) -> tuple[EngineSpec, int]:
+    """The spec within what the model can hold, and the most tokens of an episode."""
+    context = min(context_length(spec.model), spec.max_prompt_tokens + spec.max_tokens)
+    return replace(spec, max_tokens=context - spec.max_prompt_tokens), context
+
+
 def start_policy(spec: EngineSpec | Endpoint) -> tuple[Policy, Engine | None]:
     if isinstance(spec, Endpoint):
         return RemotePolicy(spec), None
     from rollouts.transcript import ChatFormat
 
     chat = ChatFormat.load(spec.model)
-    context = min(context_length(spec.model), spec.max_prompt_tokens + spec.max_tokens)
-    engine = start_engine(replace(spec, max_tokens=context - spec.max_prompt_tokens), chat)
+    spec, context = fitted(spec)
+    engine = start_engine(spec, chat)
     return TokenPolicy(engine, chat, spec.max_prompt_tokens, context), engine
 
 

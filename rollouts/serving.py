@@ -13,7 +13,7 @@ from typing import Any
 from rollouts.engines import Completion, EngineSpec, Request, start_engine
 from rollouts.fleet import Fleet
 from rollouts.policy import Policy, TokenPolicy
-from rollouts.served import context_length
+from rollouts.served import fitted
 from rollouts.transcript import ChatFormat
 
 _PIECE_WHEN_TOLD, _PIECE = 32, 256
@@ -46,8 +46,7 @@ class Engines:
         self, spec: EngineSpec, new_worker: Callable[[EngineSpec], Any], workers: int, patience: float
     ) -> None:
         self._chat, self._limit = ChatFormat.load(spec.model), spec.max_prompt_tokens
-        self._context = min(context_length(spec.model), spec.max_prompt_tokens + spec.max_tokens)
-        spec = replace(spec, max_tokens=self._context - spec.max_prompt_tokens)
+        spec, self._context = fitted(spec)
         self.fleet = Fleet(lambda number: new_worker(replace(spec, seed=spec.seed + number)), workers, patience)
         self._turns = itertools.count()
 
@@ -65,9 +64,8 @@ class _Pieces:
 
     async def generate(self, request: Request) -> Completion:
         piece = request
-        if not (
-            request.schema or {"presence_penalty", "frequency_penalty"} & request.filters.keys()
-        ):  # These need all.
+        # A grammar or a penalty must see the whole turn.
+        if not (request.schema or {"presence_penalty", "frequency_penalty"} & request.filters.keys()):
             piece = replace(request, max_tokens=min(request.max_tokens, _PIECE_WHEN_TOLD if self._tell else _PIECE))
         # Cancelling a request that vLLM is preparing spoils its image cache.
         work = asyncio.ensure_future(self._fleet.ask(lambda worker: worker.generate(piece), turn=self._turn))

@@ -91,9 +91,8 @@ class ChatFormat:
     def opening(self, opening: Opening) -> Segment:
         """The episodes of a group have one opening, which is tokenised once."""
         messages, tools = (opening.messages, opening.tools) if self._knows_tools else (opening.with_tools_as_text(), ())
-        if (
-            key := (tuple(Message(one.role, tuple(one.content)) for one in messages), repr(tools))
-        ) not in self._openings:
+        key = tuple(Message(one.role, tuple(one.content)) for one in messages), repr(tools)
+        if key not in self._openings:
             self._openings[key] = self._segment(self._render(messages, tools), messages)
         return self._openings[key]
 

@@ -53,9 +53,8 @@ class Solver:
         reasoner.task.environment(problem, reasoner.sandbox)  # A bad figure shows before a model is loaded.
         sampling = replace(reasoner.config.eval_sampling, seed=None)
         with tempfile.TemporaryDirectory() as folder:
-            if (
-                picture
-            ):  # It is copied, since pictures are cached by their paths and the caller may write over this one.
+            # It is copied, since pictures are cached by their paths and the caller may write over this one.
+            if picture:
                 load_original(problem, 64)
                 problem = replace(problem, image=shutil.copy(picture, folder))
             try:

@@ -89,17 +89,13 @@ class RunDirectory:
         finally:
             lock.release()
 
-    def notice_death(self) -> bool:
-        """If the summary says `running` though no job holds the directory, corrects it and returns True."""
+    def notice_death(self) -> None:
+        """If the summary says `running` though no job holds the directory, corrects it."""
         if self.read("summary").get("status") != "running":
-            return False
-        try:
-            with FileLock(self.path / ".lock", timeout=0):
-                if killed := self.read("summary").get("status") == "running":
-                    self.write("summary", {"status": "failed", "error": KILLED})
-                return killed
-        except (Timeout, OSError):
-            return False
+            return
+        with contextlib.suppress(Timeout, OSError), FileLock(self.path / ".lock", timeout=0):
+            if self.read("summary").get("status") == "running":
+                self.write("summary", {"status": "failed", "error": KILLED})
 
     def _lock(self) -> FileLock:
         try:
