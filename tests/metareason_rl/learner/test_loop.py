@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 from dataclasses import replace
 
@@ -149,7 +150,8 @@ def test_a_full_disk_stops_the_run_and_leaves_the_last_checkpoint_sound(job, mon
     save_file = publishing.save_file
 
     def full(tensors, path, metadata):
-        if saved(run) and folder in path.parts:
+        step = int(re.findall(r"\d+", path.parent.name)[0]) if folder in path.parts else 0
+        if step > 2:
             path.write_bytes(b"half")
             raise OSError(28, "No space left on device")
         save_file(tensors, path, metadata)
