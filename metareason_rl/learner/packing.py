@@ -5,7 +5,7 @@ group's prompt, often more. A pack holds only what each adds, end to end, and `p
 see what they share. The result equals running each trajectory alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from rollouts.messages import Picture
 from rollouts.trajectory import Tokens
 from rollouts.vision import Encoder, Vision
 
+CPU_BLOCK = 256
 SEEN_FOR_EACH = 8
 """Attention gathers the keys and values of each row's whole path, so short replies to long prompts would take far more
 memory than their computed tokens suggest. A pack's rows add up to at most this many times its budget."""
@@ -158,6 +159,17 @@ def pack(rows: Sequence[Row], encoder: Encoder, device: torch.device) -> Pack:
     )
 
 
+def _blocks(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
+    """A CPU skips what is masked only in a row that shares nothing. So it gets other rows in blocks of queries."""
+    end = key.shape[2] - query.shape[2]
+    if query.is_cuda or not end or query.shape[2] <= CPU_BLOCK:
+        yield query, key, value
+        return
+    for block in query.split(CPU_BLOCK, 2):
+        end += block.shape[2]
+        yield block, key[:, :, :end], value[:, :, :end]
+
+
 @torch.compiler.disable
 def packed_attention(
     module: Any,
@@ -178,7 +190,8 @@ def packed_attention(
         scaled_dot_product_attention(
             q, k, v, causal_lower_right(q.shape[2], k.shape[2]), scale=scaling, enable_gqa=True
         )
-        for q, k, v in zip(query.split(layout.added, 2), keys, values, strict=True)
+        for row in zip(query.split(layout.added, 2), keys, values, strict=True)
+        for q, k, v in _blocks(*row)
     ]
     return torch.cat(outputs, 2).transpose(1, 2).contiguous(), None
 

@@ -50,7 +50,8 @@ async def groups(chat, tiny_model):
         (1.0, 300, False, ["model.freeze=[vision, connector]"]),
     ],
 )
-def test_the_gradient_equals_a_hand_written_loss(tiny_model, groups, temperature, budget, scale, more):
+def test_the_gradient_equals_a_hand_written_loss(tiny_model, groups, monkeypatch, temperature, budget, scale, more):
+    monkeypatch.setattr("metareason_rl.learner.packing.CPU_BLOCK", 7)
     settings = [f"rollout.temperature={temperature}", f"train.micro_batch_tokens={budget}"]
     learner = learner_for(tiny_model, *settings, f"train.scale_advantages={scale}", *more)
     metrics = next(learner.gradients(groups, 0))
