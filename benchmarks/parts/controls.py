@@ -1,4 +1,4 @@
-"""The two controls of `learning.py`: a reward that carries no signal, and a tool whose picture shows nothing."""
+"""The benchmarks' controls: a reward that carries no signal, and actions whose pictures show nothing new."""
 
 import random
 from collections.abc import Sequence
@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any
 
 from metareason_rl.config.schema import Config
-from metareason_rl.geometry.environment import GeometryEnvironment
-from metareason_rl.geometry.task import task as geometry_task
+from metareason_rl.launch.tasks import load_task
 from metareason_rl.task import Task
-from rollouts.environment import Opening, Step
+from rollouts.environment import EnvironmentFactory, Opening, Step
 from rollouts.messages import Picture
+from rollouts.sandbox import Sandbox
+from rollouts.trajectory import Problem
 
 
 def shuffled(completions: Sequence[str], answer: Sequence[str], id: Sequence[str], **_: Any) -> list[float]:
@@ -23,16 +24,20 @@ def shuffled(completions: Sequence[str], answer: Sequence[str], id: Sequence[str
     return random.Random(id[0]).sample(rewards, len(rewards))
 
 
-class _Blind(GeometryEnvironment):
-    """Calls succeed and say so, but the picture that comes back is the first one."""
+class _Blind:
+    """Actions work and say so, but the picture that comes back is the first one."""
+
+    def __init__(self, make: EnvironmentFactory, problem: Problem, sandbox: Sandbox) -> None:
+        self._real = make(problem, sandbox)
+        self.metrics = self._real.metrics
 
     async def open(self) -> Opening:
-        opening = await super().open()
+        opening = await self._real.open()
         self._unchanged = opening.messages[-1].pictures[-1]
         return opening
 
     async def step(self, text: str) -> Step:
-        step = await super().step(text)
+        step = await self._real.step(text)
         observation = tuple(
             replace(message, content=tuple(self._unchanged if isinstance(p, Picture) else p for p in message.content))
             for message in step.observation
@@ -40,5 +45,14 @@ class _Blind(GeometryEnvironment):
         return replace(step, observation=observation)
 
 
+def _blinded(environment: str, config: Config) -> Task:
+    task = load_task(config.model_copy(update={"environment": environment}))
+    return replace(task, environment=partial(_Blind, task.environment))
+
+
 def blind(config: Config) -> Task:
-    return replace(geometry_task(config), environment=partial(_Blind, options=config.geometry))
+    return _blinded("geometry", config)
+
+
+def blind_avr(config: Config) -> Task:
+    return _blinded("avr", config)

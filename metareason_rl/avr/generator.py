@@ -74,7 +74,8 @@ def _thing(question: Question, rng: random.Random) -> Thing:
 
 def _spots(question: Question, layout: Layout, options: AVROptions, hidden: bool, rng: random.Random) -> list[Spot]:
     """The covered spots come first, and are still empty. None has its place yet."""
-    count = rng.randint(min(options.covers, 1 + (layout == "both")) * hidden, options.covers)
+    fewest = min(options.covers, 2 if layout == "both" else 1) if hidden else 0
+    count = rng.randint(fewest, options.covers)
     if question.attribute and question.spot is None and question.first == Sort():
         count = 0  # "the small object" must be the only one
     sizes: list[Any] = {"occlusion": ["tall"], "stacking": ["flat"], "both": rng.sample(["tall", "flat"], 2)}[layout]

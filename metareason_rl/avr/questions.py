@@ -3,6 +3,7 @@
 import random
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 from metareason_rl.avr.scene import VALUES, Colour, Shape, Spot, Thing
@@ -60,9 +61,9 @@ class Question:
             found = [spots[index].thing for index in seen if self.is_about(index)]
             values = [getattr(thing, self.attribute) for thing in found if self.first.holds(thing)]
             return set(values if len(values) == 1 else VALUES[self.attribute] if unseen and not values else ())
-        sums, of_things = {sum(self._weight(spots[index].thing) for index in seen)}, set(map(self._weight, THINGS))
+        sums = {sum(self._weight(spots[index].thing) for index in seen)}
         for _ in unseen:  # no sort holds every thing, so an empty spot adds no further case
-            sums = {total + weight for total in sums for weight in of_things}
+            sums = {total + weight for total in sums for weight in _weights(self)}
         return {str(total) if self.exceeds is None else "yes" if total > self.exceeds else "no" for total in sums}
 
     def is_about(self, spot: int) -> bool:
@@ -70,6 +71,11 @@ class Question:
 
     def _weight(self, thing: Thing | None) -> int:
         return self.first.holds(thing) + (self.sign if self.second and self.second.holds(thing) else 0)
+
+
+@lru_cache(maxsize=64)
+def _weights(question: Question) -> set[int]:
+    return set(map(question._weight, THINGS))
 
 
 def draw_question(

@@ -74,7 +74,7 @@ class State:
             elif spot.thing:
                 bodies.append(Body(index, "small", spot.thing.colour, spot.thing.shape, spot.at))
             if (cover := spot.cover) and index not in self.picked:
-                above = HEIGHTS["small"] * (cover.size == "flat" and index not in places)
+                above = HEIGHTS["small"] if cover.size == "flat" and index not in places else 0
                 bodies.append(Body(index, cover.size, cover.colour, cover.shape, places.get(index, cover.at), above))
         return bodies
 

@@ -18,6 +18,11 @@ def task(config: Config) -> Task:
 
         physvlm.build(options.encoder, options.decoder, folder)
 
+    def build_small(folder: Path) -> None:
+        from metareason_rl.avr import small
+
+        small.build(options.picture_size, folder)
+
     return Task(
         partial(environment.AVREnvironment, options=options),
         partial(generator.generate, options=options),
@@ -25,6 +30,6 @@ def task(config: Config) -> Task:
         preload=environment.PRELOAD,
         picture=lambda problem: sight.look(record.first_state(problem), options.picture_size).picture,
         traces=partial(traces.traces_of, options=options),
-        models={"physvlm": build_physvlm},
+        models={"physvlm": build_physvlm, "physvlm-small": build_small},
         tiny_words=VALUES["colour"] + VALUES["shape"],
     )

@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from metareason_rl.avr import tallies
 from metareason_rl.avr.agents import best_option, boxed
 from metareason_rl.avr.environment import AVREnvironment, listing
 from metareason_rl.avr.state import Option, State, View
@@ -19,10 +20,14 @@ async def traces_of(problem: Problem, sandbox: Sandbox, options: AVROptions) -> 
     environment = AVREnvironment(problem, sandbox, options)
     decisions, trajectory = await replay(problem, environment, _decisions(environment))
     system = tuple(message for message in trajectory.prompt if message.role == "system")
+    if options.reasons == "tally":
+        captions = [tallies.caption(state, view) for state, view in environment.history]
+    else:
+        captions = [_caption(*random.Random(problem.id).choice(environment.history))]
     return [
-        Trace(problem.id, "caption", _caption(*random.Random(problem.id).choice(environment.history))),
+        *(Trace(problem.id, "caption", caption) for caption in captions),
         Trace(problem.id, "views", system + _views(environment)),
-        replace(decisions, kind="decision"),
+        replace(decisions, kind="decision", messages=_cut_short(decisions.messages, environment)),
     ]
 
 
@@ -58,7 +63,9 @@ def _views(environment: AVREnvironment) -> tuple[Message, ...]:
         seen = state.seen
     options = environment.view.options
     answer = best_option(environment.state, options)
-    reasons = f"{' '.join(findings)} So the answer is {answer.text}.\n" * environment.options.reasons
+    reasons = _styled(
+        environment.options, environment.state, answer, f"{' '.join(findings)} So the answer is {answer.text}.\n"
+    )
     asked = f"{environment.problem.question}\n{listing(options)}"
     return Message("user", (*shown, asked)), Message("assistant", (reasons + boxed(answer),))
 
@@ -69,7 +76,26 @@ def _decisions(environment: AVREnvironment) -> Iterator[str]:
         option = best_option(state, options)
         if option.action and not option.exposes & state.wanted:
             raise BadProblem(f"problem {environment.problem.id}: no action on offer reveals what the question needs")
-        yield _reasons(state, options, option) * environment.options.reasons + boxed(option)
+        yield _styled(environment.options, state, option, _reasons(state, options, option)) + boxed(option)
+
+
+def _cut_short(messages: tuple[Message, ...], environment: AVREnvironment) -> tuple[Message, ...]:
+    """The oracle's episode, which by the chance `avr.haste` at each step ends with a guess instead of an action."""
+    rng = random.Random(f"haste/{environment.problem.id}")
+    replies = [index for index, message in enumerate(messages) if message.role == "assistant"]
+    for index, (state, view) in zip(replies, environment.history, strict=True):
+        if state.wanted and rng.random() < environment.options.haste:
+            guess = rng.choice([option for option in view.options if option.text in state.possible])
+            sentences = f"So far I have seen {_things(state, state.seen)}. I guess {guess.letter}.\n"
+            reply = _styled(environment.options, state, guess, sentences) + boxed(guess)
+            return *messages[:index], Message("assistant", (reply,))
+    return messages
+
+
+def _styled(options: AVROptions, state: State, choice: Option, sentences: str) -> str:
+    if options.reasons == "tally":
+        return tallies.reasons(state, choice)
+    return sentences if options.reasons else ""
 
 
 def _reasons(state: State, options: Sequence[Option], choice: Option) -> str:

@@ -56,7 +56,8 @@ class Lora(Section):
 
 class ModelConfig(Section):
     name: str = Field(
-        min_length=1, description="A hub name, a run's `final/`, `adapter/` or checkpoint, `tiny` or `physvlm`."
+        min_length=1,
+        description="A hub name, a run's `final/`, `adapter/` or checkpoint, or one that we build, such as `tiny`.",
     )
     url: str | None = Field(
         None, pattern="^https?://.", description="For `eval` and `solve`: an OpenAI-compatible endpoint that serves it."

@@ -40,11 +40,12 @@ def test_it_is_its_two_parts_joined_by_a_connector_that_pools_three_tokens(confi
     torch.testing.assert_close(model(**inputs).logits, expected)
 
 
-async def test_the_engine_and_the_learner_agree_across_an_update(config, tmp_path):
+@pytest.mark.parametrize("small", [False, True])
+async def test_the_engine_and_the_learner_agree_across_an_update(config, tmp_path, small):
     from metareason_rl.learner.grpo import GRPOLearner
     from metareason_rl.learner.publishing import publish
 
-    folder = base_model(config)
+    folder = base_model(load_config("avr-small") if small else config)
     learner = GRPOLearner(config.changed("model", name=folder).changed("train", learning_rate=0.01, warmup_steps=0))
     with pytest.raises(UserError, match=r"rollout\.engine=transformers"):
         start_engine(EngineSpec("vllm", folder, 512, 512), learner.chat)
