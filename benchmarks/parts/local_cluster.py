@@ -67,8 +67,10 @@ class LocalCluster:
             raise RuntimeError(f"a Ray node did not start: {log.read_text()[-2000:]}")
 
     def start(self, *words: object) -> psutil.Popen:
+        """With no node, the job starts a Ray of its own, all of whose processes then count as the job's."""
         command = [sys.executable, "-m", "metareason_rl.train", *map(str, words)]
-        driver = psutil.Popen(command, env=self.variables, stdout=sys.stderr)
+        alone = {name: value for name, value in self.variables.items() if not name.startswith("RAY_")}
+        driver = psutil.Popen(command, env=self.variables if self.nodes else alone, stdout=sys.stderr)
         self.of_jobs.add(driver)
         return driver
 
@@ -81,7 +83,8 @@ class LocalCluster:
     def running(self, name: str = "") -> list[psutil.Process]:
         """The jobs' processes whose titles hold `name`, oldest first."""
         self.look()
-        found = [p for p in self.of_jobs if (own := title(p)) and name in own and not own.startswith(_RAYS_OWN)]
+        lasting = _RAYS_OWN if self.nodes else ()
+        found = [p for p in self.of_jobs if (own := title(p)) and name in own and not own.startswith(lasting)]
         return sorted(found, key=lambda process: process.create_time())
 
     def reserved_cpus(self) -> float:

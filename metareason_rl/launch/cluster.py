@@ -50,6 +50,8 @@ def connect() -> Any:
         else:
             options |= {"address": "local", "include_dashboard": False}
             os.environ.setdefault("RAY_worker_niceness", "0")  # or any other work on the machine would starve the job
+            # If this process is killed, Ray's agents would wait a minute for its head, which never comes back.
+            os.environ.setdefault("RAY_gcs_rpc_server_reconnect_timeout_s", "5")
             ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # so that it listens on loopback alone
         # Ray would replace our handler with one that exits without a word.
         with on_signals(signal.getsignal(signal.SIGTERM), signal.SIGTERM):
