@@ -31,7 +31,7 @@ def plain(text: object, longest: int = 60) -> str:
     """One short line that cannot steer a terminal: control characters are written as escapes."""
     whole = str(text)
     shown = printable(whole[:longest]).replace("\n", "\\n").replace("\t", "\\t")
-    return shown + "…" * (len(whole) > longest)
+    return f"{shown}…" if len(whole) > longest else shown
 
 
 def counts(problems: Sequence[Problem]) -> Iterator[str]:
@@ -172,7 +172,7 @@ def _row(title: str, count: int, rest: str = "") -> str:
 
 def _finding(title: str, found: Sequence[str | tuple[str, str]]) -> str:
     ids = [" = ".join(map(plain, item)) if isinstance(item, tuple) else plain(item) for item in found[:SHOWN_IDS]]
-    return _row(title, len(found), ", ".join(ids + ["…"] * (len(found) > SHOWN_IDS)))
+    return _row(title, len(found), ", ".join([*ids, "…"] if len(found) > SHOWN_IDS else ids))
 
 
 def _refusals(refused: Sequence[tuple[str, Exception]]) -> Iterator[str]:

@@ -98,7 +98,8 @@ def _problem(name: str, kind: str, rng: random.Random) -> Problem:
         "shapes": [{"type": "circle", "center": "O", "radius": RADIUS}],
     }
     # Half of the worked solutions draw. So SFT teaches the policy to see, and leaves GRPO to teach it to look.
-    turns = [format_call(tool, arguments)] * (rng.random() < 0.5) + [f"<answer>\\boxed{{{answer}}}</answer>"]
+    turns = [format_call(tool, arguments)] if rng.random() < 0.5 else []
+    turns.append(f"<answer>\\boxed{{{answer}}}</answer>")
     return Problem(name, text, answer, category=kind, extra={"figure": figure, "turns": turns})
 
 

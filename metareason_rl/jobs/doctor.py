@@ -24,8 +24,9 @@ def examine(config: Config) -> None:
         f"checks    passed, on {len(plan.problems)} training and {len(plan.exam.problems)} held-out problems",
         flush=True,
     )
-    lines, faults = planning.plan(config, plan.model, cluster.gpus())
-    if estimate(config, plan.model).most_disk > (free := free_disk(real)):
+    sizes = estimate(config, plan.model)
+    lines, faults = planning.plan(config, sizes, cluster.gpus())
+    if sizes.most_disk > (free := free_disk(real)):
         faults.append(f"the disk has {gib(free)} free. Lower train.keep_checkpoints, or set output_dir.")
     print(*lines, *(f"warning   {fault}" for fault in faults), sep="\n", flush=True)
 
@@ -42,7 +43,7 @@ def examine(config: Config) -> None:
 
 def on_paper(config: Config, cards: Sequence[float]) -> bool:
     """Prints the estimates for GPUs that are not at hand, and returns whether the job fits them."""
-    lines, faults = planning.plan(config, base_model(config), cards)
+    lines, faults = planning.plan(config, estimate(config, base_model(config)), cards)
     verdict = [f"too small {fault}" for fault in faults] or [
         "fits      by this estimate. Run doctor on the GPUs to prove it."
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from metareason_rl.config.schema import Config
-from metareason_rl.jobs.sizing import estimate, gib, skeleton
+from metareason_rl.jobs.sizing import Sizes, gib, skeleton
 from rollouts.engines.vllm import GPU_SHARE
 
 _GIB = 1 << 30
@@ -16,12 +16,12 @@ assumes   16 bytes for each trained parameter, and 2 for each frozen one under L
           4 GiB of host memory for each process on a GPU, and 8 GiB for an engine's pictures"""
 
 
-def plan(config: Config, model: str, cards: Sequence[float]) -> tuple[list[str], list[str]]:
+def plan(config: Config, sizes: Sizes, cards: Sequence[float]) -> tuple[list[str], list[str]]:
     """The estimates, and what does not fit. `cards` are the GiB of each GPU."""
-    sizes, rollout, train, judge = estimate(config, model), config.rollout, config.train, config.judge
+    rollout, train, judge = config.rollout, config.train, config.judge
     card = min(cards, default=0) * _GIB
-    learner = sizes.learner_state + sizes.activations + _RUNTIME * bool(train.gpus)
-    engine, engine_room = sizes.engine_weights + _RUNTIME * bool(rollout.gpus), card * rollout.gpus * GPU_SHARE
+    learner = sizes.learner_state + sizes.activations + (_RUNTIME if train.gpus else 0)
+    engine, engine_room = sizes.engine_weights + (_RUNTIME if rollout.gpus else 0), card * rollout.gpus * GPU_SHARE
     episodes = f"; {max(0, int((engine_room - engine) / sizes.episode_cache))} fit" if engine_room else ""
     lines = [
         f"model     {sizes.parameters / 1e6:,.1f}M parameters, {sizes.trained / 1e6:,.1f}M of them trained",
@@ -45,7 +45,8 @@ def plan(config: Config, model: str, cards: Sequence[float]) -> tuple[list[str],
         f"host      about {gib(sizes.host)} of memory",
         f"disk      {gib(sizes.least_disk)} to {gib(sizes.most_disk)} for checkpoints and weights",
     ]
-    faults = [f"the job needs {wanted:g} GPUs and has {len(cards)}."] * (wanted > len(cards))
+    faults = [f"the job needs {wanted:g} GPUs and has {len(cards)}."] if wanted > len(cards) else []
     for need, room, name, advice in limits:
-        faults += [f"{name} may need {gib(need)} and has {gib(room)}. {advice}"] * (0 < room < need)
+        if 0 < room < need:
+            faults.append(f"{name} may need {gib(need)} and has {gib(room)}. {advice}")
     return lines, faults

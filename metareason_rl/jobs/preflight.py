@@ -147,7 +147,7 @@ def check_shared_paths(config: Config, run: RunDirectory, plan: Plan) -> None:
 
     def unseen() -> list[str]:
         same = about.is_file() and about.read_text() == text
-        return [str(about.parent)] * (not same) + [path for path in paths if not os.path.exists(path)]
+        return [path for path in paths if not os.path.exists(path)] if same else [str(about.parent)]
 
     for node in cluster.other_nodes():
         for path in cluster.on_node(node, unseen):

@@ -30,7 +30,8 @@ def head_width(text: Any) -> int:
 def check_supported(name: str) -> None:
     """Refuses a model that packing cannot serve, from its config alone."""
     text = AutoConfig.from_pretrained(name).get_text_config()
-    kinds = set(getattr(text, "layer_types", None) or ["sliding_attention"] * bool(getattr(text, "sliding_window", 0)))
+    of_all_layers = "sliding_attention" if getattr(text, "sliding_window", None) else "full_attention"
+    kinds = set(getattr(text, "layer_types", None) or [of_all_layers])
     if other := sorted(kinds - {"full_attention"}):
         cause = (
             f"it has layers of {other[0].replace('_', ' ')}, and the learner's packs need full attention in every layer"

@@ -36,7 +36,7 @@ def behaviour(trajectories: Sequence[Trajectory]) -> dict[str, Any]:
     calls = [call.ok for trajectory in able for call in trajectory.calls]
     tools: dict[str, Sequence[float]] = {
         "offered": [has_tools(trajectory.problem) for trajectory in trajectories],
-        "success_rate": calls or [False] * bool(able),
+        "success_rate": calls or ([False] if able else []),
         "use_rate": [any(call.ok for call in t.calls) for t in able],
         "calls_per_episode": [len(t.calls) for t in able],
         "refused_per_episode": [sum(not call.ok for call in t.calls) for t in able],

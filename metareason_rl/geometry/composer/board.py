@@ -25,7 +25,8 @@ def area(corners: str) -> str:
 
 @cache
 def sides(corners: str) -> tuple[str, ...]:
-    return tuple(pair(*ends) for ends in pairwise(corners + corners[0] * (len(corners) > 2)))
+    outline = corners + corners[0] if len(corners) > 2 else corners
+    return tuple(pair(*ends) for ends in pairwise(outline))
 
 
 @cache

@@ -65,7 +65,8 @@ def dividing_point(s: Scene, n: str) -> Move:
     s.need(not s.by_angles)
     (a, b), (p, q) = s.shuffled(side := s.pick(s.sides())), s.choice((2, 1), (2, 1), (3, 1), (3, 2), (4, 3))
     says: tuple[str, ...] = (f"${n}$ lies on ${side}$ so that ${a}{n} : {n}{b} = {p} : {q}$",)
-    says += (f"${n}$ is the point on ${side}$ with ${a}{n} = {p}{n}{b}$",) * (q == 1)
+    if q == 1:
+        says += (f"${n}$ is the point on ${side}$ with ${a}{n} = {p}{n}{b}$",)
     return Move({n: s[a] + (s[b] - s[a]) * p / (p + q)}, side + n, f"{a}{n}:{n}{b}", says)
 
 
@@ -230,7 +231,7 @@ def meeting_circle(s: Scene, n: str) -> Move:
         side + n,
         f"{n}∘O",
         (says,),
-        order=f"Join ${side}$. " * (pair(a, b) not in s.masks) + f"{order} the circle at ${n}$.",
+        order=("" if pair(a, b) in s.masks else f"Join ${side}$. ") + f"{order} the circle at ${n}$.",
         calls=(("draw_circle_intersection", {"linear": _linear(s, side, place), "center": "O", "name": n}),),
     )
 

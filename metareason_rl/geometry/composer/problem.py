@@ -62,7 +62,8 @@ def _strokes(solved: Solved, mask: int) -> list[str]:
     for line in board.scene.lines:
         if len(there := [name for name in line if not board.masks[name] & ~mask]) > 1:
             ends = "".join(sorted(there[0] + there[-1]))
-            strokes += [ends] * (not board.masks[ends] & ~mask)
+            if not board.masks[ends] & ~mask:
+                strokes.append(ends)
     return strokes + [board.joins[bit] for bit in bits(mask) if bit in board.joins]
 
 
@@ -93,7 +94,8 @@ def _figure(solved: Solved, question: Question) -> dict[str, Any]:
         {"type": "segment", "points": list(ends)} for ends in _strokes(solved, solved.drawn)
     ]
     for move in solved.stated:
-        shapes += [{"type": "circle", "center": "O", "radius": round(scene.radii.get("O", 0), 10)}] * bool(move.circle)
+        if move.circle:
+            shapes.append({"type": "circle", "center": "O", "radius": round(scene.radii["O"], 10)})
     low = complex(min(p.real for p in posed.values()), min(p.imag for p in posed.values()))
     points = {name: [round((p - low).real, 10), round((p - low).imag, 10)] for name, p in posed.items()}
     figure = {"points": points, "shapes": shapes, "labels": question.labels, "marks": question.marks}

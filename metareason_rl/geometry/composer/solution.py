@@ -41,7 +41,8 @@ def passages(solved: Solved, question: Question) -> list[Passage]:
         if drawing:
             new = [bit for bit in group if isinstance(bit, int)]
             moves, there = [solved.constructions[bit] for bit in new], there | sum(new)
-            lead = [dice.pick(_STUCK)] * (len(turns) == 1 and dice.chance(0.5))
+            stuck = dice.pick(_STUCK)
+            lead = [stuck] if len(turns) == 1 and dice.chance(0.5) else []
             turns[-1].sentences += [" ".join([*lead, *_orders(solved, new)])]
             turns[-1].calls += [call for move in moves for call in move.calls]
             sights = listed([_sight(solved, bit, there) for bit in new])

@@ -170,8 +170,10 @@ def glyphs_of(blots: list[Blot], height: float) -> list[Glyph]:
                     glyph.below.append(blot)
                     break
         else:
-            glyphs += [Glyph(blot)] * (blot.height > 0.55 * height)
-            small += [blot] * (blot.height <= 0.55 * height and max(blot.width, blot.height) > 0.3 * height)
+            if blot.height > 0.55 * height:
+                glyphs.append(Glyph(blot))
+            elif max(blot.width, blot.height) > 0.3 * height:
+                small.append(blot)
     for glyph in glyphs:
         for other in [other.blot for other in glyphs if other is not glyph] + small:
             across, down = glyph.blot.gaps(other)

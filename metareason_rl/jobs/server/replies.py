@@ -32,7 +32,7 @@ class Reply(Listener):
     def turn(self, turn: Turn) -> None:
         pictures = [picture.data_url for message in turn.observation for picture in message.pictures]
         calls = [{"name": call.name, "ok": call.ok, "message": call.message} for call in turn.calls]
-        text = ("" if self.text else turn.text) + "\n" * bool(turn.observation)
+        text = ("" if self.text else turn.text) + ("\n" if turn.observation else "")
         self.deltas.put_nowait({"content": text, "pictures": pictures, "calls": calls})
 
     def chunk(self, delta: Delta, finish: str | None = None) -> dict[str, Any]:
