@@ -53,7 +53,7 @@ def test_the_figure_is_drawn(tmp_path, monkeypatch, capsys):
     figure = blocks("figures.md", "json")[0]
     Path("figure.json").write_text(figure)
     Path("calls.json").write_text("[]")
-    assert main(commands("figures.md")[0]) == 0
+    assert main(commands("figures.md")[-1]) == 0
     assert json.loads(capsys.readouterr().out)["figure"]["points"] == json.loads(figure)["points"]
     assert Image.open("out.png").convert("L").getextrema() == (0, 255)
 
@@ -68,13 +68,13 @@ def test_grade_prints_what_the_manual_shows(tmp_path, monkeypatch, capsys):
 
 def test_generated_problems_become_traces(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for words in commands("traces.md")[:2]:
+    for words in commands("sft.md")[5:7]:
         assert main(["3" if word == "2000" else word for word in words]) == 0
     assert "3 gave all their traces" in capsys.readouterr().out
 
 
 async def test_the_reward_that_uses_the_sandbox_pays(tmp_path, geometry_sandbox):
-    (tmp_path / "mine.py").write_text(blocks("sandbox.md", "python")[0])
+    (tmp_path / "mine.py").write_text(blocks("extending.md", "python")[-1])
     scorer = Scorer([Term(name=f"{tmp_path}/mine.py:small_factorial")], geometry_sandbox)
     scores = await scorer([episode("x" * length) for length in (5, 500)])
     scorer.close()

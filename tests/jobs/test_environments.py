@@ -51,7 +51,7 @@ def test_physvlm_goes_through_its_four_stages(metareason, home, tiny_model, tmp_
 
 
 def test_the_manuals_environment_learns(cluster, home, tmp_path, monkeypatch):
-    [command] = examples("environments.md", tmp_path)
+    _, command = examples("extending.md", tmp_path)
     monkeypatch.chdir(tmp_path)
     warm_up(*command[2:])
     cluster.command(*command, "rollout.engine=transformers", "eval.problems=100", "output_dir=cards", folder=tmp_path)

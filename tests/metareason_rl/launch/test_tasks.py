@@ -12,7 +12,7 @@ from tests.jobs.processes import examples
 
 
 def test_a_users_environment_works_in_a_process_that_has_not_loaded_its_file(tmp_path):
-    examples("environments.md", tmp_path)
+    examples("extending.md", tmp_path)
     config = load_config("tiny", [f"environment={tmp_path}/cards.py:task"])
     task = load_task(config)
     script = """if True:
@@ -27,7 +27,7 @@ def test_a_users_environment_works_in_a_process_that_has_not_loaded_its_file(tmp
 
 
 def test_a_users_environment_validates_its_options(tmp_path):
-    examples("environments.md", tmp_path)
+    examples("extending.md", tmp_path)
     words = [f"environment={tmp_path}/cards.py:task"]
     task = load_task(load_config("tiny", [*words, "options.colours=[green, pink]"]))
     assert {problem.answer for problem in task.problems(20, 0, "eval")} == {"green", "pink"}
