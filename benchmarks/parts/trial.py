@@ -25,7 +25,7 @@ class Trial:
     def __init__(self, cluster: LocalCluster, home: Path, settings: list[str], rng: random.Random) -> None:
         self.cluster, self.run, self._rng = cluster, RunDirectory(home / "run"), rng
         self._figures, self._uri = home / "cache" / "figures", f"sqlite:///{home}/mlflow.db"
-        self._settings = [f"output_dir={self.run.path}", *settings]
+        self._settings = [f"output_dir={self.run.path}", f"tracking.uri={self._uri}", *settings]
         self._config = load_config("tiny", self._settings)
         self.left: list[str] = []
         self.torn_checkpoints, self.same_figures = 0, True
