@@ -77,7 +77,7 @@ def main() -> None:
         files = list(cores.map(traces, ("sft-1", "sft-2")))
     held_out = problems("held-out")
     taught = job("avr/sft", "sft", *PRESET, f"sft.data={json.dumps(files)}")
-    trained = job("avr/grpo", "train", *PRESET, f"model.name={taught.final}", "data.generated=2000")
+    trained = job("avr/grpo", "train", *PRESET, f"model.name={taught.final}", "data.generated=3000")
     tried = {"SFT": (taught, []), "GRPO": (trained, []), "unchanged view": (trained, [f"environment={BLIND}"])}
     runs = {
         name: job(f"avr/eval-{name}", "eval", *PRESET, f"data.eval={held_out}", f"model.name={run.final}", *more)

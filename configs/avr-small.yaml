@@ -2,9 +2,8 @@
 # Run `metareason sft`, and then `metareason train` with model.name set to its `final/`.
 environment: avr
 model: {name: physvlm-small, dtype: float32, freeze: []}
-data: {generated: 7000}
-# Some traces guess too early. So SFT teaches the policy to see and to act, and leaves GRPO to teach it when to answer.
-avr: {picture_size: 160, system_prompt: "", reasons: tally, haste: 0.15}
+data: {generated: 7000, curriculum: true}
+avr: {picture_size: 160, system_prompt: "", reasons: tally}
 rewards:
   - {name: accuracy}
 rollout:
@@ -19,7 +18,7 @@ rollout:
   max_prompt_tokens: 256
   max_tokens: 320
   max_turns: 6
-train: {gpus: 0, max_steps: 200, batch_size: 10, learning_rate: 1.5e-4, warmup_steps: 10, decay: 0.5, scale_advantages: true}
+train: {gpus: 0, max_steps: 500, batch_size: 10, learning_rate: 1.5e-4, warmup_steps: 10, decay: 0.5, scale_advantages: true}
 sft:
   gpus: 0
   workers: 2
@@ -31,4 +30,4 @@ sft:
   stages:
     - {kinds: [caption, decision], max_steps: 700} # mostly captions, from which it learns to count
     - {kinds: decision, max_steps: 1000}
-eval: {every: 200}
+eval: {every: 250}

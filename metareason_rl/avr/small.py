@@ -1,4 +1,4 @@
-"""Builds `physvlm-small`: the paper's architecture with a million untrained parameters, which a CPU can teach."""
+"""Builds `physvlm-small`: the paper's architecture with 400,000 untrained parameters, which a CPU can teach."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -39,7 +39,7 @@ def reasons(state: State, choice: Option) -> str:
     about = set(filter(question.is_about, range(len(spots))))
     things = [spots[index].thing for index in about & state.seen]
     if question.attribute:
-        found = [Sort(thing.colour, thing.shape) for thing in things if thing and question.first.holds(thing)]
+        found = [getattr(thing, question.attribute) for thing in things if thing and question.first.holds(thing)]
         lines = [_line(found[0] if found else question.first, len(found))]
     else:
         sorts = [sort for sort in (question.first, question.second) if sort]

@@ -27,7 +27,7 @@ async def traces_of(problem: Problem, sandbox: Sandbox, options: AVROptions) -> 
     return [
         *(Trace(problem.id, "caption", caption) for caption in captions),
         Trace(problem.id, "views", system + _views(environment)),
-        replace(decisions, kind="decision", messages=_cut_short(decisions.messages, environment)),
+        replace(decisions, kind="decision"),
     ]
 
 
@@ -77,19 +77,6 @@ def _decisions(environment: AVREnvironment) -> Iterator[str]:
         if option.action and not option.exposes & state.wanted:
             raise BadProblem(f"problem {environment.problem.id}: no action on offer reveals what the question needs")
         yield _styled(environment.options, state, option, _reasons(state, options, option)) + boxed(option)
-
-
-def _cut_short(messages: tuple[Message, ...], environment: AVREnvironment) -> tuple[Message, ...]:
-    """The oracle's episode, which by the chance `avr.haste` at each step ends with a guess instead of an action."""
-    rng = random.Random(f"haste/{environment.problem.id}")
-    replies = [index for index, message in enumerate(messages) if message.role == "assistant"]
-    for index, (state, view) in zip(replies, environment.history, strict=True):
-        if state.wanted and rng.random() < environment.options.haste:
-            guess = rng.choice([option for option in view.options if option.text in state.possible])
-            sentences = f"So far I have seen {_things(state, state.seen)}. I guess {guess.letter}.\n"
-            reply = _styled(environment.options, state, guess, sentences) + boxed(guess)
-            return *messages[:index], Message("assistant", (reply,))
-    return messages
 
 
 def _styled(options: AVROptions, state: State, choice: Option, sentences: str) -> str:

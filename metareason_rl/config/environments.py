@@ -69,12 +69,6 @@ class AVROptions(BaseModel):
     reasons: bool | Literal["tally"] = Field(
         default=True, description="Traces give their reasoning in sentences, or as a `tally` of counts, or not at all."
     )
-    haste: float = Field(
-        default=0,
-        ge=0,
-        lt=1,
-        description="The chance, at each step, that a `decision` trace guesses although it has not seen enough.",
-    )
     encoder: str = Field(
         default="google/siglip-so400m-patch14-384", description="The SigLIP that `model.name=physvlm` is built from."
     )

@@ -41,6 +41,8 @@ async def test_tallies_count_what_the_scene_holds(problems):
         assert all("I look further" in turn and counts(turn)["unseen"] for turn in acting)
         if problem.category in ("counting", "math_counting") and not counts(last)["unseen"]:
             assert list(counts(last).values())[-2] == int(problem.answer)
+        if problem.category == "query":
+            assert counts(last)[problem.answer] == 1
 
 
 async def test_the_encoder_finds_a_region_of_the_right_hue_for_each_object_in_plain_view(problems, make):
@@ -65,14 +67,3 @@ async def test_every_option_is_one_token_and_no_trace_is_spelled_out(problems, m
         for trace in await traces_of(problem, Here(), TALLY):
             pieces = [chat.tokenizer.decode([token]) for token in trace.tokens(chat).ids]
             assert [piece for piece in pieces if len(piece) == 1 and piece.isalpha()] == []
-
-
-async def test_a_hasty_trace_is_the_oracles_until_it_guesses_an_answer_on_offer(problems):
-    cut, steps = 0, 0
-    for problem in problems[:60]:
-        styles = [TALLY.model_copy(update={"picture_size": 64, "haste": haste}) for haste in (0, 0.3)]
-        whole, hasty = [(await traces_of(problem, Here(), style))[-1].messages for style in styles]
-        assert hasty[:-1] == whole[: len(hasty) - 1]
-        assert re.search(r"I answer now.\n<answer>\\boxed\{(.*)\}", hasty[-1].text)[1] in problem.choices
-        cut, steps = cut + (hasty != whole), steps + len(hasty) // 2 - (hasty == whole)
-    assert cut / steps == pytest.approx(0.3, abs=0.1)
