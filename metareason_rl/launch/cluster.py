@@ -12,7 +12,7 @@ from typing import Any, Literal
 import psutil
 
 from metareason_rl.console import on_signals
-from metareason_rl.launch import toolchain
+from metareason_rl.launch import reaper, toolchain
 from metareason_rl.launch.extras import how_to_install, installed
 from metareason_rl.launch.variables import quieten
 from rollouts.errors import UserError
@@ -50,12 +50,14 @@ def connect() -> Any:
         else:
             options |= {"address": "local", "include_dashboard": False}
             os.environ.setdefault("RAY_worker_niceness", "0")  # or any other work on the machine would starve the job
-            # If this process is killed, Ray's agents would wait a minute for its head, which never comes back.
-            os.environ.setdefault("RAY_gcs_rpc_server_reconnect_timeout_s", "5")
             ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # so that it listens on loopback alone
         # Ray would replace our handler with one that exits without a word.
         with on_signals(signal.getsignal(signal.SIGTERM), signal.SIGTERM):
             ray.init(**options)
+        if options.get("address") == "local":
+            # If this process is killed, Ray's agents would try for a minute to tell its head, which has died with it.
+            [raylet] = ray._private.worker.global_worker.node.all_processes["raylet"]
+            reaper.end_with_this_process(psutil.Process(raylet.process.pid).children())
     return ray
 
 

@@ -1,3 +1,9 @@
+import os
+import subprocess
+import sys
+import time
+
+import psutil
 import pytest
 
 from metareason_rl.launch import cluster
@@ -53,3 +59,22 @@ def test_an_engine_that_cannot_run_is_refused(monkeypatch, installed, engine, gp
     monkeypatch.setattr(cluster, "installed", lambda name: name == installed)
     with pytest.raises(UserError, match=f"^judge.*{message}"):
         cluster.engine_kind(engine, gpus, "judge")
+
+
+@pytest.mark.slow
+def test_a_killed_driver_takes_the_whole_of_its_own_ray_with_it():
+    code = "from metareason_rl.launch import cluster; cluster.connect(); print('up', flush=True); input()"
+    alone = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    with psutil.Popen([sys.executable, "-c", code], env=alone, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as driver:
+        assert driver.stdout.readline() == b"up\n"
+        family = driver.children(recursive=True)
+        driver.kill()
+
+    def left():
+        return [p for p in psutil.process_iter(["status"]) if p in family and p.info["status"] != psutil.STATUS_ZOMBIE]
+
+    deadline = time.monotonic() + 30  # Ray's agents would stay for a minute
+    while left() and time.monotonic() < deadline:
+        time.sleep(0.2)
+    assert len(family) > 3
+    assert left() == []
