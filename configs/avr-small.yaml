@@ -18,7 +18,7 @@ rollout:
   max_prompt_tokens: 256
   max_tokens: 320
   max_turns: 6
-train: {gpus: 0, max_steps: 500, batch_size: 10, learning_rate: 1.5e-4, warmup_steps: 10, decay: 0.5, scale_advantages: true}
+train: {gpus: 0, max_steps: 750, batch_size: 10, learning_rate: 1.5e-4, warmup_steps: 10, decay: 0.5, scale_advantages: true}
 sft:
   gpus: 0
   workers: 2
