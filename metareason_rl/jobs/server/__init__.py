@@ -26,7 +26,7 @@ def serve(config: Config, host: str, port: int, most: int) -> None:
 
         async def run() -> None:
             try:
-                say(f"model     {config.model.name}, on {config.rollout.workers} × engine")
+                say(f"model     {config.model.name}; engines: {config.rollout.workers}")
                 await reasoner.start()
                 listener.listen(2048)
                 say(f"serving   {url}/v1, with a page at {url}/")
