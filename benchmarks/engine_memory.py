@@ -13,6 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 import psutil
+from parts.local_cluster import family, title
 from PIL import Image
 
 from metareason_rl.launch.models import base_model
@@ -45,7 +46,7 @@ async def measure(rounds: int, folder: Path) -> dict[str, list[int]]:
     }
     sizes: dict[str, list[int]] = {name: [] for name in phases}
     with closing(start_engine(EngineSpec("vllm", model, 2048, 128), chat)) as engine:
-        process = max(psutil.Process().children(recursive=True), key=lambda child: child.memory_info().rss)
+        [process] = [one for one in family(psutil.Process()) if "EngineCore" in title(one)]
         for name, (count, batch) in phases.items():
             for _ in range(5):
                 for _ in range(count // 5):
