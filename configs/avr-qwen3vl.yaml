@@ -17,8 +17,6 @@ rollout:
   max_turns: 6
   vllm:
     max_num_seqs: 128
-    # vLLM otherwise sets memory aside for pictures of 16 megapixels.
-    limit_mm_per_prompt: {video: 0, image: {count: 8, width: 448, height: 448}}
 train:
   gpus: 0.5
   max_steps: 200

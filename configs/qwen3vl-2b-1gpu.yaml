@@ -13,8 +13,6 @@ rollout:
   max_tokens: 3072
   vllm:
     max_num_seqs: 128
-    # vLLM otherwise sets memory aside for pictures of 16 megapixels.
-    limit_mm_per_prompt: {video: 0, image: {count: 16, width: 768, height: 768}}
 train:
   gpus: 0.5
   max_steps: 300

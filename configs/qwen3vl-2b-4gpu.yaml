@@ -12,9 +12,6 @@ rollout:
   group_size: 8
   max_prompt_tokens: 3072
   max_tokens: 3072
-  vllm:
-    # vLLM otherwise sets memory aside for pictures of 16 megapixels.
-    limit_mm_per_prompt: {video: 0, image: {count: 16, width: 768, height: 768}}
 train:
   workers: 2
   max_steps: 300

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 import sys
 from collections.abc import Mapping, Sequence
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 FILTERS = ("top_p", "top_k", "repetition_penalty", "presence_penalty", "frequency_penalty")
 """Under vLLM's names, and with its meanings."""
+_CONVERSATIONS = itertools.count()
 
 
 class PromptTooLong(Exception):
@@ -91,6 +93,8 @@ class _TokenConversation:
         from rollouts.transcript import Transcript  # loads torch, which a remote policy does without
 
         self._engine, self._chat, self._sampling = policy.engine, policy.chat, sampling
+        # Its later turns go before newer episodes, while the engine still has its prefix.
+        self._priority = next(_CONVERSATIONS)
         self._transcript = Transcript(policy.chat.opening(opening))
         length = self._transcript.prompt_length
         self._budget = min(sampling.max_tokens, policy.context - length)
@@ -120,6 +124,7 @@ class _TokenConversation:
                 schema=self._sampling.schema,
                 filters=self._sampling.filters,
                 seed=self._sampling.seeded(transcript.response_length).seed,
+                priority=self._priority,
             )
             completion = await self._engine.generate(request)
             if completion.prompt_ids != request.ids:

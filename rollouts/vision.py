@@ -45,6 +45,13 @@ class Vision:
         self.image = lru_cache(maxsize=_DECODED)(self._image)
         self._size = lru_cache(maxsize=_DECODED)(self._measure)
 
+    def size_limit(self, tokens: int) -> dict[str, Any]:
+        """Returns the processor option that declares no picture to be larger than `tokens`. It resizes none."""
+        if not self._native_size:
+            return {}
+        pixels = tokens * (self._images.patch_size * self._images.merge_size) ** 2
+        return {"size": {edge: min(self._images.size[edge], pixels) for edge in ("shortest_edge", "longest_edge")}}
+
     def _measure(self, picture: Picture) -> tuple[int, int]:
         width, height = picture.open().size
         if self._native_size:

@@ -68,7 +68,7 @@ def prepared(
         return await in_batches(map(one, counted(problems, "prepare", len(problems))), 64)
 
     with task.sandbox(min(len(os.sched_getaffinity(0)), len(problems), _MOST_WORKERS)) as sandbox:
-        models = roles.on_cluster() if on_cluster and asking else roles.here()
+        models = roles.on_cluster() if (on_cluster and asking) or roles.need_ray() else roles.here()
         return with_models(models, prepare_all(Services(sandbox, models)))
 
 

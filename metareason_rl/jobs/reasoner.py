@@ -57,13 +57,16 @@ class Listener:
 
 
 class Reasoner:
-    """Use it on one event loop. With `rollout.workers` above 1, its engines are on Ray."""
+    """Use it on one event loop. Its models are on Ray if there are several workers, or several that need a GPU."""
 
     def __init__(self, config: Config) -> None:
         self.config, self.task = config, tasks.load_task(config)
-        self._on_ray = config.rollout.workers > 1 and not config.model.url
+        workers, gpus = (1, 0.0) if config.model.url else (config.rollout.workers, config.rollout.gpus)
         sections = {role: own for role in ("converter", "figure_judge") if (own := getattr(config, role))}
-        self._roles = serving.Roles(sections, cluster.gpus if self._on_ray else cluster.local_gpus, config.model)
+        self._roles = serving.Roles(sections, cluster.gpus if workers > 1 else cluster.local_gpus, config.model)
+        self._on_ray = workers > 1 or self._roles.need_ray(gpus)
+        if self._on_ray:
+            cluster.check_resources({"rollout": (workers, gpus)} | self._roles.needs)
         self._models: dict[str, Any] = dict.fromkeys(sections, self)
         self._own: dict[str, Any] = {}
         self._engines: Engines | None = None
@@ -73,6 +76,12 @@ class Reasoner:
     async def start(self) -> None:
         self._started = self._started or asyncio.ensure_future(self._start())
         await asyncio.shield(self._started)
+
+    async def start_all(self) -> None:
+        """Starts the policy and then each role's model, which would otherwise start when it is first asked."""
+        await self.start()
+        for model in self._own.values():
+            await model.start()
 
     async def _start(self) -> None:
         config, rollout = self.config, self.config.rollout
@@ -87,7 +96,6 @@ class Reasoner:
         if self._on_ray:
             from rollouts.actors import Remote
 
-            cluster.check_resources({"rollout": (rollout.workers, rollout.gpus)} | self._roles.needs)
             threads = rollout.threads or cluster.cpu_threads(rollout.workers)
             new_worker = partial(Remote, EngineWorker, gpus=rollout.gpus, threads=threads, spread=True)
         self._engines = Engines(spec, new_worker, rollout.workers, rollout.patience)

@@ -13,6 +13,7 @@ from metareason_rl.learner import qwen
 from metareason_rl.learner.anatomy import ALL_PARTS, adapted, check_supported, head_width, parts
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import UserError
+from rollouts.weights import own_adapter
 
 _PROCESS, _ON_A_GPU, _PICTURES = 700 << 20, 4 << 30, 8 << 30
 """Host memory: of a process with torch, of one that has also loaded CUDA, and of vLLM's two caches of pictures."""
@@ -61,12 +62,16 @@ def estimate(config: Config, model: str, sft: bool = False) -> Sizes:
     held["language"] = (held["language"] + 16 * adapters) // train.workers
     parameters, trained = sum(counts.values()), adapters + sum(counts[part] for part in learning)
 
-    reference = parameters - counts["language"] + counts["language"] // train.workers
+    reference = 0
+    if config.train.kl and not sft and (not lora or own_adapter(model)):
+        reference = counts["language"] // train.workers
+        if {"vision", "connector"} & set(learning):  # or it uses the policy's tower
+            reference += counts["vision"] + counts["connector"]
     text, longest = network.config.get_text_config(), config.rollout.max_prompt_tokens + config.rollout.max_tokens
     layer = 16 * text.hidden_size + 4 * text.intermediate_size  # values that a layer keeps for each token
     layers = text.num_hidden_layers
     kept = layer + 2 * layers * text.hidden_size if train.gradient_checkpointing else layer * layers
-    state = sum(held.values()) + (reference * width if config.train.kl and not (sft or lora) else 0)
+    state = sum(held.values()) + reference * width
     weights, checkpoint = parameters * width, 12 * trained
     published = adapters * width if lora else weights
     ranks = train.workers * (_ON_A_GPU if train.gpus else _PROCESS + state)

@@ -36,10 +36,13 @@ def set_aside_path(output: Path) -> Path:
 def build_traces(problems: Sequence[Problem], config: Config, output: Path) -> Summary:
     """Writes `output`, unless there is no trace for it, and the set-aside file."""
     task, pictures, journal = tasks.load_task(config), picture_folder(output), output.with_suffix(".journal")
-    models = serving.Roles({"teacher": config.teacher, "judge": config.judge}, cluster.local_gpus).here()
+    roles = serving.Roles({"teacher": config.teacher, "judge": config.judge}, cluster.local_gpus)
+    if roles.need_ray():
+        cluster.check_resources(roles.needs)
     keys = [*config.shown, "teacher.model", "teacher.prompt", *fingerprint.PREPARING, *fingerprint.GRADING]
     work = fingerprint.of_settings(config, [*keys, *fingerprint.LIMITS]) | fingerprint.of_problems("data", problems)
     ready = prepared(config, task, problems)
+    models = roles.on_cluster() if roles.need_ray() else roles.here()  # only now are the converter's GPUs free
 
     async def build_all(sandbox: Sandbox) -> Results:
         judge = Judge(models["judge"], config.instructions("judge", Judge.PROMPT)) if config.judge else None

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -72,12 +73,29 @@ def ask_for_time_to_save() -> None:
 
 
 def local_gpus() -> list[float]:
-    """GiB for each of this machine's GPUs."""
+    """GiB for each of this machine's GPUs that CUDA_VISIBLE_DEVICES lets this process see."""
     if not shutil.which("nvidia-smi"):
         return []
-    query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
-    lines = subprocess.run(query, capture_output=True, text=True, timeout=60).stdout.split()
-    return [int(line) / 1024 for line in lines if line.isdecimal()]
+    table = _nvidia_smi("--query-gpu=index,uuid,memory.total", "--format=csv,noheader,nounits")
+    rows = re.findall(r"^(\d+), (\S+), (\d+)$", table, re.MULTILINE)
+    cards = [(index, uuid, int(mib) / 1024) for index, uuid, mib in rows]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return [gib for _, _, gib in cards]
+    if "MIG-" in visible:
+        slices = re.findall(r"(\d+)gb.*UUID: (MIG-[^)]+)", _nvidia_smi("-L"))
+        cards += [(uuid, uuid, float(size)) for size, uuid in slices]
+    sizes = []
+    for name in map(str.strip, visible.split(",")):
+        matches = [gib for index, uuid, gib in cards if name == index or (name and uuid.startswith(name))]
+        if len(matches) != 1:
+            break  # CUDA ignores an entry that names no single GPU, and all that follow it
+        sizes += matches
+    return sizes
+
+
+def _nvidia_smi(*arguments: str) -> str:
+    return subprocess.run(["nvidia-smi", *arguments], capture_output=True, text=True, timeout=60).stdout
 
 
 def nodes() -> list[dict[str, Any]]:
@@ -95,7 +113,10 @@ def on_node(node: Mapping[str, Any], function: Any, *args: Any) -> Any:
 
     ray = connect()
     there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-    return ray.get(ray.remote(function).options(num_cpus=0, scheduling_strategy=there).remote(*args))
+    # A task with no GPU keeps its node's CUDA_VISIBLE_DEVICES, unless the cluster has this set to 1.
+    environment = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}}
+    task = ray.remote(function).options(num_cpus=0, scheduling_strategy=there, runtime_env=environment)
+    return ray.get(task.remote(*args))
 
 
 def gpus() -> list[float]:
@@ -150,12 +171,29 @@ def _check_gpus(needs: Mapping[str, tuple[int, float]]) -> None:
     if not total:
         return
     held = [node["Resources"].get("GPU", 0) for node in nodes()] if gpus() else []
+    asked = " + ".join(f"{key}: {count} × {each:g}" for key, (count, each) in needs.items() if each)
+    keys = " or ".join(f"{key}.gpus" for key, (_, each) in needs.items() if each)
+    advice = f"Lower {keys}: 0.5 is half of a GPU, and 0 is the CPU."
     if total > sum(held) + 1e-6:
-        asked = " + ".join(f"{key}: {count} × {each:g}" for key, (count, each) in needs.items() if each)
-        raise UserError(f"the job needs {total:g} GPUs ({asked}) and the cluster has {sum(held):g}")
+        raise UserError(f"the job needs {total:g} GPUs ({asked}) and the cluster has {sum(held):g}. {advice}")
+    if _gpus_filled([each for count, each in needs.values() for _ in range(count)]) > sum(held):
+        raise UserError(f"the shares ({asked}) do not fit on {sum(held):g} GPUs, since none can span two. {advice}")
     for key, (count, each) in needs.items():
         if each > 1 and sum(gpus // each for gpus in held) < count:
             raise UserError(f"{key}.gpus: the cluster lacks {count} × {each:g} GPUs with each set on one node")
+
+
+def _gpus_filled(shares: Sequence[float]) -> int:
+    """Counts the GPUs that are used when each share, largest first, goes to the first GPU that has room."""
+    loads: list[float] = []
+    for share in sorted((share for share in shares if 0 < share < 1), reverse=True):
+        for number, load in enumerate(loads):
+            if load + share <= 1 + 1e-6:
+                loads[number] += share
+                break
+        else:
+            loads.append(share)
+    return len(loads) + sum(int(share) for share in shares)
 
 
 def check_toolchain() -> None:

@@ -104,6 +104,11 @@ class Roles:
     def needs(self) -> dict[str, tuple[int, float]]:
         return {key: (1, getattr(spec, "gpus", 0)) for key, (spec, *_) in self._arguments.items()}
 
+    def need_ray(self, policy_gpus: float = 0) -> bool:
+        """Whether several models need a GPU, counting the policy. In one process they would all take the first."""
+        shares = [policy_gpus, *(gpus for _, gpus in self.needs.values())]
+        return len([share for share in shares if share]) > 1
+
     def here(self) -> dict[str, Any]:
         """The models by role, in this process. Each starts when it is first asked."""
         models = {key: ServedModel(*arguments) for key, arguments in self._arguments.items()}

@@ -11,7 +11,7 @@ _DRIVERS = {12: 525, 13: 580}
 
 
 def faults() -> list[str]:
-    """Of this machine."""
+    """Returns what this machine lacks for a GPU job: torch with CUDA, a driver, a compiler, Python's header."""
     import torch
 
     found, needed = [], int((torch.version.cuda or "0").partition(".")[0])
@@ -24,7 +24,10 @@ def faults() -> list[str]:
         )
     if not any(map(shutil.which, [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"])):
         found.append("it has no C compiler, which Triton needs to build its kernels. Install gcc.")
-    if not Path(sysconfig.get_paths()["include"], "Python.h").is_file():
+    scheme = sysconfig.get_default_scheme()
+    if scheme == "posix_local":  # Debian's, which Triton replaces in the same way
+        scheme = "posix_prefix"
+    if not Path(sysconfig.get_paths(scheme)["include"], "Python.h").is_file():
         found.append(
             "it lacks Python.h, which Triton needs to build its kernels. Install Python's development package."
         )

@@ -12,7 +12,7 @@ from metareason_rl.config.schema import Config
 from metareason_rl.learner import ranks
 from metareason_rl.learner.anatomy import ALL_PARTS
 from metareason_rl.learner.base import Learner
-from metareason_rl.learner.network import Forward, adapters_off, compile_layers, load_model
+from metareason_rl.learner.network import Forward, adapters_off, compile_layers, drop_tower, load_model
 from metareason_rl.learner.packing import Pack, Row
 from metareason_rl.learner.readings import Readings, check_gap, of_updates
 from metareason_rl.learner.trl_losses import GRPOLoss, add_fused_lm_head
@@ -46,7 +46,11 @@ class GRPOLearner(Learner):
             if adapter := own_adapter(model.name):
                 PeftModel.from_pretrained(self._reference, adapter, torch_device="cpu")  # changes the layers in place
             add_fused_lm_head(self._reference, temperature=temperature)
-            self._reference_forward = Forward(self._reference, self.chat.vision, model.dtype)
+            encoder = None
+            if not self.forward.trains_tower:  # The policy's tower is still the starting model's.
+                encoder = self.forward.encoder
+                drop_tower(self._reference)
+            self._reference_forward = Forward(self._reference, self.chat.vision, model.dtype, encoder)
             ranks.shard(self._reference, self._reference, self.device, model.dtype, model.dtype)
             if train.compile:
                 compile_layers(self._reference)
@@ -112,4 +116,6 @@ class GRPOLearner(Learner):
         if self._reference is None:  # The starting model is this one without its adapters.
             with adapters_off(self.model):
                 return self.score(pack).log_probs
-        return self._reference(**self._reference_forward.inputs(pack), fused_lm_head=True).log_probs
+        with self.forward.autocast(self.device):  # as in `score`, which may use these pictures' features
+            inputs = self._reference_forward.inputs(pack)
+        return self._reference(**inputs, fused_lm_head=True).log_probs

@@ -27,6 +27,14 @@ def load_model(name: str, freeze: Collection[str]) -> Any:
     return model
 
 
+def drop_tower(model: Any) -> None:
+    """Removes the vision tower and its connector, from a model that is given its pictures' features."""
+    language = set(parts(model)["language"])
+    for name, module in list(model.base_model.named_children()):
+        if language.isdisjoint(module.parameters()):
+            delattr(model.base_model, name)
+
+
 def compile_layers(model: Any) -> None:
     """Fuses the norms, the rotation and the gate of each decoder layer. All layers share the compiled code."""
     torch._dynamo.config.recompile_limit = 32
@@ -59,11 +67,11 @@ def adapters_off(model: Any) -> Iterator[None]:
 class Forward:
     """Makes the inputs with which a model that has TRL's fused head scores a pack."""
 
-    def __init__(self, model: Any, vision: Vision, dtype: str) -> None:
-        """`model` is the transformers model itself, not a PEFT wrapper."""
-        self.encoder = Encoder(model, vision)
+    def __init__(self, model: Any, vision: Vision, dtype: str, encoder: Encoder | None = None) -> None:
+        """`model` is the transformers model itself, not a PEFT wrapper. `encoder` replaces its own tower."""
+        self.encoder = encoder or Encoder(model, vision)
         found = parts(model)
-        self._sees = any(parameter.requires_grad for parameter in found["vision"] + found["connector"])
+        self.trains_tower = any(weight.requires_grad for weight in found["vision"] + found["connector"])
         self._dtype = getattr(torch, dtype)
         self._model = model
         self._sources: torch.Tensor | slice = slice(None)
@@ -74,14 +82,14 @@ class Forward:
 
     def inputs(self, pack: Pack) -> dict[str, Any]:
         self._sources = pack.sources
-        if self._sees:
+        if self.trains_tower:
             self.encoder.forget()
         return {
             "input_ids": pack.ids,
             "position_ids": pack.positions,
             "layout": pack.layout,
             "shift_labels": pack.targets.masked_fill(pack.mask == 0, -100),
-            **self.encoder.inputs(pack.pictures, trainable=self._sees and torch.is_grad_enabled()),
+            **self.encoder.inputs(pack.pictures, trainable=self.trains_tower and torch.is_grad_enabled()),
         }
 
     @contextmanager

@@ -14,8 +14,9 @@ from rollouts.errors import RunError
 
 GAP_LIMITS = {"float32": 0.005, "bfloat16": 0.1}
 """The mean gap between the learner's and the sampler's log-probs that rounding can explain."""
-_GAP_FOR_AN_UPDATE, _AT_RATE = 0.2, 1e-5
-"""What each update between their weights may add at that learning rate or above. It is less in proportion below it."""
+_GAP_FOR_AN_UPDATE = 0.2
+"""What each update between their weights may add at a high learning rate. It is less in proportion below that."""
+_HIGH_RATE, _HIGH_LORA_RATE = 1e-5, 1e-4
 
 
 class Readings:
@@ -98,10 +99,16 @@ def of_updates(updates: Sequence[dict[str, float]]) -> dict[str, float]:
     return means(updates) | totals
 
 
+def gap_limit(config: Config, lag: float) -> float:
+    """Returns the largest sound log-prob gap on tokens that were sampled `lag` steps ago."""
+    high_rate = _HIGH_LORA_RATE if config.model.lora else _HIGH_RATE
+    drift = _GAP_FOR_AN_UPDATE * min(1, config.train.learning_rate / high_rate) * lag * config.train.minibatches
+    return (config.train.max_logprob_gap or GAP_LIMITS[config.model.dtype]) + drift
+
+
 def check_gap(metrics: dict[str, float], config: Config) -> None:
     gap, lag = metrics["policy/logprob_gap"], metrics["policy/logprob_gap_lag"]
-    drift = _GAP_FOR_AN_UPDATE * min(1, config.train.learning_rate / _AT_RATE) * lag * config.train.minibatches
-    limit = (config.train.max_logprob_gap or GAP_LIMITS[config.model.dtype]) + drift
+    limit = gap_limit(config, lag)
     if gap > limit:
         raise RunError(
             f"the learner's log-probs differ from the sampler's by {gap:.3g} on average, on weights {lag:g} steps "

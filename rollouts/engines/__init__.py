@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from filelock import FileLock
 
 from rollouts.errors import UserError
 from rollouts.messages import Picture
@@ -48,6 +53,8 @@ class Request:
     schema: Mapping[str, Any] | None = None
     filters: Mapping[str, float] = field(default_factory=dict)
     seed: int | None = None
+    priority: int = 0
+    """When vLLM has no room for all requests, the lowest go first."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,15 @@ class Engine(Protocol):
 
 
 def start_engine(spec: EngineSpec, chat: ChatFormat) -> Engine:
+    """Starts an engine. Those that share a GPU take turns, since vLLM sizes its cache by the memory that is free."""
+    if not 0 < spec.gpus < 1:
+        return _new_engine(spec, chat)
+    device = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].replace("/", "-")
+    with FileLock(Path(tempfile.gettempdir(), f"metareason-{os.getuid()}-gpu-{device}.lock")):
+        return _new_engine(spec, chat)
+
+
+def _new_engine(spec: EngineSpec, chat: ChatFormat) -> Engine:
     if spec.kind == "vllm":
         from rollouts import architectures
         from rollouts.engines.vllm import VllmEngine

@@ -16,6 +16,7 @@ from rollouts.weights import Weights, adapter_config, own_adapter
 
 if TYPE_CHECKING:
     from rollouts.transcript import ChatFormat
+    from rollouts.vision import Vision
 
 GPU_SHARE = 0.9
 """The part of its GPU memory that an engine takes."""
@@ -24,18 +25,21 @@ _TRIES = 3
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the sizes that vLLM accepts
 
 
-def engine_arguments(spec: EngineSpec, picture_options: dict[str, Any]) -> dict[str, Any]:
+def engine_arguments(spec: EngineSpec, vision: Vision) -> dict[str, Any]:
+    context = spec.max_prompt_tokens + spec.max_tokens
     arguments: dict[str, Any] = {
         "model": spec.model,
         "dtype": spec.dtype,
         "seed": spec.seed,
-        "max_model_len": spec.max_prompt_tokens + spec.max_tokens,
+        "max_model_len": context,
         # The default is the log-probability before temperature, which is not what the token was drawn from.
         "logprobs_mode": "processed_logprobs",
         "generation_config": "vllm",
         "enable_prefix_caching": True,
+        "scheduling_policy": "priority",
         "limit_mm_per_prompt": {"video": 0},
-        "mm_processor_kwargs": picture_options,
+        # vLLM sets memory aside for the processor's largest picture, which for Qwen has 16 megapixels.
+        "mm_processor_kwargs": vision.options | vision.size_limit(context),
         "mm_processor_cache_gb": 4 if spec.gpus else 1,  # It should hold the pictures of every episode in flight.
         "structured_outputs_config": {"backend": "xgrammar", "disable_any_whitespace": True},
         "disable_log_stats": True,
@@ -76,7 +80,7 @@ class VllmEngine:
         from vllm.v1.engine.async_llm import AsyncLLM
 
         # With no context, vLLM takes 128 sequences and 2,048 tokens a batch, however large the GPU.
-        arguments = AsyncEngineArgs(**engine_arguments(spec, chat.vision.options))
+        arguments = AsyncEngineArgs(**engine_arguments(spec, chat.vision))
         self._llm = AsyncLLM.from_engine_args(arguments, usage_context=UsageContext.LLM_CLASS)
         self._vision, self._takes_seeds = chat.vision, bool(spec.gpus)
         self._decoder = ThreadPoolExecutor(1)  # with more, a group's episodes would each decode their shared picture
@@ -116,7 +120,8 @@ class VllmEngine:
         name, version = str(next(self._numbers)), self._version
         self._running.add(name)
         try:
-            stream = self._llm.generate(prompt, _sampling_params(request), name, lora_request=self._adapter)
+            sampling = _sampling_params(request)
+            stream = self._llm.generate(prompt, sampling, name, lora_request=self._adapter, priority=request.priority)
             [result] = [result async for result in stream]
         finally:
             self._running.discard(name)

@@ -55,6 +55,24 @@ async def test_a_seed_fixes_the_tokens_whatever_else_is_sampled(engine, chat):
     assert await ids(1, top_k=1) == await ids(2, top_p=0.001) != await ids(3, top_k=1, frequency_penalty=-2)
 
 
+async def test_a_late_request_of_an_old_episode_overtakes_the_queue(engine):
+    if not hasattr(engine, "_llm"):
+        pytest.skip("the transformers engine has no queue")
+    finished = []
+
+    async def sample(priority):
+        await engine.generate(Request((20, 21), (20, 21), (), 16, 1.0, frozenset(), priority=priority))
+        finished.append(priority)
+
+    await engine._llm.pause_generation(mode="keep")
+    requests = [asyncio.ensure_future(sample(priority)) for priority in [*range(1, 49), 0]]
+    while engine._llm.get_num_unfinished_requests() < len(requests):  # noqa: ASYNC110 (vLLM has no event for it)
+        await asyncio.sleep(0.01)
+    await engine._llm.resume_generation()
+    await asyncio.gather(*requests)
+    assert finished.index(0) < 32  # 16 run at once, so in order of arrival it would be the last
+
+
 def test_the_filters_equal_those_of_transformers_and_openais_formula():
     import torch
     import transformers

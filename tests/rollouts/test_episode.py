@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 
 import pytest
@@ -114,3 +115,11 @@ async def test_a_long_prompt_is_refused_and_not_cut(chat):
     await play(chat, ScriptedEngine(chat, ["one"]), length, max_turns=1)
     with pytest.raises(PromptTooLong, match=f"has {length} tokens"):
         await play(chat, ScriptedEngine(chat, []), length - 1)
+
+
+async def test_every_turn_of_an_older_episode_has_priority(chat):
+    older, newer = (ScriptedEngine(chat, ["Draw.", "Draw.", ANSWER]) for _ in range(2))
+    await asyncio.gather(play(chat, older), play(chat, newer))
+    [first], [second] = ({request.priority for request in engine.requests} for engine in (older, newer))
+    assert len(older.requests) == 3
+    assert first < second

@@ -27,7 +27,7 @@ def serve(config: Config, host: str, port: int, most: int) -> None:
         async def run() -> None:
             try:
                 say(f"model     {config.model.name}; engines: {config.rollout.workers}")
-                await reasoner.start()
+                await reasoner.start_all()
                 listener.listen(2048)
                 say(f"serving   {url}/v1, with a page at {url}/")
                 settings = uvicorn.Config(build(reasoner, key, most), log_level="warning", timeout_graceful_shutdown=5)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from metareason_rl.cli import main
@@ -32,16 +34,27 @@ def test_a_printed_preset_is_a_config_file_with_the_same_settings(capsys, tmp_pa
     [("qwen3vl-2b-1gpu", 1, 0.45), ("avr-qwen3vl", 1, 0.45), ("qwen3vl-2b-4gpu", 4, 0.9), ("qwen3vl-8b", 8, 0.9)],
 )
 def test_vllm_accepts_the_settings_of_the_gpu_presets(shared_data, preset, gpus, share):
-    """As far as that goes without a GPU: its arguments, and its model config for the real Qwen3-VL."""
+    """As far as that goes without a GPU: its arguments, model config and encoder budget for the real Qwen3-VL."""
     vllm = pytest.importorskip("vllm")
+    from transformers import AutoProcessor
+    from vllm.config import SchedulerConfig
+    from vllm.multimodal import MULTIMODAL_REGISTRY
+    from vllm.multimodal.encoder_budget import MultiModalBudget
+
+    from rollouts.vision import Vision
+
     config = load_config(preset)
     rollout, train, lora = config.rollout, config.train, config.model.lora
     assert (
         rollout.workers * rollout.gpus + train.workers * train.gpus + (config.judge.gpus if config.judge else 0) == gpus
     )
     model, limits = str(shared_data / "qwen3-vl"), (rollout.max_prompt_tokens, rollout.max_tokens)
-    spec = EngineSpec("vllm", model, *limits, "bfloat16", rollout.gpus, 0, lora and lora.rank, rollout.vllm)
-    arguments = vllm.AsyncEngineArgs(**engine_arguments(spec, {"do_resize": False}))
+    spec = EngineSpec("vllm", model, *limits, "bfloat16", rollout.gpus, 0, lora and lora.rank, vllm=rollout.vllm)
+    arguments = vllm.AsyncEngineArgs(**engine_arguments(spec, Vision(AutoProcessor.from_pretrained(model))))
     built = arguments.create_model_config()
     assert (arguments.gpu_memory_utilization, built.max_model_len) == (share, sum(limits))
     assert built.multimodal_config.get_limit_per_prompt("video") == 0
+    scheduler = SchedulerConfig(max_model_len=sum(limits), is_encoder_decoder=False, max_num_batched_tokens=2048)
+    engine = SimpleNamespace(model_config=built, scheduler_config=scheduler)
+    budget = MultiModalBudget(engine, MULTIMODAL_REGISTRY, enable_cache=False)
+    assert budget.get_encoder_budget() == sum(limits)  # and not the 16,384 tokens of the processor's largest picture

@@ -43,7 +43,9 @@ def test_an_old_driver_and_a_missing_compiler_are_named(monkeypatch, tmp_path):
 
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(toolchain, "driver_cuda", lambda: 12)
-    monkeypatch.setattr(toolchain.sysconfig, "get_paths", lambda: {"include": tmp_path})
+    folders = {"posix_local": {"include": tmp_path / "local"}, "posix_prefix": {"include": tmp_path}}  # as on Debian
+    monkeypatch.setattr(toolchain.sysconfig, "get_default_scheme", lambda: "posix_local")
+    monkeypatch.setattr(toolchain.sysconfig, "get_paths", lambda scheme="posix_local": folders[scheme])
     monkeypatch.setenv("CC", "no-such-compiler")
     driver, compiler, header = toolchain.faults()
     assert ("driver 580" in driver, "C compiler" in compiler, "Python.h" in header) == (True, True, True)

@@ -12,12 +12,13 @@ def test_the_estimate_agrees_with_a_real_learner_and_its_checkpoint(tiny_model, 
     from metareason_rl.learner import checkpoints
     from metareason_rl.learner.grpo import GRPOLearner
 
-    config = load_config("tiny", [f"model.name={tiny_model}", *settings])
+    config = load_config("tiny", [f"model.name={tiny_model}", "train.kl=0.1", *settings])
     sizes, learner = estimate(config, tiny_model), GRPOLearner(config)
     learner.apply_gradients(1)
     moments = [tensor for state in learner.optimiser.state.values() for tensor in state.values()]
     gradients = learner.trainable.values()
-    held = sum(tensor.nbytes for tensor in (*learner.weights.values(), *gradients, *moments))
+    reference = learner._reference.parameters() if learner._reference else ()
+    held = sum(tensor.nbytes for tensor in (*learner.weights.values(), *gradients, *moments, *reference))
     assert sizes.learner_state == pytest.approx(held, rel=1e-3)
     checkpoints.save(learner, RunDirectory(tmp_path), 1, {}).result()
     assert sizes.checkpoint == pytest.approx(sum(f.stat().st_size for f in tmp_path.rglob("*.safetensors")), rel=0.05)

@@ -78,3 +78,38 @@ def test_a_killed_driver_takes_the_whole_of_its_own_ray_with_it():
         time.sleep(0.2)
     assert len(family) > 3
     assert left() == []
+
+
+@pytest.mark.parametrize(
+    ("visible", "sizes"),
+    [
+        (None, [80, 24]),
+        ("", []),
+        ("-1", []),
+        ("1", [24]),
+        ("1, 0", [24, 80]),
+        ("0,7,1", [80]),
+        ("GPU-bb22,GPU-aa", [24, 80]),
+        ("MIG-cc33", [40]),
+    ],
+)
+def test_only_the_visible_gpus_are_counted(monkeypatch, tmp_path, visible, sizes):
+    (tmp_path / "nvidia-smi").write_text(
+        "#!/bin/sh\n"
+        "[ $1 = -L ] && echo '  MIG 3g.40gb     Device  0: (UUID: MIG-cc33)' && exit\n"
+        "echo '0, GPU-aa11, 81920'; echo '1, GPU-bb22, 24576'\n"
+    )
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert cluster.local_gpus() == sizes
+
+
+def test_shares_that_ray_could_never_place_are_refused(monkeypatch):
+    monkeypatch.setattr(cluster, "gpus", lambda: [80, 80])
+    monkeypatch.setattr(cluster, "nodes", lambda: [{"Resources": {"GPU": 2, "CPU": 8, "memory": 1 << 40}}])
+    cluster.check_resources({"rollout": (2, 0.6), "judge": (1, 0.4)})
+    with pytest.raises(UserError, match=r"do not fit on 2 GPUs.*rollout\.gpus or judge\.gpus"):
+        cluster.check_resources({"rollout": (2, 0.6), "judge": (1, 0.6)})

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from metareason_rl.config.loading import preset_names
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import RunError, UserError
@@ -105,6 +106,24 @@ def test_the_kl_term_is_against_the_starting_model(tiny_model, groups, tmp_path)
     assert relative_error(gradient(learner), expected) < 1e-5
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
+def test_the_reference_uses_the_policys_frozen_tower(tiny_model, chat, groups, dtype, tolerance):
+    from metareason_rl.learner.anatomy import parts
+    from metareason_rl.learner.packing import Row
+
+    settings = ["model.freeze=[vision, connector]", f"model.dtype={dtype}", "train.learning_rate=0.01"]
+    learner, passes = learner_for(tiny_model, "train.kl=0.5", *settings), []
+    assert [part for part, weights in parts(learner._reference).items() if weights] == ["language"]
+    learner.network.base_model.visual.register_forward_hook(lambda *_: passes.append(1))
+    tokens = groups[0].trajectories[0].tokens
+    [pack], start = learner.packs([Row.of(tokens, chat.vision)]), plain_logprobs(*load_plain(tiny_model), tokens)
+    learner._reference_logprobs(pack), learner.score(pack)
+    assert len(passes) == 1
+    learner.step(groups, 1)
+    assert (learner._reference_logprobs(pack)[0] - start).abs().max() < tolerance
+    assert (learner.score(pack).log_probs[0] - start).abs().max() > tolerance
+
+
 def test_with_lora_the_kl_term_is_against_the_model_without_its_adapters(tiny_model, chat, groups):
     from metareason_rl.learner.packing import Row
 
@@ -172,9 +191,18 @@ def test_the_gap_that_a_lag_excuses_follows_the_learning_rate():
     from metareason_rl.learner.readings import check_gap
 
     metrics = {"policy/logprob_gap": 0.15, "policy/logprob_gap_lag": 1}
-    check_gap(metrics, load_config("qwen3vl-2b-1gpu"))
-    with pytest.raises(RunError, match=r"the limit is 0\.12"):
-        check_gap(metrics, load_config("qwen3vl-8b"))
+    for preset, high_rate in [("qwen3vl-2b-1gpu", "0.0001"), ("qwen3vl-8b", "0.00001")]:
+        check_gap(metrics, load_config(preset, [f"train.learning_rate={high_rate}"]))
+        with pytest.raises(RunError, match=r"the limit is 0\.12"):
+            check_gap(metrics, load_config(preset))
+
+
+@pytest.mark.parametrize("preset", [name for name in preset_names() if load_config(name).train.gpus])
+def test_no_gpu_preset_excuses_a_large_gap(preset):
+    from metareason_rl.learner.readings import gap_limit
+
+    config = load_config(preset)
+    assert gap_limit(config, config.rollout.max_staleness) <= 0.15
 
 
 def test_bfloat16_gives_nearly_the_same_gradient_on_fp32_weights(tiny_model, groups):
