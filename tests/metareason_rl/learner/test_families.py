@@ -84,6 +84,13 @@ async def test_packs_give_the_gradient_of_whole_sequences(family):
     assert relative_error(ours, hand_written_gradient(model, groups)) < 1e-4
 
 
+async def test_a_reference_with_no_tower_agrees_with_the_starting_policy(family):
+    _, model, chat = family
+    groups = (await mixed_groups(chat, model, [2]))[:1]
+    learner = learner_for(model, "model.freeze=[vision, connector]", "train.kl=0.5")
+    assert next(learner.gradients(groups, 0))["policy/kl"] == pytest.approx(0, abs=1e-7)
+
+
 async def test_published_weights_reach_an_engine_and_the_export_loads(family, tmp_path):
     from metareason_rl.learner.exporting import export
     from metareason_rl.learner.publishing import publish
