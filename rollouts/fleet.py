@@ -55,6 +55,7 @@ class Fleet:
         self._idle_since = time.monotonic()
         self._idle = 0.0
         self._busy = 0
+        self._progress = 0
         self._started: asyncio.Future[None] | None = None
         self._start_seconds: float | None = None
         self.losses: list[str] = []
@@ -109,11 +110,13 @@ class Fleet:
                 return result
             finally:
                 self._count(member, -load)
+                self._progress += 1
         raise ProblemFailed(cause)
 
     async def score(self, group: Group) -> Group:
         """Scores a group again after an outage. Sampling it again would favour the answers that need no judge."""
         member = await self._least_loaded()
+        self._progress += 1
         try:
             return await member.worker.score(group)
         except Exception:
@@ -143,6 +146,12 @@ class Fleet:
         async with self._loading:
             self._weights = weights
             await asyncio.gather(*map(send, list(self._ready)))
+
+    def progress(self) -> int:
+        """Returns a count that rises with each piece of work, and while a worker starts, which has its own limit."""
+        if len(self._ready) < self._size:
+            self._progress += 1
+        return self._progress
 
     def idle_seconds(self) -> float:
         """Time so far in which a worker had nothing to sample, as a mean over the workers."""

@@ -129,6 +129,10 @@ class Pool:
     async def score(self, group: Group) -> Group:
         return await self._fleet.score(group)
 
+    async def progress(self) -> int:
+        """Returns a count that rises for as long as the workers get anywhere."""
+        return self._fleet.progress()
+
     async def fail(self, error: Exception) -> None:
         """Makes the learner's next request raise `error`."""
         self._failure = self._failure or error

@@ -56,7 +56,7 @@ def adapter_config(adapter: Path) -> dict[str, Any]:
 
 
 def in_files(shards: Iterable[Shard], most: int = _FILE_BYTES) -> Iterator[list[Shard]]:
-    """Bounds what a writer must hold in host memory."""
+    """Groups shards into files of about `most` bytes."""
     held: list[Shard] = []
     for shard in shards:
         if held and sum(one.tensor.nbytes for one in held) + shard.tensor.nbytes > most:
@@ -71,7 +71,7 @@ def write_shards(shards: Sequence[Shard], path: Path) -> None:
     from safetensors.torch import save_file
 
     offsets = {name: {"saved_offsets": [start, *[0] * tensor.ndim][: tensor.ndim]} for name, tensor, start in shards}
-    tensors = {name: tensor.cpu().contiguous() for name, tensor, _ in shards}
+    tensors = {name: tensor.contiguous() for name, tensor, _ in shards}
     save_file(tensors, path, {"format": "pt", _OFFSETS: json.dumps(offsets)})
 
 

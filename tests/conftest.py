@@ -37,6 +37,24 @@ def home(tmp_path_factory):
         yield path
 
 
+@pytest.fixture(scope="session", autouse=True)
+def breaches(home):
+    """The file in which the processes of this session record each breach of a GPU's rules."""
+    path = home / "gpu-rule-breaches"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GPU_RULE_BREACHES", str(path))
+        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("gpu_rules")), prepend=os.pathsep)
+        yield path
+
+
+@pytest.fixture(autouse=True)
+def keeps_the_gpu_rules(breaches):
+    yield
+    found = set(breaches.read_text().splitlines()) if breaches.exists() else set()
+    breaches.unlink(missing_ok=True)
+    assert not found, "on GPUs this job could deadlock"
+
+
 @pytest.fixture(scope="session")
 def tiny_model(home):
     """The untrained `tiny` policy, with weights large enough that pictures and positions move its log-probs."""

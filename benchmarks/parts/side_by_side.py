@@ -1,9 +1,7 @@
 """Runs the main job from any checkout, in a new home, and watches it from outside."""
 
-import contextlib
 import json
 import os
-import re
 import sys
 import time
 from pathlib import Path
@@ -17,27 +15,20 @@ class Watched(NamedTuple):
     seconds: float
     rows: list[dict[str, Any]]
     summary: dict[str, Any]
-    rank_peaks: list[int]
-    """The most MB that each learner rank had resident, the largest first."""
 
 
 def train(checkout: Path, home: Path, name: str, *words: str) -> Watched:
     variables = os.environ | {"METAREASON_HOME": str(home), "PYTHONPATH": str(checkout.absolute())}
     command = [sys.executable, "-m", "metareason_rl.train", f"output_dir={name}", *words]
-    metrics, peaks, first = home / name / "metrics.jsonl", {}, None
+    metrics, first = home / name / "metrics.jsonl", None
     started = time.monotonic()
     job = psutil.Popen(command, env=variables, cwd=home, stdout=sys.stderr)
     while job.poll() is None:
         if first is None and metrics.exists() and metrics.stat().st_size:
             first = time.monotonic() - started
-        with contextlib.suppress(psutil.Error, OSError, IndexError):
-            for process in job.children(recursive=True):
-                if "RayTrainWorker" in "".join(process.cmdline()):
-                    status = Path(f"/proc/{process.pid}/status").read_text()
-                    peaks[process.pid] = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) >> 10
         time.sleep(0.5)
     if job.returncode or first is None:
         sys.exit(f"the job in {checkout} ended with {job.returncode}")
     rows = list(map(json.loads, metrics.read_text().splitlines()))
     summary = json.loads((home / name / "summary.json").read_text())
-    return Watched(first, time.monotonic() - started, rows, summary, sorted(peaks.values(), reverse=True))
+    return Watched(first, time.monotonic() - started, rows, summary)

@@ -29,6 +29,12 @@ class Optimisation(Section):
     compile: bool = Field(False, description="Compile the language model's layers. The first step then takes longer.")
     save_every: int = Field(50, ge=1, description="Steps between checkpoints. Evaluated and last steps are saved too.")
     keep_checkpoints: int = Field(2, ge=1, description="The newest checkpoints kept, besides the best by evaluation.")
+    patience: float = Field(
+        120,
+        ge=5,
+        description="Seconds after which a silent rank is frozen. A job hangs after ten times this, or ten of its "
+        "steps, without progress.",
+    )
 
     @model_validator(mode="after")
     def _one_schedule(self) -> Self:

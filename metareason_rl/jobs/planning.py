@@ -42,7 +42,7 @@ def plan(config: Config, sizes: Sizes, cards: Sequence[float]) -> tuple[list[str
         wanted += gpus
     lines += [
         f"gpus      {wanted:g} of the {len(cards)} are used",
-        f"host      about {gib(sizes.host)} of memory",
+        f"host      about {gib(sizes.host)} of memory, {gib(sizes.host_copies)} of it for weights and checkpoints",
         f"disk      {gib(sizes.least_disk)} to {gib(sizes.most_disk)} for checkpoints and weights",
     ]
     faults = [f"the job needs {wanted:g} GPUs and has {len(cards)}."] if wanted > len(cards) else []

@@ -98,10 +98,6 @@ def _check_transfer(config: Config) -> None:
         raise UserError(
             "train.transfer: an adapter is small, and vLLM loads it only from a file; set train.transfer=files"
         )
-    if 0 < config.train.gpus < 1:
-        raise UserError(
-            "train.transfer: NCCL cannot broadcast between processes that share a GPU; set train.transfer=files"
-        )
     if os.environ.get("RAY_ADDRESS") and len({node["NodeManagerHostname"] for node in cluster.nodes()}) > 1:
         raise UserError("train.transfer: a broadcast stays within one machine; set train.transfer=files")
 

@@ -15,8 +15,10 @@ from metareason_rl.config.optimisation import Optimisation
 from metareason_rl.config.schema import Config
 from metareason_rl.console import on_signals, say
 from metareason_rl.files.writing import write_file
+from metareason_rl.jobs.watchdog import LOOK_SECONDS, Watchdog
 from metareason_rl.launch import cluster
 from metareason_rl.runs.directory import RunDirectory, ending
+from metareason_rl.runs.hangs import HangDetector
 from metareason_rl.runs.progress import RunProgress
 from metareason_rl.runs.summary import figures, method
 from metareason_rl.tracking import Tracker
@@ -94,18 +96,21 @@ def learner(
             return [one for one in super()._create_default_callbacks() if type(one).__name__ not in unused]
 
     def rank() -> None:
+        import ray
         import torch
 
+        from metareason_rl.learner import heartbeat, ranks
         from metareason_rl.learner.entry import run_rank
 
         torch.set_num_threads(threads)
         console.SECRETS.update(secrets)
         while not gate.exists():
             time.sleep(0.1)
-        run_rank(kind, config, run, *arguments)
+        with heartbeat.beating(run.heartbeats, ranks.rank(), ray.get_runtime_context().get_node_id()):
+            run_rank(kind, config, run, *arguments)
 
     options = {
-        # The other ranks wait in a collective while rank 0 waits for a batch.
+        # The watchdog decides what is a hang, since it knows how long a step takes and torch does not.
         "torch_config": Rendezvous(timeout_s=_A_WEEK),
         "scaling_config": train.ScalingConfig(
             num_workers=settings.workers,
@@ -129,12 +134,20 @@ def learner(
                     crashes.append(error)
 
     def fit() -> None:
+        watchdog = Watchdog(run, HangDetector(settings.workers, settings.patience, config.rollout.patience))
         write_file(gate, "", durable=False)
-        with on_signals(partial(_request_stop, run), signal.SIGINT, signal.SIGTERM):
-            thread.join()
-        if crashes:
+        try:
+            with on_signals(partial(_request_stop, run), signal.SIGINT, signal.SIGTERM):
+                while thread.is_alive() and not watchdog.look():
+                    thread.join(LOOK_SECONDS)
+        finally:
+            gate.unlink(missing_ok=True)  # Any rank that Ray Train still restarts must not train.
+        if crashes and run.read("summary")["status"] != "failed":
             causes = list(getattr(crashes[0], "worker_failures", {}).values()) or crashes
-            raise RunError(f"the learner keeps failing, or cannot be placed. The last cause: {describe(causes[0])}")
+            hang = f" The last hang: {watchdog.last_hang}" if watchdog.last_hang else ""
+            raise RunError(
+                f"the learner keeps failing, or cannot be placed. The last cause: {describe(causes[0])}{hang}"
+            )
         conclude(run)
 
     thread = threading.Thread(target=work, daemon=True)

@@ -33,6 +33,8 @@ class Sizes:
     episode_cache: int
     """Keys and values of one episode of the greatest length."""
     checkpoint: int
+    host_copies: int
+    """The copies of the weights and of a checkpoint that the ranks keep in host memory while they are written."""
     host: int
     """Host memory, for all the ranks and engines together."""
     least_disk: int
@@ -74,6 +76,9 @@ def estimate(config: Config, model: str, sft: bool = False) -> Sizes:
     state = sum(held.values()) + reference * width
     weights, checkpoint = parameters * width, 12 * trained
     published = adapters * width if lora else weights
+    # Torch rounds pinned memory up, at worst to double. A broadcast keeps each version until no engine needs it.
+    versions = rollout.max_staleness + 2 if config.train.transfer == "broadcast" and not sft else 1
+    host_copies = checkpoint + versions * published * (2 if train.gpus else 1)
     ranks = train.workers * (_ON_A_GPU if train.gpus else _PROCESS + state)
     engines = 0 if sft else rollout.workers * (_ON_A_GPU + _PICTURES if rollout.gpus else _PROCESS + weights)
     # A checkpoint is whole before an older one goes, and a run ends by writing its model beside its last weights.
@@ -86,7 +91,8 @@ def estimate(config: Config, model: str, sft: bool = False) -> Sizes:
         engine_weights=weights,
         episode_cache=2 * layers * text.num_key_value_heads * head_width(text) * longest * width,
         checkpoint=checkpoint,
-        host=ranks + engines + (4 * parameters if lora else 0),  # the last is for merging the adapter
+        host_copies=host_copies,
+        host=ranks + host_copies + engines + (4 * parameters if lora else 0),  # the last is for merging the adapter
         least_disk=max(min(saves, train.keep_checkpoints + 1) * checkpoint, checkpoint + ending),
         most_disk=(train.keep_checkpoints + 2) * checkpoint + (rollout.max_staleness + 2) * published + ending,
     )

@@ -119,6 +119,14 @@ def on_node(node: Mapping[str, Any], function: Any, *args: Any) -> Any:
     return ray.get(task.remote(*args))
 
 
+def on_node_if_alive(node_id: str, function: Any, *args: Any) -> Any:
+    """Runs a function on the node of that id. Returns None if the node is lost."""
+    try:
+        return on_node({"NodeID": node_id}, function, *args)
+    except connect().exceptions.RayError:
+        return None
+
+
 def gpus() -> list[float]:
     """GiB for each GPU of the cluster."""
     if not os.environ.get("RAY_ADDRESS") and not local_gpus():

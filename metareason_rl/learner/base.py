@@ -2,10 +2,8 @@
 
 import itertools
 import math
-import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
 from typing import Any
 
 import torch
@@ -14,7 +12,7 @@ from torch.distributed.tensor import DTensor
 
 from metareason_rl.config.optimisation import Optimisation
 from metareason_rl.config.schema import Config
-from metareason_rl.learner import ranks
+from metareason_rl.learner import heartbeat, ranks
 from metareason_rl.learner.anatomy import ALL_PARTS
 from metareason_rl.learner.background import Background
 from metareason_rl.learner.flops import Flops
@@ -46,8 +44,9 @@ class Learner:
         if 0 < settings.gpus < 1:  # or torch's cache would grow into the share of the engine beside it
             torch.cuda.set_per_process_memory_fraction(settings.gpus)
         torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN's attention builds a plan for every new length
-        self.chat = ChatFormat.load(model.name)
-        self.network = load_model(model.name, ALL_PARTS if model.lora else freeze)
+        with heartbeat.activity(heartbeat.DOWNLOADING):
+            self.chat = ChatFormat.load(model.name)
+            self.network = load_model(model.name, ALL_PARTS if model.lora else freeze)
         self.trainer = trainer(self.network, self.chat.processor, lora_config(self.network, model))
         self.model = self.trainer.model  # the network, or PEFT's wrapper around it
         if adapter := own_adapter(model.name):  # training goes on from it
@@ -77,8 +76,6 @@ class Learner:
         self.optimiser = torch.optim.AdamW(groups, betas=settings.betas, fused=True)
         self._skipped_in_a_row = 0
         self.background = Background()
-        self.readers: list[Future[Any]] = []
-        """Background jobs that read the weights or the optimiser in place. The next update waits for them."""
         self._session, self._names = ranks.from_first(uuid.uuid4().hex[:8]), itertools.count()
 
     def new_name(self, stem: str) -> str:
@@ -91,17 +88,15 @@ class Learner:
             packed = pack(part, self.forward.encoder, self.device)
             self._flops += self._count.of(packed, backward)
             yield packed
+            heartbeat.mark(("micro-batch", self._flops))
 
     def apply_gradients(self, step: int) -> dict[str, float]:
         norm = ranks.finish_gradients(list(self.trainable.values()), self.settings.max_grad_norm)
         rate = learning_rate(self.settings, step)
         metrics = {"train/learning_rate": rate, "train/skipped": float(not math.isfinite(norm))}
-        metrics["train/flops"], self._flops = float(ranks.total(torch.tensor(self._flops, device=self.device))), 0.0
+        metrics["train/flops"], self._flops = sum(ranks.from_all(self._flops)), 0.0
         if self.device.type == "cuda":
             metrics["train/peak_gpu_gib"] = torch.cuda.max_memory_allocated() / 2**30
-        began = time.monotonic()
-        wait(self.readers)
-        self.readers, metrics["time/writing"] = [], time.monotonic() - began
         if math.isfinite(norm):
             for group in self.optimiser.param_groups:
                 group["lr"] = rate

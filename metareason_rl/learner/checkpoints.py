@@ -19,9 +19,10 @@ import torch
 import torch.distributed.checkpoint as dcp
 
 from metareason_rl.files.writing import DRAFT, replacing
-from metareason_rl.learner import ranks
-from metareason_rl.learner.background import ORDERLY
+from metareason_rl.learner import heartbeat, ranks
+from metareason_rl.learner.background import RESUMABLE_ERRORS
 from metareason_rl.learner.base import Learner
+from metareason_rl.learner.host_copy import copy_to_host
 from metareason_rl.runs import summary
 from metareason_rl.runs.directory import RunDirectory, numbered
 from metareason_rl.runs.stored import CARD, MANIFEST, write_card
@@ -32,9 +33,14 @@ VERSION = 2
 
 
 def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any]) -> Future[Any]:
-    """Every rank calls this. `state` is whatever else the loop needs to go on, as JSON."""
+    """Copies the learner to host memory, and writes the checkpoint in the background. Every rank calls this.
+
+    `state` is whatever else the loop needs to go on, as JSON.
+    """
     folder, scratch = run.checkpoints / f"step-{step:06d}", run.checkpoints / learner.new_name(f"{DRAFT}{step}")
-    shards, lane = ranks.shards(_tensors(learner)), learner.background.checkpoints
+    lane = learner.background.checkpoints
+    lane.wait_for_last_write()
+    shards = copy_to_host(ranks.shards(_tensors(learner)))
 
     def write() -> dict[str, int]:
         scratch.mkdir(parents=True, exist_ok=True)
@@ -42,10 +48,11 @@ def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any
         for number, own in enumerate(in_files(shards)):
             write_shards(own, path := scratch / f"state-{ranks.rank()}-{number}.safetensors")
             files[path.name] = _crc(path)  # at once, while the system still has the file in memory
+            heartbeat.mark(path)
         return files
 
     def seal() -> None:
-        if (error := logged.exception()) and not isinstance(error, ORDERLY):
+        if (error := logged.exception()) and not isinstance(error, RESUMABLE_ERRORS):
             raise error
         model = learner.model_config.model_dump(mode="json", include={"name", "dtype", "lora"})
         if Path(model["name"]).is_relative_to(run.path):  # so that the run can be moved
@@ -58,7 +65,7 @@ def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any
             write_card(learner.card, draft)
         _prune(run, learner.settings.keep_checkpoints)
 
-    learner.readers.append(written := lane.together(write))
+    written = lane.write_on_all_ranks(write)
     if ranks.rank():
         return written
     logged = learner.background.steps.submit(lambda: None)  # A checkpoint counts only once its step is in the metrics.
@@ -67,7 +74,7 @@ def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any
 
 def restore(learner: Learner, run: RunDirectory) -> tuple[int, dict[str, Any]]:
     """Loads the newest sound checkpoint and returns its step and state, or (0, {}) if there is none."""
-    if not (found := _newest(run, learner.device)):
+    if not (found := _newest(run)):
         return 0, {}
     folder, manifest = found
     reader = dcp.HuggingFaceStorageReader(str(folder))
@@ -104,10 +111,11 @@ def _crc(path: Path) -> int:
     with path.open("rb") as file:
         while block := file.read(1 << 24):
             value = zlib.crc32(block, value)
+    heartbeat.mark(("checksum", path))
     return value
 
 
-def _newest(run: RunDirectory, device: torch.device) -> tuple[Path, dict[str, Any]] | None:
+def _newest(run: RunDirectory) -> tuple[Path, dict[str, Any]] | None:
     """Each rank checks its share of a checkpoint's files."""
     for folder in ranks.from_first(list(reversed(numbered(run.checkpoints).values()))):
         cause, sound = "a file does not match its checksum", False
@@ -118,7 +126,7 @@ def _newest(run: RunDirectory, device: torch.device) -> tuple[Path, dict[str, An
             sound = is_sound(folder, list(manifest["files"].items())[ranks.rank() :: ranks.count()])
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = str(error)
-        if not ranks.total(torch.tensor(int(not sound), device=device)):
+        if all(ranks.from_all(sound)):
             return folder, manifest
         if ranks.rank() == 0:  # It is renamed, so that pruning does not count it among the sound ones.
             damaged = folder.with_name(f"damaged-{folder.name}")

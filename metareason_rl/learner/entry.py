@@ -25,17 +25,25 @@ def run_rank(kind: str, config: Config, run: RunDirectory, *arguments: Any) -> N
         outcome = {"status": "stopped"}
     except (RunError, UserError) as error:
         outcome = {"status": "failed", "error": scrubbed(str(error)), "mistake": isinstance(error, UserError)}
-    except Exception as error:
-        cause = f"the learner raised {describe(error)}. Its traceback is in {run.path / 'learner-error.log'}"
-        if re.search("No space left|quota exceeded", str(error)):
-            run.free_space()
-            cause = f"the disk that holds {run.path} is full. Make room, then resume the run."
-        else:
-            (run.path / "learner-error.log").write_text(scrubbed(traceback.format_exc()))
-            if isinstance(error, torch.OutOfMemoryError):
-                cause = "the learner ran out of GPU memory. Lower micro_batch_tokens, or set gradient_checkpointing."
-        if ranks.count() > 1:  # the other ranks wait in a collective, and only Ray Train can end them
-            raise RunError(cause) from error
-        outcome = {"status": "failed", "error": scrubbed(cause)}
+    except Exception as error:  # noqa: BLE001 (it goes into the summary, or is raised again)
+        outcome = _unexpected(error, run)
+        if ranks.count() > 1:  # The other ranks wait in a collective. The driver ends them when it reads this.
+            run.write("summary", outcome)
     if ranks.rank() == 0:
         run.write("summary", outcome)
+
+
+def _unexpected(error: Exception, run: RunDirectory) -> dict[str, Any]:
+    """Returns the summary after an error that is not ours, or raises if restarting the ranks may mend it."""
+    if re.search("No space left|quota exceeded", str(error)):
+        run.free_space()
+        return {"status": "failed", "error": f"the disk that holds {run.path} is full. Make room, then resume the run."}
+    log = run.path / "learner-error.log"
+    log.write_text(scrubbed(traceback.format_exc()))
+    if isinstance(error, torch.OutOfMemoryError):
+        cause = "the learner ran out of GPU memory. Lower micro_batch_tokens, or set gradient_checkpointing."
+        return {"status": "failed", "error": cause}
+    cause = scrubbed(f"the learner raised {describe(error)}. Its traceback is in {log}")
+    if ranks.count() > 1:  # This is also how the death of another rank shows.
+        raise RunError(cause) from error
+    return {"status": "failed", "error": cause}

@@ -14,7 +14,7 @@ from transformers.core_model_loading import revert_weight_conversion
 
 from metareason_rl.config.schema import ModelConfig
 from metareason_rl.files.writing import replacing
-from metareason_rl.learner import checkpoints, ranks
+from metareason_rl.learner import checkpoints, heartbeat, ranks
 from metareason_rl.learner.base import Learner
 from metareason_rl.learner.network import lora_config
 from metareason_rl.learner.publishing import publish
@@ -25,7 +25,7 @@ from rollouts.weights import UNMERGED, Shard, in_files, read_tensors
 
 
 def export(learner: Learner, run: Path) -> None:
-    """Writes `final/`, and with LoRA also `adapter/`."""
+    """Writes `final/`, and with LoRA also `adapter/`. Every rank calls this."""
     weights, settings = publish(learner, 0, run / "weights").result(), learner.model_config
     if ranks.rank() != 0:
         return
@@ -55,6 +55,7 @@ def _save_in_pieces(learner: Learner, shards: Path, folder: Path) -> None:
     for number, own in enumerate(in_files(Shard(name, tensor, 0) for name, tensor in read_tensors(shards)), 1):
         named = revert_weight_conversion(learner.network, {shard.name: shard.tensor for shard in own})
         save_file(named, path := folder / f"model-{number:05d}.safetensors", {"format": "pt"})
+        heartbeat.mark(path)
         files |= dict.fromkeys(named, path.name)
         size += sum(shard.tensor.nbytes for shard in own)
     if number == 1:

@@ -11,7 +11,7 @@ from typing import Any
 
 from metareason_rl.config.schema import Config
 from metareason_rl.files.writing import write_rows
-from metareason_rl.learner import ranks
+from metareason_rl.learner import heartbeat, ranks
 from metareason_rl.learner.grpo import GRPOLearner
 from metareason_rl.learner.loop import Loop
 from metareason_rl.learner.publishing import publish
@@ -19,6 +19,7 @@ from metareason_rl.runs import evaluation, measures
 from metareason_rl.runs.collapse import Watch
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.exam import Exam
+from metareason_rl.runs.hangs import WAITING_FOR_ROLLOUTS
 from metareason_rl.runs.records import outcome, write_trajectories
 from rewards.compose import labels
 from rollouts.broadcast import Sender
@@ -44,24 +45,27 @@ class GRPOLoop(Loop):
     def train(self) -> None:
         if self.config.train.transfer == "files":
             return super().train()
-        self._sender = Sender(self.run.weights / self.learner.new_name("store"), ranks.rank(), self.learner.device)
+        self._sender = Sender(self.run.weights / self.learner.new_name("store"), ranks.rank())
         with closing(self._sender):
             super().train()
 
     def begin(self) -> None:
-        self._watch = Watch(self.config, self.run.rows() if self.first else [])
+        self.on_first(self._start_watch)
         weights = self._published = publish(self.learner, self.step, self.run.weights, self._sender).result()
         cursor = Cursor(**self.state.get("cursor", {}))
-        self.on_first(lambda: _result(self._pool.begin(weights, cursor), self.check))
+        self.on_first(lambda: self._wait_for(self._pool.begin(weights, cursor), self.check))
         if self.step == 0:
             self.on_first(lambda: self.run.update("run", before=self._evaluate(0)))
         elif self.step == self.config.train.max_steps:
             self.on_first(self._evaluate_last_step)
 
+    def _start_watch(self) -> None:
+        self._watch = Watch(self.config, self.run.rows())
+
     def take_step(self, step: int) -> None:
         with self.timed("learner_idle"):
-            batch = self.on_first(lambda: _result(self._pool.batch(), self.check))
-        with self.timed("learn"):
+            batch = self.on_first(lambda: self._wait_for(self._pool.batch(), self.check))
+        with self.timed("learn"), heartbeat.activity("computing the gradient"):
             row = measures.of_batch(batch, step - 1) | measures.by_source(batch, self.config.data.mixture)
             row |= self.learner.step(batch.groups, step)
         self.step, self.state = step, {"cursor": asdict(batch.cursor)}
@@ -82,7 +86,7 @@ class GRPOLoop(Loop):
         step, weights = row["step"], handed.result()
         row["train/weights_changed"], self._published = float(weights.checksum != self._published.checksum), weights
         try:
-            asyncio.run(self._pool.publish(weights))
+            self._wait_for(self._pool.publish(weights), lambda: None)
             for problem, reason in batch.set_aside.items():
                 self.run.note(f"warning: problem {problem} was set aside: {reason}")
             for cause in batch.losses:
@@ -128,22 +132,28 @@ class GRPOLoop(Loop):
         work = evaluation.sample_groups(
             self._pool, self._exam.tries, settings.samples, self.config.eval_sampling, workers
         )
-        groups, failed = _result(work, self.check_stop)
+        groups, failed = self._wait_for(work, self.check_stop)
         for problem, reason in failed.items():  # An accuracy over the rest would not be one of the same problems.
             self.run.note(f"warning: the evaluation of step {step} has no accuracy. Problem {problem}: {reason}")
             return {"eval/accuracy": None}
         write_rows(self.run.results_of(step), sorted(self._exam.results(groups), key=lambda row: row["id"]))
         return self._exam.measure(groups)
 
+    def _wait_for(self, work: Awaitable[Any], check: Callable[[], None]) -> Any:
+        """Waits for the pool's `work`, unless `check` raises first. The pool's progress counts as this rank's."""
 
-def _result(work: Awaitable[Any], check: Callable[[], None]) -> Any:
-    """Waits for `work`, unless `check` raises first."""
+        async def follow_pool() -> None:
+            while True:
+                await asyncio.sleep(1)
+                heartbeat.mark(("pool", await self._pool.progress()))
 
-    async def wait() -> Any:
-        task = asyncio.ensure_future(work)
-        while not task.done():
-            check()
-            await asyncio.wait([task], timeout=0.2)
-        return task.result()
+        async def wait() -> Any:
+            task, following = asyncio.ensure_future(work), asyncio.ensure_future(follow_pool())
+            while not task.done():
+                check()
+                await asyncio.wait([task], timeout=0.2)
+            following.cancel()
+            return task.result()
 
-    return asyncio.run(wait())
+        with heartbeat.activity(WAITING_FOR_ROLLOUTS):
+            return asyncio.run(wait())

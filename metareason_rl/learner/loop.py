@@ -10,12 +10,12 @@ import psutil
 import torch
 
 from metareason_rl.config.schema import Config
-from metareason_rl.learner import checkpoints, flops, ranks
-from metareason_rl.learner.background import ORDERLY, Stopped
+from metareason_rl.learner import checkpoints, flops, heartbeat, ranks
+from metareason_rl.learner.background import RESUMABLE_ERRORS, Stopped
 from metareason_rl.learner.base import Learner
 from metareason_rl.learner.exporting import export
 from metareason_rl.runs.directory import RunDirectory
-from rollouts.errors import UserError
+from rollouts.errors import UserError, describe
 
 
 class Loop:
@@ -40,36 +40,55 @@ class Loop:
 
     def train(self) -> None:
         last = self.learner.settings.max_steps
-        self.step, self.state = checkpoints.restore(self.learner, self.run)
+        with heartbeat.activity("reading its checkpoint"):
+            self.step, self.state = checkpoints.restore(self.learner, self.run)
         self._saved = self.step
         if self.step > last:
             raise UserError(f"max_steps is {last}, but {self.run.path} is already at step {self.step}")
-        if self.first:
-            self.run.rewind(self.step)
-            if self.step:
-                self.run.note(f"resuming after step {self.step}")
+        self.on_first(self._rewind)
         try:
             self.begin()
             psutil.cpu_percent()  # each reading covers the time since the one before
             self._began = time.monotonic()
             while self.step < last:
-                self.on_first(self.check)
-                if not self.first:
-                    self.learner.background.check()
-                self.take_step(self.step + 1)
-                if self.saves(self.step):
-                    self._save()
+                self._run_step(self.step + 1)
             self._save()
             self.on_first(self.learner.background.finish)
-        except ORDERLY:
-            self._save()
+        except RESUMABLE_ERRORS as error:
+            with heartbeat.activity(f"saving before it ends ({describe(error)})"):
+                self._save()
+                self._finish_background()
             raise
-        finally:
-            with contextlib.suppress(*ORDERLY):  # the run is already ending for an earlier reason
-                self.learner.background.finish()
+        except Exception:
+            # Other ranks may never join the writes that are under way, so several ranks cannot wait for them.
+            if ranks.count() == 1:
+                self._finish_background()
+            raise
+        self._finish_background()
         if not self.on_first(lambda: self.run.has_exported(last)):
-            export(self.learner, self.run.path)
+            with heartbeat.activity("writing the final model"):
+                export(self.learner, self.run.path)
             self.on_first(lambda: self.run.update("run", exported=last))
+
+    def _rewind(self) -> None:
+        self.run.rewind(self.step)
+        if self.step:
+            self.run.note(f"resuming after step {self.step}")
+
+    def _run_step(self, step: int) -> None:
+        began = time.monotonic()
+        with heartbeat.activity(f"at step {step}"):
+            self.on_first(self.check)
+            if not self.first:
+                self.learner.background.check()
+            self.take_step(step)
+            if self.saves(step):
+                self._save()
+        heartbeat.end_step(time.monotonic() - began)
+
+    def _finish_background(self) -> None:
+        with contextlib.suppress(*RESUMABLE_ERRORS):  # the run is already ending for an earlier reason
+            self.learner.background.finish()
 
     def check(self) -> None:
         self.learner.background.check()
@@ -85,7 +104,7 @@ class Loop:
         if self.first:
             try:
                 result = work()
-            except ORDERLY as error:
+            except RESUMABLE_ERRORS as error:
                 result = error
         result = ranks.from_first(result)
         if isinstance(result, Exception):
@@ -102,6 +121,7 @@ class Loop:
         """The step's line of metrics. A step lasts from the one before, so the steps add up to the run."""
         began, self._began = self._began, time.monotonic()
         times, self._times = self._times | {"time/step": self._began - began}, {}
+        times["time/writing"] = self.learner.background.take_seconds_waited()
         rates = {
             f"{kind}/tokens_per_second": row[f"{kind}/tokens"] / times["time/step"]
             for kind in ("train", "rollout")

@@ -7,43 +7,54 @@ from typing import Any
 
 import torch
 
-from metareason_rl.learner import ranks
+from metareason_rl.learner import heartbeat, ranks
 from metareason_rl.learner.base import Learner
+from metareason_rl.learner.host_copy import copy_to_host
 from rollouts.broadcast import Sender, write_index
 from rollouts.weights import Shard, Weights, checksum, in_files, write_shards
 
 
 def publish(learner: Learner, version: int, parent: Path, sender: Sender | None = None) -> Future[Weights]:
-    """Every rank calls this. With a `sender` the weights are offered for broadcast, and otherwise written."""
+    """Copies the weights to host memory, and hands them over in the background. Every rank calls this.
+
+    With a `sender` the weights are offered for broadcast, and otherwise written.
+    """
     folder, dtype = parent / learner.new_name(str(version)), getattr(torch, learner.model_config.dtype)
     adapter, first = learner.model_config.lora is not None, ranks.rank() == 0
-    if adapter:  # It is small, and PEFT and vLLM want it in one file.
-        gathered = ranks.gathered(learner.trainable.items())
-        shards = [Shard(name.replace(".default.", "."), tensor, 0) for name, tensor in gathered][: None if first else 0]
-    else:
-        shards = ranks.shards(learner.weights.items())
+    lane = learner.background.weights
+    lane.wait_for_last_write()
+    shards = _adapter(learner) if adapter else ranks.shards(learner.weights.items())
+    copies = copy_to_host(shards, dtype, pinned=True)
 
     def hand_over() -> tuple[int, int, Any]:
         folder.mkdir(parents=True, exist_ok=True)
-        total, kept = 0, []
-        for number, own in enumerate([shards] if adapter else in_files(shards)):
-            rounded = [shard._replace(tensor=shard.tensor.to(dtype)) for shard in own]
-            total += checksum(shard.tensor for shard in rounded)
-            if sender:
-                kept += [shard._replace(tensor=shard.tensor.to("cpu", copy=True)) for shard in rounded]
-            elif rounded:
-                stem = "adapter_model" if adapter else f"model-{ranks.rank()}-{number}"
-                write_shards(rounded, folder / f"{stem}.safetensors")
-        return total, sum(shard.tensor.numel() for shard in shards), sender and sender.offer(folder, kept)
+        offer = None
+        if sender:
+            offer = sender.offer(folder, copies)
+        elif adapter and first:
+            write_shards(copies, folder / "adapter_model.safetensors")
+        else:
+            for number, file in enumerate(in_files(copies)):
+                write_shards(file, path := folder / f"model-{ranks.rank()}-{number}.safetensors")
+                heartbeat.mark(path)
+        tensors = [shard.tensor for shard in copies]
+        return checksum(tensors), sum(tensor.numel() for tensor in tensors), offer
 
     def announce(parts: Sequence[tuple[int, int, Any]]) -> Weights:
         checksums, sizes, offers = zip(*parts, strict=True)
         if adapter and first:
             learner.model.peft_config["default"].save_pretrained(folder)
         if sender and first:
-            write_index(folder, offers, learner.device.type == "cuda")
+            write_index(folder, offers)
         return Weights(version, str(folder), sum(checksums), adapter, sum(sizes), sender.store if sender else None)
 
-    lane = learner.background.weights
-    learner.readers.append(handed := lane.together(hand_over))
+    handed = lane.write_on_all_ranks(hand_over)
     return lane.submit(lambda: announce(handed.result()))
+
+
+def _adapter(learner: Learner) -> list[Shard]:
+    """Gathers the whole adapter on rank 0. It is small, and PEFT and vLLM want it in one file."""
+    whole = [
+        Shard(name.replace(".default.", "."), tensor, 0) for name, tensor in ranks.gathered(learner.trainable.items())
+    ]
+    return whole if ranks.rank() == 0 else []

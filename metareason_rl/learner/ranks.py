@@ -1,8 +1,13 @@
-"""Everything that depends on the number of learner ranks. With one rank, each function does the plain thing."""
+"""Everything that depends on the number of learner ranks. With one rank, each function does the plain thing.
+
+Only weights and gradients go over the default group, which is NCCL on GPUs. Messages and sums of numbers go over Gloo:
+a rank that waits for one in NCCL would also hold up everything else on its CUDA stream.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -11,6 +16,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor
 
+from metareason_rl.learner import heartbeat
 from metareason_rl.learner.anatomy import parts
 from rollouts.weights import Shard
 
@@ -57,39 +63,60 @@ def shard(root: Any, model: Any, device: torch.device, dtype: str, frozen: str) 
     fully_shard(root, ignored_params=whole, **options)
 
 
-def side_group() -> Any:
-    """A group for one background thread, whose collectives must not mix with those of training."""
+def new_message_group() -> Any:
+    """Returns a Gloo group of all the ranks, for the messages of one thread. Every rank must call this in turn."""
     return dist.new_group(backend="gloo", timeout=timedelta(days=7)) if count() > 1 else None
 
 
+@cache
+def _training_messages(default_group: Any) -> Any:
+    """Returns the training thread's group for messages. There is one for each default group that a process joins."""
+    return new_message_group()
+
+
+def _from_all(value: T, group: Any) -> list[T]:
+    values: list[Any] = [None] * count()
+    with heartbeat.activity("waiting for the other ranks"):
+        dist.all_gather_object(values, value, group)
+    return values
+
+
+def from_all(value: T) -> list[T]:
+    """Returns each rank's `value`, on every rank."""
+    return _from_all(value, _training_messages(dist.group.WORLD)) if count() > 1 else [value]
+
+
+def from_first(value: Any) -> Any:
+    """Returns rank 0's `value`, on every rank. The others wait for it."""
+    box = [value]
+    if count() > 1:
+        with heartbeat.activity("waiting for rank 0" if rank() else "sending to the other ranks"):
+            dist.broadcast_object_list(box, 0, _training_messages(dist.group.WORLD), torch.device("cpu"))
+    return box[0]
+
+
+def sums(numbers: Mapping[str, float]) -> dict[str, float]:
+    """Adds up each of the numbers over the ranks."""
+    totals: dict[str, float] = {}
+    for of_one_rank in from_all(dict(numbers)):
+        for name, number in of_one_rank.items():
+            totals[name] = totals.get(name, 0) + number
+    return totals
+
+
 def results_of(work: Callable[[], T], group: Any) -> list[T]:
-    """Each rank's result. If the work fails on one, it fails on all."""
+    """Returns each rank's result of `work`, for a background thread with its own group. If one fails, all do."""
     if group is None:
         return [work()]
-    outcomes: list[Any] = [None] * count()
     try:
         outcome: Any = work()
     except Exception as error:  # noqa: BLE001 (every rank raises it)
         outcome = OSError(f"on rank {rank()}: {error}")
-    dist.all_gather_object(outcomes, outcome, group)
+    outcomes = _from_all(outcome, group)
     for outcome in outcomes:
         if isinstance(outcome, Exception):
             raise outcome
     return outcomes
-
-
-def total(values: torch.Tensor) -> torch.Tensor:
-    if count() > 1:
-        dist.all_reduce(values)
-    return values
-
-
-def from_first(value: Any) -> Any:
-    """Rank 0's `value`, on every rank. The others wait for it."""
-    box = [value]
-    if count() > 1:
-        dist.broadcast_object_list(box)
-    return box[0]
 
 
 def finish_gradients(parameters: Sequence[torch.nn.Parameter], max_norm: float) -> float:
@@ -103,9 +130,11 @@ def finish_gradients(parameters: Sequence[torch.nn.Parameter], max_norm: float) 
             gradients.append(parameter.grad.to_local())
             squares += gradients[-1].norm() ** 2
         else:
-            gradients.append(total(parameter.grad).div_(count()))
+            if count() > 1:
+                dist.all_reduce(parameter.grad)
+            gradients.append(parameter.grad.div_(count()))
             squares += gradients[-1].norm() ** 2 / count()
-    norm = float(total(squares).sqrt())
+    norm = math.sqrt(sum(from_all(float(squares))))
     if norm > max_norm:
         torch._foreach_mul_(gradients, max_norm / norm)
     return norm

@@ -62,7 +62,7 @@ class Readings:
 
     def metrics(self) -> dict[str, float]:
         """Every rank must ask, and gets the figures of all."""
-        sums = dict(zip(self._sums, ranks.total(torch.stack([*self._sums.values()])).tolist(), strict=True))
+        sums = ranks.sums(dict(zip(self._sums, torch.stack([*self._sums.values()]).tolist(), strict=True)))
         shares = {
             "policy/kl": "kl",
             "policy/clip_low": "low",
@@ -93,9 +93,7 @@ def _over_rows(pack: Pack, values: torch.Tensor, how: str) -> torch.Tensor:
 
 def of_updates(updates: Sequence[dict[str, float]]) -> dict[str, float]:
     """The figures of a step's updates as one set."""
-    totals = {
-        key: sum(one[key] for one in updates) for key in ("train/flops", "train/skipped", "time/writing") if updates
-    }
+    totals = {key: sum(one[key] for one in updates) for key in ("train/flops", "train/skipped") if updates}
     return means(updates) | totals
 
 

@@ -30,6 +30,6 @@ class SFTLearner(Learner):
             loss.backward()
             total += loss.detach()
         return {
-            "train/loss": float(ranks.total(total)) / ranks.count(),
+            "train/loss": sum(ranks.from_all(float(total))) / ranks.count(),
             "train/tokens": sum(len(tokens.ids) for tokens in traces),
         }

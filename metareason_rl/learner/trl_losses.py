@@ -44,6 +44,11 @@ class _Quiet:
     def _move_model_to_device(self, *_: Any) -> None:
         """It goes there in shards, and never whole."""
 
+    def _keep_metrics_local(self: Any) -> None:
+        """Turns off the collectives with which TRL gathers its metrics in every micro-batch. We discard those."""
+        self.accelerator.gather = self.accelerator.gather_for_metrics = lambda values: values
+        self.accelerator.reduce = lambda values, reduction: values
+
 
 class GRPOLoss(_Quiet, GRPOTrainer):
     def __init__(self, model: Any, processor: Any, lora: LoraConfig | None, *, config: Config) -> None:
@@ -78,8 +83,7 @@ class GRPOLoss(_Quiet, GRPOTrainer):
         # Set only now, or TRL would start an engine and load a reference model of its own.
         self.use_vllm, self.beta = True, train.kl
         self.current_gradient_accumulation_steps = 1
-        # It gathers only metrics that we discard, and would need as many trajectories in every rank's pack.
-        self.accelerator.gather = lambda values: values
+        self._keep_metrics_local()
 
     def loss(
         self, pack: Pack, scored: Any, old: torch.Tensor | None, reference: torch.Tensor | None, rows: int, tokens: int
@@ -125,6 +129,7 @@ class SFTLoss(_Quiet, SFTTrainer):
             processing_class=processor.tokenizer,
             peft_config=lora,
         )
+        self._keep_metrics_local()
         for module in self.model.modules():
             if isinstance(module, torch.nn.Dropout):
                 module.p = 0

@@ -29,7 +29,7 @@ from rollouts.errors import RunError, UserError, describe
 VERSION = 2
 KILLED = "its job was killed"
 _OURS = re.compile(
-    r"checkpoints|final|adapter|start|weights|trajectories|evaluations|outcomes|stop|stage-\d+|config\.yaml|report\.html"
+    r"checkpoints|final|adapter|start|weights|trajectories|evaluations|outcomes|hangs|stop|stage-\d+|config\.yaml|report\.html"
     r"|(run|summary)\.json|(metrics|journal|results|held-out)\.jsonl"
 )
 _TRAINING_ONLY = re.compile(r"data\.train|^rewards|of the reward |^rollout\.(group_size|temperature)|^seed")
@@ -48,6 +48,7 @@ class RunDirectory:
         self.path, self.final, self.checkpoints = path, path / "final", path / "checkpoints"
         self.metrics, self.notes, self.trajectories = path / "metrics.jsonl", path / "notes.log", path / "trajectories"
         self.weights = path / "weights"  # versions on their way to the engines, removed when the job ends
+        self.heartbeats = self.weights / "heartbeats"  # a file for each learner rank that is running
         self.stop_request = path / "stop"  # while it exists, the learner saves and stops as soon as it can
         self.journal = path / "journal.jsonl"  # an evaluation's trajectories so far, from which it resumes
         self.start, self.held_out = path / "start", path / "held-out.jsonl"

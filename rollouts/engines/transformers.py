@@ -37,7 +37,7 @@ class TransformersEngine:
     def __init__(self, spec: EngineSpec, chat: ChatFormat) -> None:
         self._device = torch.device("cuda" if spec.gpus else "cpu")
         self._model = AutoModelForImageTextToText.from_pretrained(spec.model, dtype=spec.dtype).to(self._device)
-        self._chat, self._receiver = chat, Receiver(self._device)
+        self._chat, self._receiver = chat, Receiver()
         self._encoder = Encoder(self._model, chat.vision)
         self._random = torch.Generator(self._device).manual_seed(spec.seed)
         self._adapted: Any = None

@@ -34,7 +34,7 @@ class _Broadcast(base.WeightTransferEngine):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._receiver = Receiver(self.device)
+        self._receiver = Receiver()
 
     def init_transfer_engine(self, init_info: Any) -> None:
         pass
@@ -44,7 +44,7 @@ class _Broadcast(base.WeightTransferEngine):
         initialize_layerwise_reload(self.model)
 
     def update_weights(self, update_info: dict[str, Any]) -> None:
-        """vLLM's own then waits for an accelerator, which a CPU lacks. Our checksum has already waited for it."""
+        """vLLM's own then waits for an accelerator, which a CPU lacks. The checksum that follows waits for it."""
         self.receive_weights(self.parse_update_info(update_info))
 
     def receive_weights(self, update_info: _Update) -> None:
@@ -88,7 +88,7 @@ class WeightLoader:
 
         model.load_weights = recording  # `reload_weights` keeps the names to itself
         try:
-            self.reload_weights(weights_iterator=Receiver(self.device).tensors(Weights(**weights)))
+            self.reload_weights(weights_iterator=Receiver().tensors(Weights(**weights)))
         finally:
             del model.load_weights
         _check_all_loaded(expected, loaded)

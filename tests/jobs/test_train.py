@@ -1,5 +1,6 @@
 """The main job, as users run it."""
 
+import json
 import os
 import shutil
 import signal
@@ -157,12 +158,13 @@ def test_a_real_judge_on_vllm_rules_on_a_training_run(metareason, first_run, smo
 
 
 def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home, tmp_path):
-    """No cluster, two sharded ranks, two workers and staleness 2, until Ctrl-C stops it."""
+    """No cluster, two sharded ranks, two workers and staleness 2. A rank freezes, and later Ctrl-C stops it."""
     run = home / "resumed"
     shutil.copytree(first_run[0], run)
     examples("rewards.md", tmp_path)
 
     settings = ["train.max_steps=1000", "train.workers=2", "rollout.workers=2", "rollout.max_staleness=2"]
+    settings += ["train.patience=20"]
     command = [
         sys.executable,
         "-m",
@@ -175,6 +177,15 @@ def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home,
     with log.open("w") as file, running(command, stdout=file, stderr=file, cwd=tmp_path, start_new_session=True) as job:
         wait_for(lambda: job.poll() is not None or (run / "metrics.jsonl").read_text().count("\n") >= 10, log)
         assert job.poll() is None, log.read_text()
+        frozen = json.loads((run / "weights" / "heartbeats" / "rank-1.json").read_text())["pid"]
+        os.kill(frozen, signal.SIGSTOP)
+        wait_for(lambda: "the learner hung" in log.read_text(), log)
+        assert f"Rank 1 (pid {frozen} on " in log.read_text()
+        [report] = (run / "hangs").iterdir()
+        assert report.read_text().count("Thread training:") == 2
+        further = len(rows(run)) + 4
+        wait_for(lambda: (run / "metrics.jsonl").read_text().count("\n") >= further, log)
+        assert not psutil.pid_exists(frozen)
         family = psutil.Process(job.pid).children(recursive=True)
         sockets = [one for member in family if member.is_running() for one in member.net_connections()]
         assert {one.laddr.ip.removeprefix("::ffff:") for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}

@@ -217,7 +217,7 @@ async def test_weights_come_by_broadcast_and_again_from_a_new_learner(engine, ch
 
     for attempt in range(2):
         learner = learner_for(tiny_model)
-        with closing(Sender(tmp_path / f"store-{attempt}", 0, learner.device)) as sender:
+        with closing(Sender(tmp_path / f"store-{attempt}", 0)) as sender:
             for version in range(2):
                 await engine.load(publish(learner, version, tmp_path, sender).result())
                 assert learner.step([await sampled_group(engine, chat)], version + 1)["policy/logprob_gap"] < 1e-4

@@ -21,6 +21,9 @@ def test_the_estimate_agrees_with_a_real_learner_and_its_checkpoint(tiny_model, 
     held = sum(tensor.nbytes for tensor in (*learner.weights.values(), *gradients, *moments, *reference))
     assert sizes.learner_state == pytest.approx(held, rel=1e-3)
     checkpoints.save(learner, RunDirectory(tmp_path), 1, {}).result()
+    published = sum(weight.nbytes for weight in (learner.trainable if config.model.lora else learner.weights).values())
+    copied = published + sum(tensor.nbytes for _, tensor in checkpoints._tensors(learner))
+    assert sizes.host_copies == pytest.approx(copied, rel=1e-3)
     assert sizes.checkpoint == pytest.approx(sum(f.stat().st_size for f in tmp_path.rglob("*.safetensors")), rel=0.05)
 
 

@@ -48,6 +48,9 @@ class Pool:
         score = Score(1.0, metrics={"accuracy": float(self.version == 2)})
         return replace(self.group, trajectories=(replace(self.group.trajectories[0], score=score),))
 
+    async def progress(self):
+        return self.taken
+
     async def before_batch(self):
         pass
 
@@ -172,7 +175,7 @@ def test_weights_do_not_queue_behind_a_checkpoint(job, monkeypatch):
 
     def slow(shards, path):
         step = int(path.parent.name.split("-")[1])
-        asyncio.run(until(lambda: pool.version == step and pool.taken == min(step + 1, 5)))
+        asyncio.run(until(lambda: pool.version >= step and pool.taken >= min(step + 1, 5)))
         seen.append(step)
         write(shards, path)
 

@@ -60,12 +60,28 @@ def handed_over(learner, folder):
     from metareason_rl.learner.publishing import publish
     from rollouts.broadcast import Receiver, Sender
 
-    sender, got = Sender(folder / "store", ranks.rank(), learner.device), []
+    sender, got = Sender(folder / "store", ranks.rank()), []
     ways = [publish(learner, 1, folder, one).result() for one in (None, sender)]
     if ranks.rank() == 0:
-        next(Receiver(learner.device).tensors(ways[1]))
-        got = [dict(Receiver(learner.device).tensors(weights)) for weights in ways]
-    return dict(ranks.gathered(learner.weights.items())), got
+        next(Receiver().tensors(ways[1]))
+        got = [dict(Receiver().tensors(weights)) for weights in ways]
+    weights = dict(ranks.gathered(learner.weights.items()))
+    sender.close()  # only now, when every rank knows that rank 0 has received
+    return weights, got
+
+
+def deliberate_breaches(learner, folder):
+    """What the guard records when each rule is broken on purpose."""
+    import threading
+
+    import torch.distributed as dist
+
+    record = os.environ["GPU_RULE_BREACHES"] = str(folder / f"breaches-{dist.get_rank()}")
+    dist.broadcast_object_list([None])
+    reader = threading.Thread(target=next(iter(learner.weights.values())).detach)
+    reader.start()
+    reader.join()
+    return set(Path(record).read_text().splitlines())
 
 
 def rank_main(folder):
@@ -96,6 +112,7 @@ def rank_main(folder):
             )
     for loss in OBJECTIVES:
         results[loss] = second_update(objective_config(model, loss), for_two_updates(batches["lora"]))
+    results["breaches"] = deliberate_breaches(learner, folder)
     (folder / f"output-{dist.get_rank()}").write_bytes(pickle.dumps(results))
     dist.destroy_process_group()
 
@@ -202,6 +219,13 @@ def test_each_rank_writes_or_sends_only_its_part_and_an_engine_gets_the_whole(sh
     sizes = [path.stat().st_size for path in (folder / "checkpoints" / "step-000001").glob("*.safetensors")]
     assert len(sizes) == 2
     assert max(sizes) < 0.75 * sum(sizes)
+
+
+def test_the_guard_sees_a_breach_of_either_rule(sharded):
+    assert sharded[2][1]["breaches"] == {
+        "a message on the default group: broadcast_object_list",
+        "a background thread touched a live tensor",
+    }
 
 
 if __name__ == "__main__":

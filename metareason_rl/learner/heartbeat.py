@@ -1,0 +1,120 @@
+"""Tells the driver, every few seconds, that this rank is alive, what it is doing and whether it is getting anywhere.
+
+Progress is anything that has not been seen since the last step began: an event that the learner names, or a new stack
+of the training thread. So a compilation makes progress without knowing of this module, while a wait, or a loop that
+polls, soon has nothing new to show.
+"""
+
+import contextlib
+import os
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+
+import psutil
+
+from metareason_rl.console import scrubbed
+from metareason_rl.runs.hangs import Heartbeat
+
+BEAT_SECONDS = 2.0
+
+_lock = threading.Lock()
+_seen: set[Hashable] = set()
+_progress = 0
+_step_seconds: deque[float] = deque(maxlen=10)
+_activities: dict[threading.Thread, tuple[str, ...]] = {}
+
+DOWNLOADING = "fetching its model"
+"""This activity has no limit, since it takes as long as the network does."""
+
+
+def mark(event: Hashable) -> None:
+    """Counts an event as progress, unless it has already been seen in this step."""
+    global _progress
+    with _lock:
+        if event not in _seen:
+            _seen.add(event)
+            _progress += 1
+
+
+def end_step(seconds: float) -> None:
+    """Records how long a step took, which sets how long the driver will wait for the next sign of progress."""
+    with _lock:
+        _seen.clear()
+        _step_seconds.append(seconds)
+    mark("a step ended")
+
+
+@contextlib.contextmanager
+def activity(description: str) -> Iterator[None]:
+    """Says what the calling thread does during the block, in words that follow "rank 1 is"."""
+    thread = threading.current_thread()
+    outer = _activities.get(thread, ())
+    _activities[thread] = (*outer, description)
+    try:
+        yield
+    finally:
+        if outer:
+            _activities[thread] = outer
+        else:
+            del _activities[thread]
+
+
+@contextlib.contextmanager
+def beating(folder: Path, rank: int, node: str) -> Iterator[None]:
+    """Keeps this rank's file in `folder` up to date while the calling thread trains."""
+    trainer, done = threading.current_thread(), threading.Event()
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def beat() -> None:
+        while True:
+            with contextlib.suppress(OSError):  # The learner itself will report a full disk.
+                _take_heartbeat(rank, node, trainer).write(folder)
+            if done.wait(BEAT_SECONDS):
+                return
+
+    thread = threading.Thread(target=beat, name="heartbeat", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        Heartbeat.path(folder, rank).unlink(missing_ok=True)
+
+
+def _take_heartbeat(rank: int, node: str, trainer: threading.Thread) -> Heartbeat:
+    frames, activities, stacks = sys._current_frames(), dict(_activities), []
+    for thread in threading.enumerate():
+        if thread is threading.current_thread() or thread.ident not in frames:
+            continue
+        lines = [
+            f"  {frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
+            for frame, line in traceback.walk_stack(frames[thread.ident])
+        ]
+        stacks.append("\n".join([f"Thread {'training' if thread is trainer else thread.name}:", *reversed(lines)]))
+        if thread is trainer:
+            mark(hash(tuple(lines)))
+    training = activities.pop(trainer, ("starting",))
+    if DOWNLOADING in training:
+        mark(time.monotonic())
+    with _lock:
+        progress, slowest_step = _progress, max(_step_seconds, default=None)
+    return Heartbeat(
+        rank=rank,
+        host=socket.gethostname(),
+        node=node,
+        pid=os.getpid(),
+        created=psutil.Process().create_time(),
+        sent=time.monotonic(),
+        progress=progress,
+        slowest_step=slowest_step,
+        training=scrubbed(", ".join(training)),
+        background=[scrubbed(", ".join(nested)) for nested in activities.values()],
+        stacks="\n\n".join(stacks),
+    )
