@@ -25,9 +25,9 @@ from metareason_rl.launch import tasks
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.compare import compare
 from metareason_rl.runs.directory import RunDirectory
+from metareason_rl.runs.episode_metrics import means
 from metareason_rl.runs.evaluation import shown
-from metareason_rl.runs.measures import means
-from metareason_rl.runs.records import trajectory_from_json
+from metareason_rl.runs.trajectory_files import trajectory_from_json
 from rollouts.trajectory import Problem, StopReason, Trajectory
 
 PRESET = ["--config", "avr-small"]

@@ -79,7 +79,7 @@ def build_converter(texts: list[str]) -> None:
     import torch
     from transformers import AutoModelForImageTextToText
 
-    from metareason_rl.launch.tiny import build
+    from metareason_rl.launch.tiny_policy import build
 
     build(FOLDER / "untrained", texts)
     model = AutoModelForImageTextToText.from_pretrained(FOLDER / "untrained")

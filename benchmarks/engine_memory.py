@@ -16,6 +16,7 @@ import psutil
 from parts.local_cluster import family, title
 from PIL import Image
 
+from metareason_rl.launch.learner_specs import grpo_spec
 from metareason_rl.launch.models import base_model
 from metareason_rl.launch.settings import load_config
 from rollouts.engines import EngineSpec, start_engine
@@ -32,7 +33,7 @@ async def measure(rounds: int, folder: Path) -> dict[str, list[int]]:
     from metareason_rl.learner.publishing import publish
 
     model, rng = str(base_model(load_config("tiny"))), random.Random(0)
-    weights = publish(GRPOLearner(load_config("tiny", [f"model.name={model}"])), 0, folder).result()
+    weights = publish(GRPOLearner(grpo_spec(load_config("tiny"), str(model))), 0, folder).result()
     chat = ChatFormat.load(model)
 
     async def episode(digits: int) -> None:

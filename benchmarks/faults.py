@@ -24,7 +24,7 @@ from parts.local_cluster import LocalCluster
 from parts.trial import RECOVERY_SECONDS, Trial
 
 from metareason_rl.data.problems import load_problems, write_problems
-from metareason_rl.jobs import warmup
+from metareason_rl.jobs.models import warmup
 from metareason_rl.launch.settings import load_config
 
 COMMON = [
@@ -126,7 +126,7 @@ def main() -> None:
     parser.add_argument("--set", nargs="+", default=[], metavar="key=value", help="changes to the job's config")
     args = parser.parse_args()
 
-    model, results = args.model or warmup.warmed_model(load_config("tiny"), ()), {}
+    model, results = args.model or warmup.WarmUp(load_config("tiny"), ()).model(), {}
     for number, name in enumerate(args.ways):
         rng, count = random.Random(f"{args.seed}/{name}"), len(range(number, args.faults, len(args.ways)))
         kinds = args.only or WAYS[name].faults

@@ -19,6 +19,7 @@ import numpy as np
 from parts import workload
 from throughput import apart
 
+from metareason_rl.launch.learner_specs import grpo_spec
 from rollouts.trajectory import Group, Score, StopReason, Trajectory
 
 ROWS = (2, 4)
@@ -44,7 +45,8 @@ def ours(groups: Sequence[Group], rows: int) -> dict[str, Any]:
     from metareason_rl.learner.grpo import GRPOLearner
 
     budget = rows * max(len(t.tokens.ids) for group in groups for t in group.trajectories)
-    learner = GRPOLearner(workload.config(workload.untrained(), f"train.micro_batch_tokens={budget}"))
+    config = workload.config(workload.untrained(), f"train.micro_batch_tokens={budget}")
+    learner = GRPOLearner(grpo_spec(config, config.model.name))
 
     def step() -> None:
         learner.forward.encoder.forget()

@@ -20,7 +20,7 @@ from parts.local_cluster import LocalCluster, family, title
 from metareason_rl.launch import cluster as ray_cluster
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
-from metareason_rl.runs.lines import Tail
+from metareason_rl.runs.tail import Tail
 
 _NAMES = r"ray::\w+|VLLM::\w+|sandbox|metareason_rl|gcs_server|raylet|\w+(?=\.py)"
 

@@ -18,10 +18,10 @@ from typing import Any
 
 from parts import workload
 
-from metareason_rl.config.loading import setting
+from metareason_rl.config.parsing import parse_word
 from metareason_rl.data.problems import write_problems
 from metareason_rl.runs.directory import RunDirectory
-from metareason_rl.runs.measures import means
+from metareason_rl.runs.episode_metrics import means
 
 STEPS = {"short": 8, "long": 3}
 ON_POLICY = ["rollout.threads=null"]
@@ -49,7 +49,7 @@ def ours(model: Path, steps: int, more: list[str]) -> dict[str, float]:
 def trl(model: Path, steps: int, more: list[str]) -> dict[str, float]:
     from parts import stock_trl
 
-    return stock_trl.train(model, workload.problems(steps * workload.BATCH, 1), **TRL | dict(map(setting, more)))
+    return stock_trl.train(model, workload.problems(steps * workload.BATCH, 1), **TRL | dict(map(parse_word, more)))
 
 
 def apart(work: Any, *arguments: Any) -> Any:

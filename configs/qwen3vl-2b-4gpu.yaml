@@ -1,35 +1,7 @@
 # Qwen3-VL-2B with LoRA. Four GPUs of 24 GB: two learner ranks and two engines.
 # For a judge, set judge.url.
-model:
-  name: Qwen/Qwen3-VL-2B-Instruct
-  lora: {rank: 32, alpha: 64}
-data: {generator: composed, generated: 20000}
-rewards:
-  - {name: metareason, alpha: 0.15, beta: 0.05}
-rollout:
-  workers: 2
-  max_staleness: 2
-  group_size: 8
-  max_prompt_tokens: 3072
-  max_tokens: 3072
-train:
-  workers: 2
-  max_steps: 300
-  batch_size: 64
-  learning_rate: 1.0e-5
-  kl: 0.01
-  micro_batch_tokens: 12288
-  gradient_checkpointing: true
-  compile: true
-  save_every: 10
-sft:
-  workers: 4
-  max_steps: 600
-  batch_size: 32
-  learning_rate: 1.0e-4
-  warmup_steps: 20
-  decay: 0.3
-  gradient_checkpointing: true
-  compile: true
-  save_every: 100
-eval: {every: 25}
+extends: qwen-lora
+data: {generated: 20000}
+rollout: {workers: 2}
+train: {workers: 2, batch_size: 64}
+sft: {workers: 4}

@@ -6,8 +6,8 @@ from typing import Any
 # The public names, with their modules. Each is imported when first used, so that `--help` stays quick.
 _PUBLIC = {
     **dict.fromkeys(("solve", "Solver"), "metareason_rl.jobs.solve"),
-    "Solution": "metareason_rl.jobs.reasoner",
-    "load_trajectories": "metareason_rl.runs.records",
+    "Solution": "metareason_rl.jobs.serving.reasoner",
+    "load_trajectories": "metareason_rl.runs.trajectory_files",
     "Task": "metareason_rl.task",
     **dict.fromkeys(("Opening", "Step"), "rollouts.environment"),
     **dict.fromkeys(("Message", "Picture"), "rollouts.messages"),

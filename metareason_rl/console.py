@@ -24,7 +24,7 @@ def say(line: str) -> None:
 
 
 def scrubbed(text: str) -> str:
-    """The text without any known secret, nor the start of one, which is what a shortened message leaves."""
+    """Returns the text without any known secret, nor the start of one, which is what a shortened message leaves."""
     for secret in sorted(SECRETS, key=len, reverse=True):
         text = text.replace(secret, "***")
         if secret[:_TELLING] in text:
@@ -58,7 +58,7 @@ class Progress:
 
 
 def counted(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
-    """The items, with progress while they are used."""
+    """Yields the items, with progress while they are used."""
     progress = Progress(label, total)
     for done, item in enumerate(items, 1):
         yield item

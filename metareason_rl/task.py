@@ -10,15 +10,14 @@ from typing import Any, NamedTuple
 
 from async_lru import AlruCacheLoopResetWarning
 
-from metareason_rl.config.schema import Config
 from metareason_rl.data.traces import Trace, in_batches, replay
 from rewards import answers
 from rewards.judge import Judge
 from rollouts.environment import EnvironmentFactory
 from rollouts.errors import UserError
+from rollouts.helper_model import Model
 from rollouts.messages import Picture
 from rollouts.sandbox import Sandbox
-from rollouts.served import Model
 from rollouts.trajectory import Problem
 
 # Environments cache what a group shares, and a job runs several event loops in turn.
@@ -56,8 +55,44 @@ class Module(NamedTuple):
     measure: Callable[[Sequence[dict[str, Any]]], dict[str, Any]]
 
 
-async def _as_it_is(problem: Problem, services: Services) -> Problem:
+async def _unchanged(problem: Problem, services: Services) -> Problem:
     return problem
+
+
+@dataclass(frozen=True)
+class PreparationHooks:
+    """What a job may know of how a task prepares its problems."""
+
+    tools: Sequence[str] | None = None
+    """The tools that a problem may come with. None if the environment cannot do without them."""
+    paths: tuple[str, ...] = ()
+    """The values that `prepare` gives to a problem's `path`. An evaluation reports the share of each."""
+    roles: Callable[[Problem], tuple[str, ...]] = lambda problem: ()
+    """Returns the sections of the config whose models `prepare` will ask about a problem."""
+    modules: Mapping[str, Module] = field(default_factory=dict)
+    """How each of those models is measured alone."""
+
+
+@dataclass(frozen=True)
+class TraceHooks:
+    """How a task makes traces for SFT."""
+
+    generated: Callable[[Problem, Sandbox], Awaitable[list[Trace]]] | None = None
+    """Returns a generated problem's traces. Unset, the replies in its `turns` field are replayed."""
+    checked: Callable[[Problem, Services], Awaitable[tuple[list[Trace], list[SetAside]]]] | None = None
+    """Returns all the traces of a problem from any source, and what was set aside. Unset, they are the above."""
+    drills: Callable[[Sequence[Problem], int], list[Problem]] | None = None
+    """Returns up to a number of problems, made from the user's own, whose traces teach only the format."""
+
+
+@dataclass(frozen=True)
+class ModelHooks:
+    """What a task knows of models that are built on the spot."""
+
+    builders: Mapping[str, Callable[[Path], None]] = field(default_factory=dict)
+    """Values of `model.name` for which the environment builds a model, in a folder."""
+    tiny_words: tuple[str, ...] = ()
+    """Words that the tokenizer of the `tiny` policy must keep as tokens of their own."""
 
 
 @dataclass(frozen=True)
@@ -70,32 +105,16 @@ class Task:
     """The measures that a run's last lines show beside accuracy."""
     preload: tuple[str, ...] = ()
     """Modules that the environment runs in the sandbox."""
-
     _: KW_ONLY
+    prepare: Callable[[Problem, Services], Awaitable[Problem]] = _unchanged
+    """Adds to a problem what its episodes need. Every command does this once before it shows a problem."""
     generators: Mapping[str, Generator] = field(default_factory=dict)
     """By the names that `data.train` and `data.eval` may give. `generated` always names `generate`."""
-    prepare: Callable[[Problem, Services], Awaitable[Problem]] = _as_it_is
-    """Adds to a problem's `extra` what its episodes need. Every command does this once before it shows a problem."""
-    roles: Callable[[Problem], tuple[str, ...]] = lambda problem: ()
-    """The sections of the config whose models `prepare` will ask about a problem."""
-    paths: tuple[str, ...] = ()
-    """The values that `prepare` gives to the field `solver_path`. An evaluation reports the share of each."""
-    modules: Mapping[str, Module] = field(default_factory=dict)
-    without_tools: Callable[[], Config] | None = None
-    """The config for `eval --no-tools`."""
     picture: Callable[[Problem], Picture | None] = lambda problem: None
-    """The picture that `data generate` saves with a problem."""
-
-    traces: Callable[[Problem, Sandbox], Awaitable[list[Trace]]] | None = None
-    """A generated problem's traces for SFT. Unset, the replies in its `turns` field are replayed."""
-    checked_traces: Callable[[Problem, Services], Awaitable[tuple[list[Trace], list[SetAside]]]] | None = None
-    """All the traces of a problem from any source, and what was set aside. Unset, they are its `traces`."""
-    drills: Callable[[Sequence[Problem], int], list[Problem]] | None = None
-    """Up to a number of problems, made from the user's own, whose traces teach only the format."""
-    models: Mapping[str, Callable[[Path], None]] = field(default_factory=dict)
-    """Values of `model.name` for which the environment builds a model, in a folder."""
-    tiny_words: tuple[str, ...] = ()
-    """Words that the tokenizer of the `tiny` policy must keep as tokens of their own."""
+    """Returns the picture that `data generate` saves with a problem."""
+    preparation: PreparationHooks = PreparationHooks()
+    traces: TraceHooks = TraceHooks()
+    models: ModelHooks = ModelHooks()
 
     def sandbox(self, workers: int = 2) -> Sandbox:
         return Sandbox(workers, preload=(*self.preload, *answers.PRELOAD))
@@ -109,19 +128,20 @@ class Task:
         return self.generate(count, seed, split)
 
     async def traces_of(self, problem: Problem, services: Services) -> tuple[list[Trace], list[SetAside]]:
-        if self.checked_traces:
-            return await self.checked_traces(problem, services)
+        if self.traces.checked:
+            return await self.traces.checked(problem, services)
         return await self._replayed(problem, services.sandbox), []
 
-    def worked(self, problems: Iterable[Problem], checked: bool = False) -> Iterator[Trace]:
-        """The traces of generated problems, of which only a few more are read than the caller needs."""
+    def sft_traces(self, problems: Iterable[Problem], checked: bool = False) -> Iterator[Trace]:
+        """Yields the traces of generated problems, of which only a few more are read than the caller needs."""
 
         async def work(problem: Problem) -> list[Trace]:
             problem = await self.prepare(problem, Services(sandbox))
             if not checked:
                 return await self._replayed(problem, sandbox)
             traces, failures = await self.traces_of(problem, Services(sandbox))
-            for failure in failures:
+            if failures:
+                failure = failures[0]
                 raise UserError(f"problem {problem.id}: {'; '.join(filter(None, [failure.reason, failure.detail]))}")
             return traces
 
@@ -131,8 +151,8 @@ class Task:
                 yield from itertools.chain(*loop.run(in_batches(map(work, batch))))
 
     async def _replayed(self, problem: Problem, sandbox: Sandbox) -> list[Trace]:
-        if self.traces:
-            return await self.traces(problem, sandbox)
+        if self.traces.generated:
+            return await self.traces.generated(problem, sandbox)
         if "turns" not in problem.extra:
             raise UserError(f"problem {problem.id} has no `turns`, the replies that its trace is made of")
         return [(await replay(problem, self.environment(problem, sandbox), problem.extra["turns"]))[0]]

@@ -12,9 +12,9 @@ from typing import Any
 
 from async_lru import alru_cache
 
+from rollouts.helper_model import Model
 from rollouts.messages import Message, Picture, spoken
 from rollouts.policy import PromptTooLong, Sampling, Unavailable
-from rollouts.served import Model
 
 CACHED_VERDICTS = 50_000
 _ATTEMPTS = 2  # at getting a readable verdict; the model's client retries lost requests itself

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from rollouts.errors import UserError
-from rollouts.trajectory import Problem, Trajectory, UnsavedTokens
+from rollouts.trajectory import Problem, Trajectory
 
 _TRL = ("prompts", "completions", "completion_ids")
 _EACH = ("data_source", "solution_str", "ground_truth", "extra_info", "reward_input", "predict_str", "predict")
@@ -148,7 +148,7 @@ def _trl(trajectories: Sequence[Trajectory], latex: bool, counts: bool) -> dict[
             "prompts": ChatText.of(prompt[-1]["content"], prompt),
             "completions": ChatText.of(_text(trajectory), list(_messages(trajectory))),
         }
-        if counts or not isinstance(trajectory.tokens, UnsavedTokens):
+        if counts or trajectory.tokens.recorded:
             own["completion_ids"] = list(trajectory.tokens.ids[trajectory.tokens.prompt_length :])
         rows.append({"ground_truth": columns["answer"]} | columns | own)
     return {key: [row.get(key) for row in rows] for key in rows[0]}
@@ -159,7 +159,7 @@ def _each(trajectory: Trajectory, parameters: Mapping[str, Any]) -> dict[str, An
     nested = columns.get("extra_info")
     information = columns | (nested if isinstance(nested, dict) else {})
     easy = {"response": text, "ground_truth": columns["answer"]}
-    if not isinstance(tokens, UnsavedTokens):
+    if tokens.recorded:
         easy["response_length"] = len(tokens.ids) - tokens.prompt_length
     values = (columns.get("data_source", ""), text, columns["answer"], information, easy, text, text)
     pairs = zip(_EACH, values, strict=True)

@@ -18,10 +18,10 @@ from rollouts.endpoint import Endpoint
 from rollouts.engines import EngineSpec
 from rollouts.errors import describe
 from rollouts.fleet import Fleet
+from rollouts.helper_model import ServedModel
 from rollouts.messages import Message
 from rollouts.policy import Reply, Sampling, Unavailable
 from rollouts.pool import Pool, PoolSpec
-from rollouts.served import ServedModel
 from rollouts.worker import RolloutWorker, WorkerSpec
 
 _CLOSE_SECONDS = 5
@@ -104,7 +104,10 @@ def _kill_children() -> None:
 
 
 def _end_with_parent(parent: int) -> None:
-    """When a raylet is killed its actors live on, and their engines keep the GPUs."""
+    """Kills this process and its children once its parent has died.
+
+    When a raylet is killed its actors live on, and their engines keep the GPUs.
+    """
     while os.getppid() == parent:
         time.sleep(1)
     _kill_children()
@@ -112,7 +115,7 @@ def _end_with_parent(parent: int) -> None:
 
 
 def new_fleet(spec: WorkerSpec, workers: int, patience: float, threads: int) -> Fleet:
-    """Rollout workers on the cluster, which belong to this process."""
+    """Returns rollout workers on the cluster, which belong to this process."""
 
     def new_worker(number: int) -> Any:
         if isinstance(spec.engine, Endpoint):
@@ -124,7 +127,7 @@ def new_fleet(spec: WorkerSpec, workers: int, patience: float, threads: int) -> 
 
 
 def start_pool(spec: PoolSpec, worker: WorkerSpec, workers: int, patience: float, threads: int) -> Pool:
-    """A `Pool` in an actor, where every rank of the learner can reach it."""
+    """Starts a `Pool` in an actor, where every rank of the learner can reach it."""
 
     def pool() -> Pool:
         return Pool(spec, new_fleet(worker, workers, patience, threads))

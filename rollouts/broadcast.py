@@ -45,7 +45,7 @@ class Sender:
 
     def offer(self, folder: Path, shards: Sequence[Shard]) -> list[tuple[str, int, list[int], str]]:
         """Takes copies in host memory, and returns what an engine must know of them."""
-        self._versions = {path: own for path, own in self._versions.items() if Path(path).exists()}
+        self._versions = {path: held for path, held in self._versions.items() if Path(path).exists()}
         self._versions[str(folder)] = sorted(shards, key=lambda shard: shard.name)
         return [
             (name, self._rank, list(tensor.shape), str(tensor.dtype).partition(".")[2]) for name, tensor, _ in shards
@@ -77,7 +77,7 @@ class Sender:
 
 def write_index(folder: Path, offers: Sequence[Sequence[Any]]) -> None:
     pieces: dict[str, list[Any]] = {}
-    for name, *piece in sorted(entry for own in offers for entry in own):
+    for name, *piece in sorted(entry for offer in offers for entry in offer):
         pieces.setdefault(name, []).append(piece)
     (folder / _INDEX).write_text(json.dumps({"ranks": len(offers), "tensors": pieces}))
 

@@ -16,7 +16,7 @@ EXPLORE = 0.5
 
 
 def _worth(rate: float) -> float:
-    """The deviation of a group's marks, which is the size of its advantages."""
+    """Returns the deviation of a group's marks, which is the size of its advantages."""
     return 2 * float(np.sqrt(rate * (1 - rate)))
 
 

@@ -60,7 +60,7 @@ class RemotePolicy:
         return _RemoteConversation(self, opening, sampling)
 
     async def complete(self, messages: Sequence[Message], sampling: Sampling, max_tokens: int) -> tuple[Reply, int]:
-        """The reply, and the tokens that it took."""
+        """Returns the reply, and the tokens that it took."""
         import openai
 
         body: dict[str, Any] = {"messages": list(map(chat_message, messages)), "model": self._endpoint.model}
@@ -143,7 +143,10 @@ class _RemoteConversation:
 
 
 def chat_message(message: Message) -> dict[str, Any]:
-    """OpenAI's format. It allows no picture in a tool message, so those become the user's."""
+    """Returns a message as an API takes it.
+
+    OpenAI's format. It allows no picture in a tool message, so those become the user's.
+    """
     parts = [
         {"type": "text", "text": p} if isinstance(p, str) else {"type": "image_url", "image_url": {"url": p.data_url}}
         for p in message.content

@@ -19,7 +19,7 @@ class Opening:
     """Schemas in OpenAI's function format."""
 
     def with_tools_as_text(self) -> tuple[Message, ...]:
-        """The messages, with the tools listed in the system message, for a model whose template knows none."""
+        """Returns the messages, with the tools listed in the system message, for a model whose template knows none."""
         if not self.tools:
             return self.messages
         listing = "Tools:\n" + "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in self.tools)

@@ -14,5 +14,5 @@ class RunError(Exception):
 
 
 def describe(error: BaseException) -> str:
-    """One line for an error that is not ours."""
+    """Returns one line for an error that is not ours."""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"

@@ -154,7 +154,7 @@ class Fleet:
         return self._progress
 
     def idle_seconds(self) -> float:
-        """Time so far in which a worker had nothing to sample, as a mean over the workers."""
+        """Returns the time so far in which a worker had nothing to sample, as a mean over the workers."""
         now = time.monotonic()
         self._idle += (now - self._idle_since) * max(0, 1 - self._busy / self._size)
         self._idle_since = now

@@ -12,12 +12,15 @@ from PIL import Image
 
 
 def spoken(text: str) -> str:
-    """A turn without its thoughts. A chat template may have opened the first, so that only its end is in the text."""
+    """Returns a turn without its thoughts.
+
+    A chat template may have opened the first, so that only its end is in the text.
+    """
     return re.sub(r"(?s)<think>.*?(?:</think>|\Z)", "\n", text).rpartition("</think>")[2]
 
 
 def on_white(image: Image.Image) -> Image.Image:
-    """As RGB. Transparent areas become white, as on paper; a bare `convert` would make them black."""
+    """Returns the image as RGB. Transparent areas become white, as on paper; a bare `convert` would make them black."""
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

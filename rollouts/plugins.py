@@ -15,7 +15,7 @@ _OURS = ("metareason_rl", "rewards", "rollouts")
 
 
 def load_function(name: str) -> Callable[..., Any]:
-    """`name` is `file.py:function` or `package.module:function`."""
+    """Imports a user's function. `name` is `file.py:function` or `package.module:function`."""
     source, _, attribute = name.rpartition(":")
     if source.endswith(".py") and not Path(source).is_file():
         raise UserError(f"{name}: there is no file {source} in {Path.cwd()}")
@@ -29,7 +29,7 @@ def load_function(name: str) -> Callable[..., Any]:
 
 
 def code_of(name: str) -> list[str]:
-    """The code, less comments and layout, of a function's file and of the files beside it that it imports."""
+    """Returns the code, less comments and layout, of a function's file and of the files beside it that it imports."""
     source = name.rpartition(":")[0]
     top = None if source.endswith(".py") else importlib.util.find_spec(source.partition(".")[0])
     if top:
@@ -57,13 +57,16 @@ def code_of(name: str) -> list[str]:
 
 
 def _files_of(root: Path, parts: list[str]) -> list[Path]:
-    """The files that importing a dotted name may run."""
+    """Returns the files that importing a dotted name may run."""
     places = [root.joinpath(*parts[:length]) for length in range(1, len(parts) + 1)]
     return [file for place in places for file in (place.with_name(f"{place.name}.py"), place / "__init__.py")]
 
 
 def load_file(path: Path, name: str = "") -> Any:
-    """By default under a private name, so that the file hides no package, whatever it is called."""
+    """Imports a Python file as a module.
+
+    By default under a private name, so that the file hides no package, whatever it is called.
+    """
     name = name or f"_user_{hashlib.blake2b(bytes(path), digest_size=6).hexdigest()}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)

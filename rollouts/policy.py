@@ -47,7 +47,7 @@ class Sampling:
     """With one, the tokens do not depend on what else the engine is sampling."""
 
     def seeded(self, *parts: object) -> Sampling:
-        """With a seed of its own for the episode or the turn that `parts` name."""
+        """Returns these settings with a seed of its own for the episode or the turn that `parts` name."""
         return (
             self if self.seed is None else replace(self, seed=random.Random(repr((self.seed, *parts))).getrandbits(31))
         )

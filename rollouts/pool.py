@@ -119,7 +119,7 @@ class Pool:
         return batch
 
     async def sample(self, problem: Problem, samples: int, sampling: Sampling) -> Group:
-        """A group for evaluation, on the weights last published."""
+        """Samples a group for evaluation, on the weights last published."""
         await self.start()
         async with self._publishing:
             if self._failure:

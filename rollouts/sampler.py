@@ -30,7 +30,7 @@ def _order(size: int, seed: int, epoch: int) -> list[int]:
 
 
 def shuffled_index(position: int, size: int, seed: int) -> int:
-    """The item at `position` in an endless stream that shuffles the data anew for each epoch."""
+    """Returns the item at `position` in an endless stream that shuffles the data anew for each epoch."""
     epoch, offset = divmod(position, size)
     return _order(size, seed, epoch)[offset]
 
@@ -50,10 +50,10 @@ class Sampler:
         raise NotImplementedError
 
     def observe(self, group: Group) -> None:
-        """Is told of each group that a step consumed, of whichever source."""
+        """Takes note of a group that a step consumed, of whichever source."""
 
     def records(self) -> dict[Draw, Record]:
-        """How the policy has done on each problem, if the sampler keeps track."""
+        """Returns how the policy has done on each problem, if the sampler keeps track."""
         return {}
 
 

@@ -50,7 +50,7 @@ class Schedule:
         return Cursor(self._sampler.state(), [*(ticket.draw for ticket in self._tickets.values()), *self._again])
 
     def admit(self, version: int) -> list[Ticket]:
-        """The groups that may start, now that every engine holds `version`."""
+        """Returns the groups that may start, now that every engine holds `version`."""
         deadline = version + self._max_staleness
         room = (min(deadline + 1, self._max_steps) - self._step) * self._batch_size - len(self._tickets)
         admitted = []
@@ -65,7 +65,7 @@ class Schedule:
         del self._tickets[ticket.number]
 
     def take(self) -> list[Group] | None:
-        """The next batch, or None if it must wait."""
+        """Returns the next batch, or None if it must wait."""
         tickets = sorted(self._tickets.values(), key=lambda ticket: (ticket.deadline, ticket.number))
         chosen = {ticket.number: ticket.group for ticket in tickets if ticket.group}
         chosen = dict(list(chosen.items())[: self._batch_size])

@@ -1,12 +1,16 @@
 """The records that every stage reads."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, ClassVar
 
-from rollouts.errors import UserError
 from rollouts.messages import Message, Picture
+
+ROW_FIELDS = ("id", "question", "answer", "image", "choices", "solution", "level", "category")
+"""The fields of a problem that come from its row in a file, besides `extra`."""
+TEXT_ONLY = "text_only"
+"""The path of a problem that comes with no tools."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,22 @@ class Problem:
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Every other field of the row, as JSON values. A geometry problem keeps its `figure` here."""
 
+    # A job sets the rest. They are not read from a file of problems.
+    source: str = ""
+    """The name of its source in a mixture, or of its evaluation set."""
+    tools: bool = True
+    """Whether its episodes get the environment's tools."""
+    path: str = ""
+    """The way in which its task prepared it, such as `digitised_figure`."""
+    path_reason: str = ""
+
     @property
     def parts(self) -> int:
         return len(self.answer) if isinstance(self.answer, tuple) else 1
+
+    def without_tools(self) -> "Problem":
+        """Returns the problem as an ablation shows it, with nothing changed but that it has no tools."""
+        return replace(self, tools=False, path=TEXT_ONLY, path_reason="the tools are off")
 
 
 class StopReason(StrEnum):
@@ -81,25 +98,12 @@ class Tokens:
     """The version of the weights that sampled the token; -1 off the loss mask."""
     pictures: tuple[Picture, ...] = ()
     prompt_length: int = 0
+    recorded: ClassVar[bool] = True
+    """Whether the tokens can be read. A trajectory may have been stored without them."""
 
     @property
     def sampled(self) -> int:
         return sum(self.loss_mask)
-
-
-class UnsavedTokens(Tokens):
-    """Those of a trajectory from a file that holds none. A count of 0 would pass for a real one."""
-
-    def __getattribute__(self, name: str) -> Any:
-        if name in ("ids", "loss_mask", "prompt_length", "sampled"):
-            raise UserError("this trajectory was saved without its tokens, so they cannot be counted")
-        return super().__getattribute__(name)
-
-    def __repr__(self) -> str:
-        return "UnsavedTokens()"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, UnsavedTokens)
 
 
 @dataclass(frozen=True)

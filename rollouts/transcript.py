@@ -89,7 +89,10 @@ class ChatFormat:
             ) from error
 
     def opening(self, opening: Opening) -> Segment:
-        """The episodes of a group have one opening, which is tokenised once."""
+        """Returns the tokens of an episode's first messages.
+
+        The episodes of a group have one opening, which is tokenised once.
+        """
         messages, tools = (opening.messages, opening.tools) if self._knows_tools else (opening.with_tools_as_text(), ())
         key = tuple(Message(one.role, tuple(one.content)) for one in messages), repr(tools)
         if key not in self._openings:
@@ -97,16 +100,16 @@ class ChatFormat:
         return self._openings[key]
 
     def observation(self, messages: Sequence[Message]) -> Segment:
-        """Everything between the policy's end-of-turn token and its next token."""
+        """Returns everything between the policy's end-of-turn token and its next token."""
         text = self._render([*_EXCHANGE, *messages]).split(_MARK + self._ending, 1)[1]
         return self._segment(text, messages)
 
     def reply(self, text: str) -> list[int]:
-        """The ids of a policy that writes `text` with the tokenizer's own splits, and ends its turn."""
+        """Returns the ids of a policy that writes `text` with the tokenizer's own splits, and ends its turn."""
         return [*self._encode(self._reply_prefix + self._plain(text)), self.end_of_turn]
 
     def lesson(self, text: str) -> tuple[list[int], list[int]]:
-        """A written reply as ids that are only given to the model, and then ids that it is taught.
+        """Returns a written reply as ids that are only given to the model, and then ids that it is taught.
 
         A model whose template opens a thought is taught the reply's reasoning as that thought. If there is none, the
         end of the thought is given, so that the model does not learn to stop thinking.
@@ -124,7 +127,7 @@ class ChatFormat:
         return text.removeprefix(self._reply_prefix)
 
     def decode(self, ids: Sequence[int]) -> str:
-        """A turn's text, in which a thought that never ended is still marked as one."""
+        """Returns a turn's text, in which a thought that never ended is still marked as one."""
         text = self.text_of(ids)
         still_thinking = self._opens_thought and "</think>" not in text
         return f"<think>{text}" if still_thinking else text

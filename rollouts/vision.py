@@ -69,7 +69,7 @@ class Vision:
         return 1, height // self._images.patch_size, width // self._images.patch_size
 
     def run(self, picture: Picture) -> list[int]:
-        """The tokens that one placeholder expands to."""
+        """Returns the tokens that one placeholder expands to."""
         if self._native_size:
             _, rows, columns = self.grid(picture)
             return [self.placeholder] * (rows * columns // self._images.merge_size**2)
@@ -80,13 +80,19 @@ class Vision:
         return self._square_run
 
     def pixels(self, pictures: Sequence[Picture], device: torch.device) -> Any:
-        """Pictures go to `device` as bytes, and are normalised there."""
+        """Returns the processor's tensors for the pictures.
+
+        Pictures go to `device` as bytes, and are normalised there.
+        """
         images = [self.image(picture) for picture in pictures]
         return self._images(images, return_tensors="pt", device=device, **self.options).to(device)
 
 
 def _one_patch_each(convolution: Any, patches: torch.Tensor) -> torch.Tensor:
-    """Qwen's first layer as the matrix product that it is. cuDNN is slow at it as a convolution, or has no backward."""
+    """Applies a convolution whose kernel is a whole patch.
+
+    Qwen's first layer as the matrix product that it is. cuDNN is slow at it as a convolution, or has no backward.
+    """
     return torch.nn.functional.linear(patches.flatten(1), convolution.weight.flatten(1), convolution.bias)
 
 
@@ -106,11 +112,11 @@ class Encoder:
         self.counts: Counter[str] = Counter()
 
     def forget(self) -> None:
-        """Call when the tower's weights change."""
+        """Drops the cached features. Call when the tower's weights change."""
         self._kept.clear()
 
     def inputs(self, pictures: Sequence[Picture], *, trainable: bool = False) -> dict[str, Any]:
-        """Keyword arguments that give the model `pictures`, in the order of their placeholders."""
+        """Returns the keyword arguments that give the model `pictures`, in the order of their placeholders."""
         if not pictures:
             return {}
         known = {picture: self._kept[picture] for picture in pictures if picture in self._kept}
@@ -135,7 +141,9 @@ class Encoder:
         return list(zip(output.pooler_output, *(getattr(output, "deepstack_features", None) or ()), strict=True))
 
     def positions(self, ids: Sequence[int], pictures: Sequence[Picture]) -> torch.Tensor:
-        """Rotary positions of one sequence: (3, tokens) where pictures have rows and columns, else (tokens,)."""
+        """Returns the rotary positions of one sequence: (3, tokens) where pictures have rows and columns, else
+        (tokens,).
+        """
         if not hasattr(self._backbone, "get_rope_index"):
             return torch.arange(len(ids))
         row = torch.tensor([ids])

@@ -44,7 +44,7 @@ class Shard(NamedTuple):
 
 
 def own_adapter(model: str | Path) -> Path | None:
-    """A LoRA adapter that is part of this model, and that whoever loads the model must apply.
+    """Returns a LoRA adapter that is part of this model, and that whoever loads the model must apply.
 
     Merged into bf16 weights, most of a small update would be rounded away.
     """
@@ -76,7 +76,7 @@ def write_shards(shards: Sequence[Shard], path: Path) -> None:
 
 
 def read_tensors(folder: str | Path) -> Iterator[tuple[str, torch.Tensor]]:
-    """Whole tensors, one at a time, whether they were saved whole or in shards."""
+    """Yields whole tensors, one at a time, whether they were saved whole or in shards."""
     import torch
 
     places: dict[str, list[tuple[list[int], Path]]] = {}

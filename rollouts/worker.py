@@ -9,10 +9,10 @@ from rollouts.engines import EngineSpec
 from rollouts.environment import EnvironmentFactory, Opening
 from rollouts.episode import run_episode
 from rollouts.errors import RunError
+from rollouts.helper_model import Model, start_policy
 from rollouts.messages import Message
 from rollouts.policy import Reply, Sampling
 from rollouts.sandbox import Sandbox
-from rollouts.served import Model, start_policy
 from rollouts.trajectory import Group, Problem, Score, Trajectory
 from rollouts.weights import Weights
 
@@ -40,11 +40,14 @@ class RolloutWorker:
         return self._sandbox.protections
 
     async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply:
-        """For a judge that has the same model as the policy."""
+        """Has the policy answer one question. For a judge that has the same model as the policy."""
         return await self._policy.converse(Opening(tuple(messages)), sampling).reply()
 
     async def rollout(self, problem: Problem, samples: int, sampling: Sampling) -> Group:
-        """A group stays on one worker, so that its episodes share the engine's caches."""
+        """Samples and scores a group of episodes.
+
+        A group stays on one worker, so that its episodes share the engine's caches.
+        """
         episodes = [
             run_episode(
                 problem, self._spec.environment(problem, self._sandbox), self._policy, sampling.seeded(problem.id, n)

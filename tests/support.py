@@ -109,3 +109,23 @@ async def sampled_group(engine, chat, temperature=1.0):
         trajectories.append(replace(episode, tokens=replace(tokens, loss_mask=mask), score=Score(index % 2)))
     assert sum(len(trajectory.tokens.pictures) == 3 for trajectory in trajectories) >= 3
     return Group(PROBLEM, tuple(trajectories))
+
+
+def grpo_learner(config, start=None):
+    from metareason_rl.launch.learner_specs import grpo_spec
+    from metareason_rl.learner.grpo import GRPOLearner
+
+    return GRPOLearner(grpo_spec(config, start or config.model.name))
+
+
+def sft_learner(config):
+    from metareason_rl.launch.learner_specs import sft_spec
+    from metareason_rl.learner.sft import SFTLearner
+
+    return SFTLearner(sft_spec(config, config.model.name, config.sft.data))
+
+
+def changed(config, section, **values):
+    from metareason_rl.config.layers import derived
+
+    return derived(config, "the test", {section: values})

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from functools import partial
 
 import pytest
 
@@ -23,22 +22,31 @@ class Local:
         return call
 
 
+class LocalRanks:
+    """Stands in for Ray Train: one rank, on the thread that calls `fit`."""
+
+    def __init__(self, spec, run, threads, *arguments):
+        self._spec, self._run, self._arguments = spec, run, arguments
+
+    def fit(self):
+        from metareason_rl.jobs.running.learner_launcher import raise_unless_finished
+        from metareason_rl.learner.rank_entry import run_rank
+
+        if self._arguments:  # transformers patches its classes while it loads a model, so two must not load at once
+            asyncio.run(self._arguments[0].start())
+        run_rank(self._spec, self._run, *self._arguments)
+        raise_unless_finished(self._run)
+
+
 def patch(monkeypatch):
-    from metareason_rl.jobs import grpo, running
+    from metareason_rl.jobs import train
+    from metareason_rl.jobs.running import learner_launcher
     from metareason_rl.launch import cluster
     from rollouts import actors
-    from rollouts.served import ServedModel
+    from rollouts.helper_model import ServedModel
 
-    def fit(kind, config, settings, run, threads, *arguments):
-        from metareason_rl.learner.entry import run_rank
-
-        if kind == "grpo":  # transformers patches its classes while it loads a model, so two must not load at once
-            asyncio.run(arguments[0].start())
-        run_rank(kind, config, run, *arguments)
-        running.conclude(run)
-
-    monkeypatch.setattr(running, "learner", lambda *arguments: partial(fit, *arguments))
-    monkeypatch.setattr(grpo, "_can_start_beside_the_warm_up", lambda config: False)  # for the same reason
+    monkeypatch.setattr(learner_launcher, "Ranks", LocalRanks)
+    monkeypatch.setattr(train, "_can_start_beside_the_warm_up", lambda config: False)  # or two would load at once
     monkeypatch.setattr(actors, "Remote", Local)
     monkeypatch.setattr(actors, "RemoteModel", lambda *args: Local(ServedModel, *args[:3]))
     monkeypatch.setattr(cluster, "connect", lambda: None)
@@ -49,9 +57,9 @@ def patch(monkeypatch):
 
 def warm_up(preset, *words):
     """Fills the cache with a preset's warm-up, which saves a job that needs it from starting Ray Train twice."""
-    from metareason_rl.jobs.warmup import warmed_model
+    from metareason_rl.jobs.models.warmup import WarmUp
     from metareason_rl.launch.settings import load_config
 
     with pytest.MonkeyPatch.context() as monkeypatch:
         patch(monkeypatch)
-        warmed_model(load_config(preset, words), ())
+        WarmUp(load_config(preset, words), ()).model()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from metareason_rl.config.layers import derived
 from metareason_rl.config.schema import Config
 from metareason_rl.launch.tasks import load_task
 from metareason_rl.task import Task
@@ -46,7 +47,7 @@ class _Blind:
 
 
 def _blinded(environment: str, config: Config) -> Task:
-    task = load_task(config.model_copy(update={"environment": environment}))
+    task = load_task(derived(config, "the control", {"environment": environment}))
     return replace(task, environment=partial(_Blind, task.environment))
 
 

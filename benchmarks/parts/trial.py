@@ -12,7 +12,7 @@ import psutil
 from parts.local_cluster import LocalCluster, family, title
 
 from metareason_rl.files.writing import DRAFT
-from metareason_rl.jobs.selection import split
+from metareason_rl.jobs.problems.selection import split
 from metareason_rl.launch import tasks
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory

@@ -28,6 +28,7 @@ from metareason_rl.geometry import tiny as task
 from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.environment import system_prompt
 from metareason_rl.launch import tasks
+from metareason_rl.launch.learner_specs import sft_spec
 from metareason_rl.launch.settings import load_config
 from rollouts.trajectory import Problem
 
@@ -102,7 +103,7 @@ def traces(scripts: Sequence[tuple[Problem, Sequence[str]]]) -> list[Trace]:
 def untrained() -> Path:
     from transformers import AutoProcessor
 
-    from metareason_rl.launch.tiny import build
+    from metareason_rl.launch.tiny_policy import build
 
     model, draft = folder() / "untrained", folder() / "draft"
     if not model.exists():
@@ -125,7 +126,8 @@ def warmed_up(length: str) -> Path:
         rng, few = random.Random(length), problems(4, 0)  # so few that the features of their pictures stay cached
         samples = traces([(rng.choice(few), script(rng, FILLER[length])) for _ in range(4 * steps)])
         recipe = f"sft={{max_steps: {steps}, learning_rate: {rate}, warmup_steps: 10, decay: 0.5}}"
-        learner = SFTLearner(config(untrained() if length == "short" else warmed_up("short"), recipe))
+        start = untrained() if length == "short" else warmed_up("short")
+        learner = SFTLearner(sft_spec(config(start, recipe), str(start), ()))
         for step in range(steps):
             learner.step([trace.tokens(learner.chat) for trace in samples[4 * step : 4 * step + 4]], step + 1)
         export(learner, run)

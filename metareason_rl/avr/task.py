@@ -6,7 +6,7 @@ from pathlib import Path
 from metareason_rl.avr import environment, generator, record, sight, traces
 from metareason_rl.avr.scene import VALUES
 from metareason_rl.config.schema import Config
-from metareason_rl.task import Task
+from metareason_rl.task import ModelHooks, Task, TraceHooks
 
 
 def task(config: Config) -> Task:
@@ -29,7 +29,6 @@ def task(config: Config) -> Task:
         headline=("acc_isj", "igr", "acc_fa"),
         preload=environment.PRELOAD,
         picture=lambda problem: sight.look(record.first_state(problem), options.picture_size).picture,
-        traces=partial(traces.traces_of, options=options),
-        models={"physvlm": build_physvlm, "physvlm-small": build_small},
-        tiny_words=VALUES["colour"] + VALUES["shape"],
+        traces=TraceHooks(generated=partial(traces.traces_of, options=options)),
+        models=ModelHooks({"physvlm": build_physvlm, "physvlm-small": build_small}, VALUES["colour"] + VALUES["shape"]),
     )

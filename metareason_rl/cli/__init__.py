@@ -63,7 +63,7 @@ def _help(name: str, description: str) -> dict[str, Any]:
 
 
 def _shadowing(on_ray: bool) -> Path | None:
-    """A user's module that hides one of our packages. Ray's workers look in the working directory first."""
+    """Returns a user's module that hides one of our packages. Ray's workers look in the working directory first."""
     for package, own_file in (("rewards", "compose.py"), ("rollouts", "episode.py")):
         spec = PathFinder.find_spec(package, [os.getcwd()] * on_ray + sys.path)
         if spec and spec.origin and not Path(spec.origin).with_name(own_file).exists():
@@ -106,9 +106,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"error: {shadow} hides our package of the same name; rename it, as in my_rewards.py")
         return 2
     from metareason_rl.cli.outputs import output_path
-    from metareason_rl.files import guarding
+    from metareason_rl.files import input_guard
     from metareason_rl.files.writing import DISK_FULL
-    from metareason_rl.launch.variables import quieten
+    from metareason_rl.launch.quiet_libraries import quieten
     from rollouts.errors import RunError, UserError
 
     args = parse(words)
@@ -133,4 +133,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"error: the disk is full ({error.filename or 'a write failed'}). Make room, then run again.")
         return 1
     finally:
-        guarding.release()
+        input_guard.release()

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from metareason_rl.cli import settings
+from metareason_rl.cli import shared_arguments
 from rollouts.errors import UserError
 
 if TYPE_CHECKING:
@@ -24,20 +24,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sheet", type=Path, metavar="OUT.png", help="the contact sheet (default: in checks/ under METAREASON_HOME)"
     )
-    settings.add_arguments(parser, "tiny; it gives the model and the prompt whose tokens are counted")
+    shared_arguments.add_arguments(parser, "tiny; it gives the model and the prompt whose tokens are counted")
 
 
 def run(args: argparse.Namespace) -> None:
     from metareason_rl.data import contact_sheet, report
     from metareason_rl.data.identity import identities
-    from metareason_rl.jobs.problems import prepared, read
+    from metareason_rl.jobs.problems.preparing import prepared
+    from metareason_rl.jobs.problems.sources import read
     from metareason_rl.launch.settings import load_config
     from metareason_rl.launch.tasks import load_task
 
     sheet = args.sheet or _default_sheet(args.source)
     if sheet.suffix.lower() != ".png" or os.path.isdir(sheet):
         raise UserError(f"--sheet {sheet}: name a file that ends in .png")
-    config = load_config(args.config, settings.words(args))
+    config = load_config(args.config, shared_arguments.words(args))
     source = report.plain(args.source, 200)
 
     if files := report.trace_files(args.source):
@@ -49,8 +50,8 @@ def run(args: argparse.Namespace) -> None:
         cards = [contact_sheet.trace_card(file[index]) for file, index in contact_sheet.sample(rows, config.seed)]
     else:
         task = load_task(config)
-        problems = prepared(config, task, read(config, args.source))
-        held_out = [] if args.eval is None else prepared(config, task, read(config, args.eval))
+        problems = prepared(config, task, read(config.data, args.source))
+        held_out = [] if args.eval is None else prepared(config, task, read(config.data, args.eval))
         chat = _chat(config)
         with task.sandbox(workers=1) as sandbox:
             known = identities(problems)

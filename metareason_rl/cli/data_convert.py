@@ -3,8 +3,9 @@
 import argparse
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
-from metareason_rl.cli import settings
+from metareason_rl.cli import shared_arguments
 from metareason_rl.console import printable
 from rollouts.errors import UserError
 
@@ -14,36 +15,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="OUT.jsonl", help="naming it again resumes the work"
     )
-    settings.add_arguments(parser)
+    shared_arguments.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from metareason_rl.config.loading import Given
+    from metareason_rl.config.layers import Resolved
     from metareason_rl.data.problems import write_problems
-    from metareason_rl.jobs.problems import prepared, read
-    from metareason_rl.jobs.warmup import named_model
-    from metareason_rl.launch import cluster, tasks
-    from metareason_rl.launch.settings import inference_config
+    from metareason_rl.jobs.models.warmup import named_model
+    from metareason_rl.jobs.problems.preparing import kind_of_reason, prepared
+    from metareason_rl.jobs.problems.sources import read
+    from metareason_rl.launch import cluster, engines, tasks
+    from metareason_rl.launch.settings import UserOverrides, load_config
 
     output = args.output
     if output.suffix != ".jsonl":
         raise UserError(f"{output}: the output must be a .jsonl file")
-    if args.config or Given(None, args.settings).model:
-        config = inference_config(args.config, settings.words(args), cluster.local_gpus)
-        # This command has no other use for a model that is named, but a preset's is not trained for it.
-        if Given(args.config, args.settings).model and not (config.converter and config.figure_judge):
-            name = config.model.name if config.model.url else named_model(config)
-            config = config.changed("model", name=name).policy_as("converter", "figure_judge")
-    else:
-        config = settings.data_config_of(args)
-    problems = read(config, args.source)
+    names_a_model = bool(UserOverrides(args.config, args.settings).model)
+
+    def implied(resolved: Resolved) -> dict[str, Any]:
+        """Makes a model that the user names the converter. A preset's is not trained for that."""
+        config = resolved.config
+        unset = [role for role in ("converter", "figure_judge") if not getattr(config, role)]
+        if not (names_a_model and unset):
+            return {}
+        model = config.model.name if config.model.url else named_model(config)
+        return dict.fromkeys(unset, engines.policy_as_role(config, model).model_dump())
+
+    words = shared_arguments.words(args)
+    config = load_config(
+        args.config, words, cluster.local_gpus, "sample" if args.config or names_a_model else "data", implied
+    )
+    problems = read(config.data, args.source)
     problems = prepared(config, tasks.load_task(config), problems, journal=output.with_suffix(".journal"))
     write_problems(problems, output)
     print(f"Wrote {len(problems)} problems to {output}")
-    outcomes = Counter(
-        (p.extra["solver_path"], ":".join(p.extra["solver_reason"].split(":")[:2]))
-        for p in problems
-        if "solver_path" in p.extra
-    )
+    outcomes = Counter((problem.path, kind_of_reason(problem)) for problem in problems if problem.path)
     for (path, reason), count in outcomes.most_common():
         print(printable(f"  {count:>6}  {path}: {reason}"))

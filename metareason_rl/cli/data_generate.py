@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from metareason_rl.cli import settings
+from metareason_rl.cli import shared_arguments
 from metareason_rl.console import counted
 from metareason_rl.files.writing import write_once
 from rollouts.errors import UserError
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="OUT.jsonl", help="pictures go beside it, in OUT.pictures"
     )
-    settings.add_arguments(parser, "textbook geometry")
+    shared_arguments.add_arguments(parser, "textbook geometry")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
 
     if args.n < 1:
         raise UserError(f"-n must be at least 1, but is {args.n}")
-    task = load_task(settings.data_config_of(args))
+    task = load_task(shared_arguments.data_config_of(args))
     pictures = pictures_of(args.output)
 
     def with_picture(problem: Problem) -> Problem:

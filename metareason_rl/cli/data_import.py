@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from metareason_rl.cli.settings import add_encoding
+from metareason_rl.cli.shared_arguments import add_encoding
 from rollouts.errors import UserError
 
 

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from metareason_rl.cli import settings
-from metareason_rl.files.guarding import guard
+from metareason_rl.cli import shared_arguments
+from metareason_rl.files.input_guard import guard
 from rollouts.errors import RunError, UserError
 
 
@@ -13,20 +13,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="OUT.jsonl", help="naming it again resumes the work"
     )
-    settings.add_arguments(parser, "a Qwen3-VL preset. Give the one that GRPO will use, since it shapes every trace")
+    shared_arguments.add_arguments(
+        parser, "a Qwen3-VL preset. Give the one that GRPO will use, since it shapes every trace"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     from metareason_rl.console import say
-    from metareason_rl.jobs.problems import read
-    from metareason_rl.jobs.traces import build_traces, set_aside_path
+    from metareason_rl.jobs.data_traces import build_traces, set_aside_path
+    from metareason_rl.jobs.problems.sources import read
 
-    config = settings.data_config_of(args)
+    config = shared_arguments.data_config_of(args)
     output = args.output
     if output.suffix != ".jsonl" or (output.exists() and not output.is_file()):
         raise UserError(f"{output}: the output must be a file whose name ends in .jsonl")
     guard(set_aside_path(output))
-    problems = read(config, args.source)
+    problems = read(config.data, args.source)
     preset = args.config or "the Qwen3-VL presets"
     say(f"Using the {config.environment} settings of {preset}. GRPO must run with the same ones.")
     summary = build_traces(problems, config, output)

@@ -2,22 +2,26 @@
 
 import argparse
 
-from metareason_rl.cli import settings
+from metareason_rl.cli import shared_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--gpus", metavar="CARDS", help="only estimate, for GPUs such as 4xH100 or 2x48GB that are not here"
     )
-    settings.add_arguments(parser)
+    shared_arguments.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from metareason_rl.launch.cards import memory_of
+    from metareason_rl.launch.gpu_catalog import memory_of
     from metareason_rl.launch.settings import load_config
 
     cards = memory_of(args.gpus) if args.gpus else []
-    config = load_config(args.config, settings.words(args), lambda: cards) if cards else settings.config_of(args)
+    config = (
+        load_config(args.config, shared_arguments.words(args), lambda: cards)
+        if cards
+        else shared_arguments.config_of(args)
+    )
     from metareason_rl.jobs import doctor
 
     if cards:

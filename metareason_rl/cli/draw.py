@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _ground(figure: Figure, image: Path) -> Image.Image:
-    """At the size at which a policy sees it."""
+    """Returns the picture under the figure, at the size at which a policy sees it."""
     from metareason_rl.config.environments import GeometryOptions
     from metareason_rl.data.pictures import under_figure
 

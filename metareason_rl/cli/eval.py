@@ -3,8 +3,9 @@
 import argparse
 import json
 import os
+from typing import Any
 
-from metareason_rl.cli import settings
+from metareason_rl.cli import shared_arguments
 from metareason_rl.console import printable
 
 
@@ -16,29 +17,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--module", choices=("converter", "figure_judge"), help="measure that module alone, against known figures"
     )
-    settings.add_arguments(parser)
+    shared_arguments.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from metareason_rl.config.home import run_path
-    from metareason_rl.config.loading import Given
+    from metareason_rl.config.layers import Resolved
     from metareason_rl.jobs.evaluate import evaluate
-    from metareason_rl.launch import cluster, tasks
-    from metareason_rl.launch.settings import inference_config
+    from metareason_rl.launch import cluster, engines
+    from metareason_rl.launch.settings import COMMAND_LINE, load_config
     from metareason_rl.runs import evaluation
     from metareason_rl.tracking import where_to_look
 
     words = [
         word if "=" in word and not os.path.exists(word) else f"data.eval={json.dumps(word, ensure_ascii=False)}"
-        for word in filter(None, [args.source, *settings.words(args)])
+        for word in filter(None, [args.source, *shared_arguments.words(args)])
     ]
-    config = inference_config(args.config, words, cluster.gpus)
-    if args.no_tools:
-        config = tasks.without_tools(config, "--no-tools")
-    resumed = config.output_dir and (run_path(config.output_dir) / "config.yaml").exists()
-    if config.data.eval and not resumed and "eval.problems" not in Given(None, words).typed:
-        config = config.changed("eval", problems=None)  # the limit in a config is for the evaluations of training
-    folder = evaluate(config, args.module)
+
+    def implied(resolved: Resolved) -> dict[str, Any]:
+        config, settings = resolved.config, dict[str, Any]()
+        resumed = config.output_dir and (run_path(config.output_dir) / "config.yaml").exists()
+        limit_from = resolved.origins.get("eval.problems")
+        if config.data.eval and limit_from and limit_from.name != COMMAND_LINE and not resumed:
+            settings["eval.problems"] = None  # The limit in a config is for the evaluations of training.
+        if args.module and not getattr(config, args.module):
+            settings[args.module] = engines.policy_as_role(config, config.model.name).model_dump()
+        return settings
+
+    config = load_config(args.config, words, cluster.gpus, "sample", implied)
+    folder = evaluate(config, args.module, tools=not args.no_tools)
     lines = evaluation.readable(folder.read("summary")) | {"results": folder.path, "MLflow": where_to_look(config)}
     if folder.report.exists():
         lines["examples"] = folder.report

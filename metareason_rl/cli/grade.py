@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from metareason_rl.cli.settings import add_encoding
+from metareason_rl.cli.shared_arguments import add_encoding
 from metareason_rl.console import say
 from rollouts.errors import RunError, UserError
 

@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from metareason_rl.config.home import lasting
-from metareason_rl.files.guarding import guard
+from metareason_rl.config.home import persistent_path
+from metareason_rl.files.input_guard import guard
 from rollouts.errors import UserError
 
 
 def output_path(given: Path) -> Path:
-    path = lasting(given)
+    path = persistent_path(given)
     if os.path.isfile(path):
         from metareason_rl.runs.directory import owner
 

@@ -8,7 +8,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from metareason_rl.config.loading import preset_names, preset_text
+    from metareason_rl.config.presets import preset_names, preset_text
 
     if args.name:
         print(preset_text(args.name), end="")

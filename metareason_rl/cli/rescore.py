@@ -14,8 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from metareason_rl.config.loading import Given
+    from metareason_rl.config.layers import Layer, resolve
     from metareason_rl.jobs.rescore import rescore
+    from metareason_rl.launch.settings import SAVED_RUN, UserOverrides
     from metareason_rl.runs.directory import named
 
     for key in (word.partition("=")[0] for word in args.settings):
@@ -24,4 +25,6 @@ def run(args: argparse.Namespace) -> None:
     folder = named(args.output_dir)
     saved = folder.saved_config()
     kept = {"model": {"name": "none"}, "rewards": saved["rewards"], "judge": saved["judge"] and {"model": "none"}}
-    print(json.dumps(rescore(folder, Given(None, args.settings).over(kept)), indent=1))
+    user = UserOverrides(None, args.settings)
+    config = resolve([Layer.of(SAVED_RUN, kept), user.words], user.folder).config
+    print(json.dumps(rescore(folder, config), indent=1))

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from metareason_rl.config.home import home
-    from metareason_rl.jobs.listing import runs
+    from metareason_rl.jobs.list_runs import runs
 
     if args.folder and not args.folder.is_dir():
         raise UserError(f"{args.folder}: there is no such folder")

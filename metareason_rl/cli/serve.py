@@ -2,7 +2,7 @@
 
 import argparse
 
-from metareason_rl.cli import settings
+from metareason_rl.cli import shared_arguments
 from rollouts.errors import UserError
 
 _FOR_EACH_ENGINE = 128
@@ -19,15 +19,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"more at once get 429 (default: {_FOR_EACH_ENGINE} for each engine)",
     )
-    settings.add_arguments(parser)
+    shared_arguments.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from metareason_rl.jobs.server import serve
+    from metareason_rl.jobs.serve import serve
     from metareason_rl.launch import cluster
-    from metareason_rl.launch.settings import inference_config
+    from metareason_rl.launch.settings import load_config
 
     if args.max_requests is not None and args.max_requests < 1:
         raise UserError("--max-requests must be at least 1")
-    config = inference_config(args.config, settings.words(args), cluster.gpus)
+    config = load_config(args.config, shared_arguments.words(args), cluster.gpus, "sample")
     serve(config, args.host, args.port, args.max_requests or _FOR_EACH_ENGINE * config.rollout.workers)

@@ -3,13 +3,13 @@
 import argparse
 import shlex
 
-from metareason_rl.cli.settings import add_arguments, config_of
+from metareason_rl.cli.shared_arguments import add_arguments, config_of
 
 __all__ = ["add_arguments", "run"]
 
 
 def run(args: argparse.Namespace) -> None:
-    from metareason_rl.config.schema import SFTConfig
+    from metareason_rl.config.optimisation import SFTConfig
 
     # Here `train.max_steps=10` can only mean this training, and must not be ignored.
     args.settings = [

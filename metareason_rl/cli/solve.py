@@ -4,7 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from metareason_rl.cli import settings
+from metareason_rl.cli import shared_arguments
 from metareason_rl.console import printable
 from metareason_rl.files.writing import write_file
 from rollouts.errors import UserError
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("solution.html"), metavar="OUT.html", help="default: solution.html"
     )
-    settings.add_arguments(parser)
+    shared_arguments.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:

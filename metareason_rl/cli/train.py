@@ -2,13 +2,13 @@
 
 import argparse
 
-from metareason_rl.cli.settings import add_arguments, config_of
+from metareason_rl.cli.shared_arguments import add_arguments, config_of
 
 __all__ = ["add_arguments", "run"]
 
 
 def run(args: argparse.Namespace) -> None:
     config = config_of(args)
-    from metareason_rl.jobs.grpo import train
+    from metareason_rl.jobs.train import train
 
     train(config)

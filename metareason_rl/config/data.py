@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
+from metareason_rl.config.declarations import Affects, PathTo, Work
 from metareason_rl.config.environments import Tools
 from metareason_rl.config.section import Section
 
@@ -16,7 +17,9 @@ _TAKEN = ("level", "category", "stop", "path", "without_tools")
 
 
 class Source(Section):
-    source: str = Field(min_length=1, description="Anything that `data import` reads, or a generator's name.")
+    source: Annotated[str, PathTo("data")] = Field(
+        min_length=1, description="Anything that `data import` reads, or a generator's name."
+    )
     where: dict[str, Any] = Field({}, description="Keep the problems whose fields have these values, or one of a list.")
     choices: Literal["show", "hide"] = Field("show", description="With `hide`, the policy must give the value itself.")
     columns: dict[str, str] | None = Field(None, description="As `data.columns`, for this source alone.")
@@ -27,7 +30,7 @@ class Source(Section):
         return {"source": value} if isinstance(value, str) else value
 
 
-class Ingredient(Source):
+class MixtureSource(Source):
     """A source in a mixture."""
 
     name: str | None = Field(None, pattern=r"^[\w-]+$", description="For its metrics and ids. Unset, from its path.")
@@ -54,14 +57,16 @@ _One = Annotated[str | None, Tag("<one>")]
 
 
 class DataConfig(Section):
-    train: Annotated[_One | Annotated[tuple[Ingredient, ...], Field(min_length=1), Tag("<many>")], _ONE_OR_MANY] = (
-        Field(
-            None,
-            description="Anything that `data import` reads, a generator's name, or a list of sources to mix. "
-            "Unset, problems are generated.",
-        )
+    train: Annotated[
+        _One | Annotated[tuple[MixtureSource, ...], Field(min_length=1), Tag("<many>")], _ONE_OR_MANY, PathTo("data")
+    ] = Field(
+        None,
+        description="Anything that `data import` reads, a generator's name, or a list of sources to mix. "
+        "Unset, problems are generated.",
     )
-    eval: Annotated[_One | Annotated[dict[str, Source], Field(min_length=1), Tag("<many>")], _ONE_OR_MANY] = Field(
+    eval: Annotated[
+        _One | Annotated[dict[str, Source], Field(min_length=1), Tag("<many>")], _ONE_OR_MANY, PathTo("data")
+    ] = Field(
         None,
         description="Held-out problems: one source, or several by name. Unset, they are a part of `data.train`, "
         "or else generated.",
@@ -70,19 +75,23 @@ class DataConfig(Section):
     hold_out: float = Field(
         0.1, gt=0, lt=1, description="The share of `data.train` that is held out, up to 500, if `data.eval` is unset."
     )
-    train_on_eval: bool = Field(
+    train_on_eval: Annotated[bool, Affects(Work.LEARNING)] = Field(
         False, description="Leave evaluation problems in the training data, to check that a model can fit them."
     )
     columns: dict[str, str] = Field({}, description="Our field names mapped to the data's, where those are unusual.")
     encoding: str | None = Field(
         None, description="The encoding of data files that are not Unicode, such as `cp1252` or `gbk`."
     )
-    generator: str = Field(
+    generator: Annotated[str, PathTo("code"), Affects(Work.WARM_UP)] = Field(
         "textbook",
         description="For geometry `composed`, `textbook` or `tiny`; or your own, as `file.py:function`.",
     )
-    levels: tuple[Literal["L1", "L2", "L3", "L4"], ...] = Field((), description="The levels to generate. Unset, all.")
-    tools: Tools = Field((), description="The tools that composed problems may need. Unset, those of `geometry.tools`.")
+    levels: Annotated[tuple[Literal["L1", "L2", "L3", "L4"], ...], Affects(Work.WARM_UP)] = Field(
+        (), description="The levels to generate. Unset, all."
+    )
+    tools: Annotated[Tools, Affects(Work.WARM_UP)] = Field(
+        (), description="The tools that composed problems may need. Unset, those of `geometry.tools`."
+    )
     generated: int = Field(10_000, ge=1, description="The number of generated training problems.")
 
     @field_validator("train", mode="before")
@@ -111,7 +120,7 @@ class DataConfig(Section):
         return self
 
     @property
-    def mixture(self) -> dict[str, Ingredient]:
+    def mixture(self) -> dict[str, MixtureSource]:
         """The training sources by name, if they are given as a list."""
         sources = self.train if isinstance(self.train, tuple) else ()
         return {one.name or name: one for one, name in zip(sources, _names([s.source for s in sources]), strict=True)}

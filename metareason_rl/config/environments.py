@@ -4,6 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from metareason_rl.config.declarations import PathTo
 from metareason_rl.figures.toolbox import DEFAULT_TOOLS, TOOLS
 from metareason_rl.figures.view import RenderStyle
 
@@ -27,12 +28,12 @@ class GeometryOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    tools: Tools = Field(
+    tools: Annotated[Tools, PathTo("code")] = Field(
         default=DEFAULT_TOOLS,
         description="The drawing tools, ours or `file.py:function`. With none, reasoning is text-only.",
     )
     render: RenderStyle = Field(default=RenderStyle(), description="How figures are drawn.")
-    system_prompt: str | None = Field(
+    system_prompt: Annotated[str | None, PathTo("text")] = Field(
         default=None,
         description="The path of a text file that replaces the packaged system prompts. `''` means none.",
     )
@@ -63,13 +64,15 @@ class AVROptions(BaseModel):
     covers: int = Field(default=5, ge=1, le=5, description="The most large objects. Each hides one spot.")
     objects: int = Field(default=4, ge=1, le=6, description="The most small objects in plain view.")
     picture_size: int = Field(default=448, ge=64, le=1024, description="The side of a view, in pixels.")
-    system_prompt: str | None = Field(
+    system_prompt: Annotated[str | None, PathTo("text")] = Field(
         default=None, description="The path of a text file that replaces the packaged system prompt. `''` means none."
     )
     reasons: bool | Literal["tally"] = Field(
         default=True, description="Traces give their reasoning in sentences, or as a `tally` of counts, or not at all."
     )
-    encoder: str = Field(
+    encoder: Annotated[str, PathTo("model")] = Field(
         default="google/siglip-so400m-patch14-384", description="The SigLIP that `model.name=physvlm` is built from."
     )
-    decoder: str = Field(default="Qwen/Qwen2.5-3B-Instruct", description="The Qwen2.5 that it is built from.")
+    decoder: Annotated[str, PathTo("model")] = Field(
+        default="Qwen/Qwen2.5-3B-Instruct", description="The Qwen2.5 that it is built from."
+    )

@@ -21,8 +21,8 @@ def run_path(output_dir: str) -> Path:
     return home() / os.path.expanduser(output_dir)
 
 
-def lasting(output: Path) -> Path:
-    """Where to write `output`: under home, if it would otherwise be in Ray's copy."""
+def persistent_path(output: Path) -> Path:
+    """Returns where to write `output`: under home, if it would otherwise be in Ray's copy."""
     absolute = str(output.expanduser().absolute())
     return home() / RAY_COPY.sub("", absolute) if RAY_COPY.match(absolute) else output.expanduser()
 

@@ -1,10 +1,11 @@
-"""The optimiser's settings, which SFT shares, and GRPO's objective."""
+"""The sections that say how a model learns: `train` for GRPO, `sft`, and the optimiser that both have."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from metareason_rl.config.section import Section
+from metareason_rl.config.declarations import Affects, PathTo, Work
+from metareason_rl.config.section import Names, Part, Section
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Width = Annotated[float, Field(gt=0)]
@@ -12,16 +13,26 @@ _CLIPS = {"grpo": (0.2, 0.2), "dr_grpo": (0.2, 0.2), "dapo": (0.2, 0.28), "gspo"
 
 
 class Optimisation(Section):
-    max_steps: int = Field(500, ge=1, description="Steps, of one batch each.")
-    learning_rate: float = Field(1e-6, gt=0, description="AdamW's rate.")
-    betas: tuple[Fraction, Fraction] = Field((0.9, 0.98), description="AdamW's two betas.")
-    weight_decay: float = Field(0, ge=0, description="AdamW's decay of the matrices. Norms and biases have none.")
-    warmup_steps: int = Field(0, ge=0, description="Steps over which the rate rises.")
-    decay: float = Field(0, ge=0, le=1, description="The last share of the steps, over which the rate falls to 0.")
-    schedule: Literal["linear", "cosine"] = Field(
+    max_steps: Annotated[int, Affects(Work.OPTIMISER)] = Field(500, ge=1, description="Steps, of one batch each.")
+    learning_rate: Annotated[float, Affects(Work.OPTIMISER)] = Field(1e-6, gt=0, description="AdamW's rate.")
+    betas: Annotated[tuple[Fraction, Fraction], Affects(Work.OPTIMISER)] = Field(
+        (0.9, 0.98), description="AdamW's two betas."
+    )
+    weight_decay: Annotated[float, Affects(Work.OPTIMISER)] = Field(
+        0, ge=0, description="AdamW's decay of the matrices. Norms and biases have none."
+    )
+    warmup_steps: Annotated[int, Affects(Work.OPTIMISER)] = Field(
+        0, ge=0, description="Steps over which the rate rises."
+    )
+    decay: Annotated[float, Affects(Work.OPTIMISER)] = Field(
+        0, ge=0, le=1, description="The last share of the steps, over which the rate falls to 0."
+    )
+    schedule: Annotated[Literal["linear", "cosine"], Affects(Work.OPTIMISER)] = Field(
         "linear", description="`linear` holds the rate until `decay`. `cosine` lowers it from the warm-up to the end."
     )
-    max_grad_norm: float = Field(1.0, gt=0, description="The gradient is clipped to this norm.")
+    max_grad_norm: Annotated[float, Affects(Work.OPTIMISER)] = Field(
+        1.0, gt=0, description="The gradient is clipped to this norm."
+    )
     workers: int = Field(1, ge=1, description="Learner ranks. The language model is sharded over them.")
     gpus: float = Field(1, ge=0, le=1, description="For each rank: 1, a share of a GPU, or 0 for the CPU.")
     micro_batch_tokens: int = Field(8192, ge=1, description="Tokens in one forward pass. Lower it to save memory.")
@@ -79,21 +90,44 @@ class TrainConfig(Optimisation):
 
     @model_validator(mode="after")
     def _means_something(self) -> Self:
-        faults = {
-            f"minibatches is {self.minibatches}, but a batch has only {self.batch_size} groups": self.minibatches
-            > self.batch_size,
-            "sapo has a soft gate and no clip; unset clip": self.clip and self.loss == "sapo",
-            "clip does nothing with one update a batch; set minibatches to 2 or more": self.clip
-            and self.minibatches == 1,
-            "cispo clips only from above; write clip as [1, HIGH]": self.loss == "cispo"
-            and self.clip
-            and self.clip[0] != 1,
-            "the lower clip cannot be more than 1; it is a distance from 1, such as 0.2": self.clip
-            and self.clip[0] > 1,
-            "dr_grpo does not divide by the group's deviation; unset scale_advantages": self.loss == "dr_grpo"
-            and self.scale_advantages,
-            "correction_cap does nothing with correction=none": self.correction == "none" and self.correction_cap != 2,
-        }
-        for fault in filter(faults.get, faults):
-            raise ValueError(fault)
+        if self.minibatches > self.batch_size:
+            raise ValueError(f"minibatches is {self.minibatches}, but a batch has only {self.batch_size} groups")
+        if self.clip:
+            if self.loss == "sapo":
+                raise ValueError("sapo has a soft gate and no clip; unset clip")
+            if self.minibatches == 1:
+                raise ValueError("clip does nothing with one update a batch; set minibatches to 2 or more")
+            if self.loss == "cispo" and self.clip[0] != 1:
+                raise ValueError("cispo clips only from above; write clip as [1, HIGH]")
+            if self.clip[0] > 1:
+                raise ValueError("the lower clip cannot be more than 1; it is a distance from 1, such as 0.2")
+        if self.loss == "dr_grpo" and self.scale_advantages:
+            raise ValueError("dr_grpo does not divide by the group's deviation; unset scale_advantages")
+        if self.correction == "none" and self.correction_cap != 2:
+            raise ValueError("correction_cap does nothing with correction=none")
         return self
+
+
+class Stage(Section):
+    """A stage of SFT. What it leaves unset is as in `sft` and `model`."""
+
+    data: Annotated[Names, PathTo("data")] = Field((), description="This stage's traces.")
+    kinds: Names = Field((), description="This stage's kinds of trace.")
+    max_steps: int | None = Field(None, ge=1, description="This stage's steps.")
+    learning_rate: float | None = Field(None, gt=0, description="This stage's rate.")
+    freeze: tuple[Part, ...] | None = Field(None, description="The parts that do not learn in this stage.")
+
+
+class SFTConfig(Optimisation):
+    data: Annotated[Names, PathTo("data")] = Field(
+        (), description="Files of traces, or of generated problems, which are mixed. Unset, `data.train` is used."
+    )
+    kinds: Annotated[Names, Affects(Work.WARM_UP)] = Field(
+        (), description="Train only on traces of these kinds, such as `interleaved` or `decision`."
+    )
+    role: Literal["reasoner", "converter"] = Field(
+        "reasoner", description="`converter` trains on the picture-to-figure pairs, `reasoner` on all other traces."
+    )
+    stages: tuple[Stage, ...] = Field((), description="Runs in turn, each starting from the model of the one before.")
+    batch_size: Annotated[int, Affects(Work.OPTIMISER)] = Field(64, ge=1, description="Traces in a step.")
+    learning_rate: Annotated[float, Affects(Work.OPTIMISER)] = Field(1e-5, gt=0, description="As for `train`.")

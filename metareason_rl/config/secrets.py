@@ -35,7 +35,7 @@ _written: dict[str, str] = {}
 
 
 def with_variables(text: str, key: str) -> str:
-    """A setting with each `${env:NAME}` replaced by the value of that environment variable."""
+    """Returns a setting with each `${env:NAME}` replaced by the value of that environment variable."""
 
     def value(match: re.Match[str]) -> str:
         if not os.environ.get(match[1]):
@@ -55,7 +55,7 @@ def remember_environment() -> None:
 
 
 def without_secrets(tree: Any, key: str = "") -> Any:
-    """A copy that is fit to be saved. A setting that named a variable is given as it was written."""
+    """Returns a copy that is fit to be saved. A setting that named a variable is given as it was written."""
     if isinstance(tree, Mapping):
         return {name: without_secrets(v, key if _is_secret(key) else str(name)) for name, v in tree.items()}
     if isinstance(tree, list):

@@ -12,7 +12,7 @@ from metareason_rl.data.importers.fields import to_problem
 from metareason_rl.data.importers.row import Row
 from rollouts.errors import UserError, describe
 from rollouts.plugins import load_function
-from rollouts.trajectory import Problem
+from rollouts.trajectory import ROW_FIELDS, Problem
 
 
 def loaded(name: str) -> Callable[[int, int, str], Iterator[Problem]]:
@@ -45,7 +45,9 @@ def loaded(name: str) -> Callable[[int, int, str], Iterator[Problem]]:
 def _fields(made: object) -> dict[str, Any]:
     if isinstance(made, Problem):
         own: dict[str, Any] = {
-            key: list(value) if isinstance(value, tuple) else value for key, value in asdict(made).items()
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in asdict(made).items()
+            if key in (*ROW_FIELDS, "extra")
         }
         return own.pop("extra") | {key: value for key, value in own.items() if value is not None or key == "answer"}
     if not isinstance(made, Mapping):

@@ -50,7 +50,7 @@ def without_figures(problems: Sequence[Problem]) -> Iterator[str]:
     """Why the pictures that have no figure have none."""
     reasons: dict[str, list[str]] = {}
     for problem in problems:
-        if problem.image and "figure" not in problem.extra and (reason := problem.extra.get("solver_reason")):
+        if problem.image and "figure" not in problem.extra and (reason := problem.path_reason):
             reasons.setdefault(":".join(reason.split(":")[:2]), []).append(problem.id)
     for reason, ids in reasons.items():
         yield _finding("with no figure", ids) + f" ({plain(reason, 120)})"

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from rollouts.errors import UserError
-from rollouts.trajectory import Problem
+from rollouts.trajectory import ROW_FIELDS, Problem
 
 _NEEDS_CHOICES = re.compile(r"(?i)\b(?:of the following|of these|the (?:choices|options)|closest to)\b|下列|以下|选项")
 _NO_VALUE = re.compile(r"(?i)\b(?:of the above|of these|both|neither)\b|以上|\[Picture \d+\]")
@@ -27,7 +27,7 @@ def matching(problems: Sequence[Problem], where: Mapping[str, Any]) -> list[Prob
 
 
 def _value(problem: Problem, field: str) -> Any:
-    value: Any = {**problem.extra, **vars(problem)}
+    value: Any = {**problem.extra, **{name: getattr(problem, name) for name in ROW_FIELDS}}
     for name in [field] if field in value else field.split("."):
         value = value.get(name) if isinstance(value, Mapping) else None
     return [value, *value.split(", ")] if field == "category" and value else value

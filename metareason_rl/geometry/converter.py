@@ -14,9 +14,9 @@ from metareason_rl.figures.figure import LINEARS, STYLES, Figure, FigureError, L
 from metareason_rl.files.reading import parse_json
 from metareason_rl.geometry.prompts import PROMPTS
 from rollouts.errors import UserError
+from rollouts.helper_model import Model
 from rollouts.messages import Message, Picture
 from rollouts.policy import PromptTooLong, Sampling
-from rollouts.served import Model
 
 PROMPT = PROMPTS / "converter.txt"
 BOX = 1000

@@ -79,7 +79,7 @@ class GeometryEnvironment:
             self.figure = None if figure is None else Figure.from_json(figure)
         except FigureError as error:
             raise FigureError(f"problem {problem.id}: figure: {error}") from None
-        self.tools = drawing.Tools(options.tools if self.figure else ())
+        self.tools = drawing.Tools(options.tools if self.figure and problem.tools else ())
         self._view: View | None = None
         self._ground: Picture | None = None
         self._calls = 0

@@ -8,9 +8,9 @@ from metareason_rl.geometry.converter import parse_reply, record
 from metareason_rl.geometry.mentions import mentions
 from metareason_rl.geometry.prompts import PROMPTS
 from rollouts.errors import UserError
+from rollouts.helper_model import Model
 from rollouts.messages import Message, Picture
 from rollouts.policy import PromptTooLong, Sampling, Unavailable
-from rollouts.served import Model
 
 PROMPT = PROMPTS / "figure_judge.txt"
 _GREEDY = Sampling(temperature=0, max_tokens=32, schema=record(holds={"type": "boolean"}))

@@ -37,7 +37,7 @@ def measure_converter(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
         **share("eval/accuracy", [row["accuracy"] for row in rows]),
         "eval/problems": len(rows),
         "eval/valid_figures": fmean(row["figure"] is not None for row in rows),
-        "eval/on_ink": fmean(row.get("on_ink", False) for row in rows),
+        "eval/on_ink": fmean(row["on_ink"] for row in rows),
         "eval/repaired": fmean(row["repaired"] for row in rows),
     }
 

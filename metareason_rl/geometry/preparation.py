@@ -4,46 +4,51 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
-from metareason_rl.config.schema import Config
+from metareason_rl.config.environments import GeometryOptions
+from metareason_rl.config.models import RoleConfig, instructions
 from metareason_rl.data.pictures import load_original
 from metareason_rl.figures.figure import Figure
 from metareason_rl.geometry import converter, figure_judge
 from metareason_rl.geometry.digitising import digitised, laid_on_ink
 from metareason_rl.geometry.environment import render
-from metareason_rl.runs.measures import TEXT_ONLY
 from metareason_rl.task import Services
 from rollouts.errors import UserError
 from rollouts.messages import Picture
 from rollouts.sandbox import SandboxError
-from rollouts.trajectory import Problem
+from rollouts.trajectory import TEXT_ONLY, Problem
 
 GIVEN, DIGITISED, CONVERTED = "given_figure", "digitised_figure", "converted_figure"
 PATHS = (GIVEN, DIGITISED, CONVERTED, TEXT_ONLY)
 
 
 class Preparation:
-    def __init__(self, config: Config) -> None:
-        self._config, self._options = config, config.geometry
-        self._converting = config.instructions("converter", converter.PROMPT)
-        self._judging = config.instructions("figure_judge", figure_judge.PROMPT)
+    def __init__(
+        self, options: GeometryOptions, converter_role: RoleConfig | None, judge_role: RoleConfig | None
+    ) -> None:
+        self._options, self._has_converter = options, converter_role is not None
+        self._converting = instructions("converter", converter_role, converter.PROMPT)
+        self._judging = instructions("figure_judge", judge_role, figure_judge.PROMPT)
 
     def roles(self, problem: Problem) -> tuple[str, ...]:
         lacking = self._options.tools and problem.image and "figure" not in problem.extra
-        return ("converter", "figure_judge") if lacking and self._config.converter else ()
+        return ("converter", "figure_judge") if lacking and self._has_converter else ()
 
     async def prepare(self, problem: Problem, services: Services) -> Problem:
         """The problem with its path and the reason, and with a figure if one was made and accepted."""
 
         def taking(path: str, reason: str, **more: Any) -> Problem:
-            return replace(problem, extra={**problem.extra, **more, "solver_path": path, "solver_reason": reason})
+            # In `extra` too, so that a file which `data convert` writes says how each figure was made.
+            extra = {**problem.extra, **more, "solver_path": path, "solver_reason": reason}
+            return replace(problem, extra=extra, tools=path != TEXT_ONLY, path=path, path_reason=reason)
 
         if "avr" in problem.extra:
             raise UserError(f"problem {problem.id} is a tabletop scene, not geometry; use an avr preset")
         if not self._options.tools:
             return taking(TEXT_ONLY, "the tools are off")
         if "figure" in problem.extra:
-            made = problem.extra.get("solver_path") in (DIGITISED, CONVERTED) and "solver_reason" in problem.extra
-            return problem if made else taking(GIVEN, "the problem came with a figure")
+            if problem.extra.get("solver_path") in (DIGITISED, CONVERTED) and "solver_reason" in problem.extra:
+                return taking(problem.extra["solver_path"], problem.extra["solver_reason"])
+            return taking(GIVEN, "the problem came with a figure")
         if not problem.image:
             return taking(TEXT_ONLY, "there is no picture")
         reason = "there is no figure, and geometry.digitise is off"

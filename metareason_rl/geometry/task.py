@@ -4,19 +4,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from metareason_rl.config.models import instructions
 from metareason_rl.config.schema import Config
 from metareason_rl.figures import drawing, toolbox
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.toolbox import DEFAULT_TOOLS
 from metareason_rl.figures.view import RenderStyle, View
-from metareason_rl.geometry import composer, generator, tiny
+from metareason_rl.geometry import composer, converter, generator, tiny
 from metareason_rl.geometry.environment import PRELOAD, GeometryEnvironment, system_prompt
 from metareason_rl.geometry.modules import modules
 from metareason_rl.geometry.preparation import PATHS, Preparation
-from metareason_rl.geometry.traces.builder import with_answer
+from metareason_rl.geometry.traces.builder import TraceSettings, with_answer
 from metareason_rl.geometry.traces.drills import drills
-from metareason_rl.geometry.traces.teacher import checked_traces
-from metareason_rl.task import Generator, Task
+from metareason_rl.geometry.traces.teacher import REWRITE, checked_traces
+from metareason_rl.task import Generator, PreparationHooks, Task, TraceHooks
 from rollouts.errors import UserError
 from rollouts.messages import Picture
 from rollouts.trajectory import Problem
@@ -33,20 +34,16 @@ def task(config: Config) -> Task:
     except (UserError, NameError) as error:
         raise UserError(f"geometry.tools: {error}") from error
     system_prompt(config.geometry, drawing=True)  # a missing file shows now, not in a worker
-    preparation = Preparation(config)
+    preparation = Preparation(config.geometry, config.converter, config.figure_judge)
     return Task(
         partial(GeometryEnvironment, options=config.geometry),
         generators.get(config.data.generator),
         preload=PRELOAD,
         generators=generators,
         prepare=preparation.prepare,
-        roles=preparation.roles,
-        paths=PATHS,
-        modules=modules(preparation),
-        without_tools=partial(_without_tools, config),
         picture=_picture,
-        checked_traces=partial(checked_traces, config=config),
-        drills=drills,
+        preparation=PreparationHooks(config.geometry.tools, PATHS, preparation.roles, modules(preparation)),
+        traces=TraceHooks(checked=partial(checked_traces, settings=trace_settings(config)), drills=drills),
     )
 
 
@@ -72,11 +69,13 @@ def _ours(config: Config) -> tuple[str, ...]:
     return tuple(name for name in config.geometry.tools if ":" not in name)
 
 
-def _without_tools(config: Config) -> Config:
-    """Composed problems stay the same, so that the two evaluations can be paired."""
-    if set(tools := _ours(config)) != set(DEFAULT_TOOLS):
-        config = config.changed("data", tools=config.data.tools or tools)
-    return config.changed("geometry", tools=())
+def trace_settings(config: Config) -> TraceSettings:
+    return TraceSettings(
+        options=config.geometry,
+        limits=config.training_sampling,
+        converter_prompt=instructions("converter", config.converter, converter.PROMPT),
+        rewrite_prompt=instructions("teacher", config.teacher, REWRITE),
+    )
 
 
 def _picture(problem: Problem) -> Picture:

@@ -5,49 +5,53 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from metareason_rl.config.layers import derived
 from metareason_rl.config.schema import Config
-from metareason_rl.jobs import grpo, planning, preflight
-from metareason_rl.jobs.sizing import estimate, free_disk, gib
+from metareason_rl.jobs import train
+from metareason_rl.jobs.checks import gpu_fit, preflight
+from metareason_rl.jobs.checks.memory_estimate import estimate, free_disk, gib
 from metareason_rl.launch import cluster
 from metareason_rl.launch.models import base_model
-from metareason_rl.runs.directory import RunDirectory
+from metareason_rl.runs.directory import RunDirectory, new_run_name
 from rollouts.errors import RunError
 
 
 def examine(config: Config) -> None:
-    """The trial has a directory of its own beside the run's, which is removed if all goes well."""
-    _, real = RunDirectory.of(config, "grpo")
-    _, named = RunDirectory.of(config.model_copy(update={"output_dir": None}), "doctor")
-    run = RunDirectory(real.path.with_name(named.path.name))
+    """Checks the config, prints the estimates, and trains two trial steps.
+
+    The trial has a directory of its own beside the run's, which is removed if all goes well.
+    """
+    real = RunDirectory.of(config, "grpo")
+    run = RunDirectory(real.path.with_name(new_run_name(config.preset, "doctor")))
     plan = preflight.check(config, run)
     print(
-        f"checks    passed, on {len(plan.problems)} training and {len(plan.exam.problems)} held-out problems",
+        f"checks    passed, on {len(plan.problems)} training and {len(plan.eval_set.problems)} held-out problems",
         flush=True,
     )
     sizes = estimate(config, plan.model)
-    lines, faults = planning.plan(config, sizes, cluster.gpus())
+    lines, faults = gpu_fit.plan(config, sizes, cluster.gpus())
     if sizes.most_disk > (free := free_disk(real)):
         faults.append(f"the disk has {gib(free)} free. Lower train.keep_checkpoints, or set output_dir.")
     print(*lines, *(f"warning   {fault}" for fault in faults), sep="\n", flush=True)
 
     # The second step is what shows that the engines sample from the weights that the first one made.
     size = min(config.train.batch_size, 4 * max(config.train.workers, config.rollout.workers))
-    trial = config.changed("train", max_steps=2, epochs=None, batch_size=size).changed(
-        "rollout", max_staleness=0, max_resampled=0
+    short = {"max_steps": 2, "batch_size": max(size, config.train.minibatches)}
+    trial = derived(config, "doctor", {"train": short, "rollout": {"max_staleness": 0, "max_resampled": 0}})
+    train.run_training(
+        trial, run, replace(plan, eval_set=replace(plan.eval_set, problems=plan.eval_set.problems[:size], sets=()))
     )
-    trial = trial.model_copy(update={"output_dir": str(run.path)})
-    grpo.carry_out(trial, run, replace(plan, exam=replace(plan.exam, problems=plan.exam.problems[:size], sets=())))
     print(*_findings(run.rows()), sep="\n")
     shutil.rmtree(run.path)
 
 
 def on_paper(config: Config, cards: Sequence[float]) -> bool:
     """Prints the estimates for GPUs that are not at hand, and returns whether the job fits them."""
-    lines, faults = planning.plan(config, estimate(config, base_model(config)), cards)
+    lines, faults = gpu_fit.plan(config, estimate(config, base_model(config)), cards)
     verdict = [f"too small {fault}" for fault in faults] or [
         "fits      by this estimate. Run doctor on the GPUs to prove it."
     ]
-    print(f"preset    {config.preset or 'none'}", *lines, planning.ASSUMPTIONS, *verdict, sep="\n")
+    print(f"preset    {config.preset or 'none'}", *lines, gpu_fit.ASSUMPTIONS, *verdict, sep="\n")
     return not faults
 
 

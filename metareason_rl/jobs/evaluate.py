@@ -11,16 +11,24 @@ from metareason_rl.config.schema import Config
 from metareason_rl.console import say
 from metareason_rl.data.messages import PictureFolder
 from metareason_rl.files.writing import write_file, write_rows
-from metareason_rl.jobs import preflight, running, selection, warmup
-from metareason_rl.jobs.problems import prepared, say_share
-from metareason_rl.jobs.rehearsal import try_rewards
-from metareason_rl.launch import cluster, serving, tasks
+from metareason_rl.jobs.checks import preflight
+from metareason_rl.jobs.checks.reward_dry_run import try_rewards
+from metareason_rl.jobs.models import warmup
+from metareason_rl.jobs.problems import selection
+from metareason_rl.jobs.problems.preparing import prepared, say_share
+from metareason_rl.jobs.running.following import followed
+from metareason_rl.launch import cluster, engines, tasks
 from metareason_rl.runs import evaluation, fingerprint
 from metareason_rl.runs.directory import RunDirectory, parent_key
-from metareason_rl.runs.exam import Exam
+from metareason_rl.runs.eval_set import EvalSet
+from metareason_rl.runs.html_page import page
 from metareason_rl.runs.journal import Results, run_journal
-from metareason_rl.runs.page import page
-from metareason_rl.runs.records import read_trajectories, trajectory_from_json, trajectory_to_json, write_trajectories
+from metareason_rl.runs.trajectory_files import (
+    read_trajectories,
+    trajectory_from_json,
+    trajectory_to_json,
+    write_trajectories,
+)
 from metareason_rl.task import Module, Services, Task
 from rewards.compose import check_terms
 from rollouts.errors import BadProblem, RunError, UserError
@@ -32,47 +40,51 @@ EXAMPLES = 10
 """Right ones, and as many wrong ones, on the page."""
 
 
-def evaluate(config: Config, module: str | None = None) -> RunDirectory:
-    """Runs or resumes the evaluation of the policy, or of one of its task's modules."""
-    config, run = RunDirectory.of(config, "eval")
-    task = tasks.load_task(config)
+def evaluate(config: Config, module: str | None = None, tools: bool = True) -> RunDirectory:
+    """Runs or resumes the evaluation of the policy, with its `tools` or without, or of one of its task's modules."""
+    run, task = RunDirectory.of(config, "eval"), tasks.load_task(config)
     check_terms(config.rewards, config.judge is not None)
-    if module and module not in task.modules:
+    if not tools:
+        tasks.check_tools_are_optional(config, task, "--no-tools")
+    if module and module not in task.preparation.modules:
         raise UserError(f"--module: the environment {config.environment} has no {module}")
     given, model = selection.limited(config, selection.for_evaluation(config, task)), None
     if module:
-        known = {one.id: one for one in task.modules[module].usable(prepared(config, task, given, ask=False))}
-        problems, config = list(known.values()), config.policy_as(module)
-        given, roles = (
-            [one for one in given if one.id in known],
-            serving.Roles({module: getattr(config, module)}, cluster.gpus),
-        )
+        problems = task.preparation.modules[module].usable(prepared(config, task, given, ask=False))
+        usable = {problem.id for problem in problems}
+        given = [problem for problem in given if problem.id in usable]
+        roles = engines.Roles({module: getattr(config, module)}, cluster.gpus)
     else:
         problems = list(selection.gradable(config, "data.eval", given))
-        roles = serving.Roles({"judge": config.judge}, cluster.gpus, config.model)
+        roles = engines.Roles({"judge": config.judge}, cluster.gpus, config.model)
         gpus = 0 if config.model.url else config.rollout.gpus
         cluster.check_resources({"rollout": (config.rollout.workers, gpus)} | roles.needs)
         model = None if config.model.url else warmup.named_model(config)
         try_rewards(config, task, problems[0], model)
+
     with run.locked():
-        run.adopt("eval", config, fingerprint.of_problems("data.eval", given) | {"module": module})
+        flags = {"module": module, fingerprint.NO_TOOLS: not tools}
+        run.adopt("eval", config, fingerprint.of_problems("data.eval", given) | flags)
         run.update("run", parent=parent_key(config.model.name))
         say(f"plan      {module or config.model.name} on {len(problems)} problems × {config.eval.samples}")
         say(f"run       {run.path}")
         if run.read("run").get("accepted_changes") and config.accept_changes:
-            run.rewind(0)  # or the summary would show the old figures if this attempt failed
-        with running.watched(config, run, "eval", 1):
+            run.rewind(0)  # or the summary would show the old metrics if this attempt failed
+        with followed(config, run, "eval", 1):
             started = time.monotonic()
             if module:
-                figures = _measure_module(config, task, task.modules[module], roles, run, problems, given)
+                metrics = _measure_module(config, task, task.preparation.modules[module], roles, run, problems, given)
             else:
                 problems = prepared(config, task, problems, on_cluster=True)
-                say_share(config, task, "data.eval", problems)
-                exam = selection.exam_of(config, task, given, problems)
-                results = _sample(config, task, model, roles, run, exam.tries, given)
-                figures = _write(config, exam, run, given, results)
-            if not any(figures.items() <= row.items() for row in run.rows()):
-                run.rewind(0, {"step": 1, **figures, "time/step": time.monotonic() - started})
+                if tools:
+                    say_share(task, "data.eval", problems)
+                else:
+                    problems = [problem.without_tools() for problem in problems]
+                eval_set = selection.eval_set_of(config, task, given, problems)
+                results = _sample(config, task, model, roles, run, eval_set, given)
+                metrics = _write(config, eval_set, run, given, results)
+            if not any(metrics.items() <= row.items() for row in run.rows()):
+                run.rewind(0, {"step": 1, **metrics, "time/step": time.monotonic() - started})
     return run
 
 
@@ -80,7 +92,7 @@ def _measure_module(
     config: Config,
     task: Task,
     module: Module,
-    roles: serving.Roles,
+    roles: engines.Roles,
     run: RunDirectory,
     problems: Sequence[Problem],
     given: Sequence[Problem],
@@ -96,7 +108,7 @@ def _measure_module(
             among=given,
             accept=config.accept_changes,
         )
-        results = list(serving.with_models(services.models, attempts))
+        results = list(engines.with_models(services.models, attempts))
     write_rows(run.results, results)
     return module.measure(results)
 
@@ -105,21 +117,27 @@ def _sample(
     config: Config,
     task: Task,
     model: str | None,
-    roles: serving.Roles,
+    roles: engines.Roles,
     run: RunDirectory,
-    problems: Sequence[Problem],
+    eval_set: EvalSet,
     given: Sequence[Problem],
 ) -> Results:
-    """Every problem's scored trajectories. A problem that has none stops the evaluation, and is never left out."""
+    """Returns every problem's scored trajectories.
+
+    A problem that has none stops the evaluation, and is never left out.
+    """
     from rollouts.actors import new_fleet
 
+    problems = eval_set.tries
+    keys = [problem.id for problem in eval_set.problems]
+    keys += [f"{problem.id} without tools" for problem in eval_set.second_tries]
     if model:
         from rollouts.transcript import ChatFormat
 
         preflight.check_prompts(config, task, ChatFormat.load(model), model, {"data.eval": problems})
-    engine = serving.policy_endpoint(config) or serving.sampling_engine(config, str(model))
+    engine = engines.policy_endpoint(config) or engines.sampling_engine(config, str(model))
     models, rollout, work = roles.on_cluster(), config.rollout, run.read("run")["work"]
-    worker = serving.worker_spec(config, task, engine, models.get("judge"))
+    worker = engines.worker_spec(config, task, engine, models.get("judge"))
     fleet = new_fleet(
         worker, rollout.workers, rollout.patience, rollout.threads or cluster.cpu_threads(rollout.workers)
     )
@@ -127,40 +145,42 @@ def _sample(
     # Episodes that wait for the judge are kept until it rules, even across a stop.
     waiting = run.path / f"unscored-{fingerprint.digest([json.dumps(work, sort_keys=True)])[1:]}.jsonl"
     saved = groupby(read_trajectories(waiting) if waiting.exists() else [], lambda trajectory: trajectory.problem)
-    unscored = {problem.id: Group(problem, tuple(own)) for problem, own in saved}
+    unscored = {(problem.id, problem.tools): Group(problem, tuple(episodes)) for problem, episodes in saved}
 
     async def sample(problem: Problem) -> dict[str, Any]:
         await fleet.start()  # only now, since a finished evaluation needs no engine
         try:
-            old = unscored.get(problem.id)
+            old = unscored.get((problem.id, problem.tools))
             group = await (fleet.score(old) if old else fleet.rollout(problem, config.eval.samples, sampling))
         except ProblemFailed as error:
             kind = UserError if isinstance(error.__cause__, PromptTooLong | BadProblem) else RunError
             raise kind(f"problem {problem.id} cannot be evaluated, so there is no accuracy: {error}") from error
         if group.outage:
-            unscored[problem.id] = group
+            unscored[problem.id, problem.tools] = group
             raise Unavailable(group.outage)
-        unscored.pop(problem.id, None)
+        unscored.pop((problem.id, problem.tools), None)
         return {"trajectories": [trajectory_to_json(trajectory, pictures) for trajectory in group.trajectories]}
 
     at_once, accept = evaluation.concurrency(config.eval.samples, rollout.workers), config.accept_changes
     sampled = run_journal(
-        run.journal, work, problems, sample, label="eval", concurrency=at_once, among=given, accept=accept
+        run.journal, work, problems, sample, label="eval", concurrency=at_once, among=given, keys=keys, accept=accept
     )
     try:
-        return serving.with_models(models | {"policy": fleet}, sampled)
+        return engines.with_models(models | {"policy": fleet}, sampled)
     finally:
         waiting.unlink(missing_ok=True)
         if unscored:
             write_trajectories((t for group in unscored.values() for t in group.trajectories), waiting)
 
 
-def _write(config: Config, exam: Exam, run: RunDirectory, given: Sequence[Problem], results: Results) -> dict[str, Any]:
+def _write(
+    config: Config, eval_set: EvalSet, run: RunDirectory, given: Sequence[Problem], results: Results
+) -> dict[str, Any]:
     pictures = PictureFolder(run.path)
     episodes = (tuple(trajectory_from_json(row, pictures) for row in result["trajectories"]) for result in results)
-    groups = [Group(own[0].problem, own) for own in episodes]
-    figures, rows = exam.measure(groups), {row["id"]: row for row in exam.results(groups)}
-    groups = groups[: len(exam.problems)]
+    groups = [Group(problem, sampled) for problem, sampled in zip(eval_set.tries, episodes, strict=True)]
+    metrics, rows = eval_set.measure(groups), {row["id"]: row for row in eval_set.results(groups)}
+    groups = groups[: len(eval_set.problems)]
     aside = {"accuracy": None, "failed": selection.NO_JUDGE}
     write_rows(run.results, (rows.get(problem.id) or {"id": problem.id, **aside} for problem in given))
 
@@ -174,5 +194,5 @@ def _write(config: Config, exam: Exam, run: RunDirectory, given: Sequence[Proble
         "model": config.model.name,
         "data": config.data.described("eval") or config.data.described("train") or "generated",
     }
-    write_file(run.report, page("Evaluation", facts | evaluation.readable(figures), examples))
-    return figures
+    write_file(run.report, page("Evaluation", facts | evaluation.readable(metrics), examples))
+    return metrics

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from metareason_rl.config.models import instructions
 from metareason_rl.data.importers import read_rows
 from metareason_rl.data.importers.fields import to_graded
 from metareason_rl.files.reading import seekable
@@ -22,7 +23,7 @@ _BATCH = 256
 
 
 def read_responses(path: Path, encoding: str | None) -> list[Trajectory]:
-    """Each row as an episode of one turn. A problem's id is its place in the file."""
+    """Returns each row as an episode of one turn. A problem's id is its place in the file."""
     trajectories = []
     with seekable(path) if path.is_fifo() or path.is_char_device() else contextlib.nullcontext(path) as file:
         for row in read_rows(str(file), encoding):
@@ -42,7 +43,7 @@ def read_responses(path: Path, encoding: str | None) -> list[Trajectory]:
 def grade_all(
     rows: Sequence[Trajectory], settings: Sequence[str], always: bool, show: Callable[[Trajectory, Grade], None]
 ) -> None:
-    """`settings` are `key=value` words for a judge."""
+    """Grades the rows, and passes each with its grade to `show`. `settings` are `key=value` words for a judge."""
 
     async def work(models: Mapping[str, Any], instructions: str = "") -> None:
         judge = Judge(models["judge"], instructions) if models else None
@@ -62,9 +63,9 @@ def grade_all(
 
     if not settings:
         return asyncio.run(work({}))
-    from metareason_rl.launch import cluster, serving
+    from metareason_rl.launch import cluster, engines
     from metareason_rl.launch.settings import load_config
 
     config = load_config(None, settings)
-    models = serving.Roles({"judge": config.judge}, cluster.local_gpus).here()
-    serving.with_models(models, work(models, config.instructions("judge", Judge.PROMPT)))
+    models = engines.Roles({"judge": config.judge}, cluster.local_gpus).here()
+    engines.with_models(models, work(models, instructions("judge", config.judge, Judge.PROMPT)))

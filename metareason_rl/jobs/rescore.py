@@ -9,8 +9,8 @@ from typing import Any
 
 from metareason_rl.config.schema import Config
 from metareason_rl.runs.directory import RunDirectory, numbered
-from metareason_rl.runs.measures import means
-from metareason_rl.runs.records import load_trajectories
+from metareason_rl.runs.episode_metrics import means
+from metareason_rl.runs.trajectory_files import load_trajectories
 from rewards import answers
 from rewards.compose import Scorer
 from rewards.grading import Grade, grade
@@ -33,7 +33,7 @@ class _Recorded:
         return self._verdict
 
 
-class _Again(Scorer):
+class _Rescorer(Scorer):
     async def grade(self, trajectory: Trajectory) -> Grade:
         saved = trajectory.score.metrics
         if self._always and trajectory.answer and not saved.get("judged") and saved["accuracy"]:
@@ -50,7 +50,7 @@ def rescore(run: RunDirectory, config: Config) -> dict[str, Any]:
     async def score_all(scorer: Scorer) -> list[dict[str, Any]]:
         return [_change(step, group, await scorer(group)) for step, group in _groups(run)]
 
-    with Sandbox(preload=answers.PRELOAD) as sandbox, closing(_Again(config.rewards, sandbox, judge)) as scorer:
+    with Sandbox(preload=answers.PRELOAD) as sandbox, closing(_Rescorer(config.rewards, sandbox, judge)) as scorer:
         try:
             changes = asyncio.run(score_all(scorer))
         except RunError as error:
@@ -80,21 +80,23 @@ def rescore(run: RunDirectory, config: Config) -> dict[str, Any]:
 def _groups(run: RunDirectory) -> Iterator[tuple[int, list[Trajectory]]]:
     size = run.read("run")["config"]["rollout"]["group_size"]
     for step, path in numbered(run.trajectories).items():
-        for _, own in groupby(enumerate(load_trajectories(path)), lambda one: (one[0] // size, one[1].problem.id)):
-            if scored := [trajectory for _, trajectory in own if trajectory.score.total is not None]:
+        for _, episodes in groupby(enumerate(load_trajectories(path)), lambda one: (one[0] // size, one[1].problem.id)):
+            if scored := [trajectory for _, trajectory in episodes if trajectory.score.total is not None]:
                 yield step, scored
 
 
 def _change(step: int, group: Sequence[Trajectory], scores: Sequence[Score]) -> dict[str, Any]:
-    before, after = ([round(score.total or 0, 9) for score in own] for own in ([t.score for t in group], scores))
+    before, after = ([round(score.total or 0, 9) for score in values] for values in ([t.score for t in group], scores))
     right = [score.metrics["accuracy"] for score in scores]
-    pairs = [[own[i] - own[j] for own in (before, after, right)] for i, j in combinations(range(len(group)), 2)]
+    pairs = [
+        [values[i] - values[j] for values in (before, after, right)] for i, j in combinations(range(len(group)), 2)
+    ]
     counts = {
         "reversed": sum(old * new < 0 for old, new, _ in pairs),
         "split": sum(not old and bool(new) for old, new, _ in pairs),
         "tied": sum(bool(old) and not new for old, new, _ in pairs),
     }
-    best = [{place for place, value in enumerate(own) if value == max(own)} for own in (before, after)]
+    best = [{place for place, value in enumerate(values) if value == max(values)} for values in (before, after)]
     return counts | {
         "step": step,
         "id": group[0].problem.id,

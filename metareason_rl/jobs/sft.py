@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from metareason_rl.config.schema import Config, ModelConfig, Stage
+from metareason_rl.config.layers import derived
+from metareason_rl.config.optimisation import Stage
+from metareason_rl.config.schema import Config
 from metareason_rl.console import say
 from metareason_rl.data.traces import TraceFiles, check_kinds, holds_traces, write_traces
-from metareason_rl.jobs import running, selection, starting
-from metareason_rl.jobs.problems import read
-from metareason_rl.jobs.sources import is_generated, training_problems
+from metareason_rl.jobs.models import start_model
+from metareason_rl.jobs.problems import selection
+from metareason_rl.jobs.problems.sources import is_generated, read, training_problems
+from metareason_rl.jobs.running import learner_launcher
+from metareason_rl.jobs.running.following import followed
 from metareason_rl.launch import cluster, tasks
+from metareason_rl.launch.learner_specs import sft_spec
 from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.directory import RunDirectory, ending, parent_key
 from metareason_rl.runs.fingerprint import Fingerprint
@@ -25,7 +28,7 @@ Source = str | list[Problem]  # a file of traces, or problems that hold their ow
 
 def fine_tune(config: Config) -> dict[str, Any]:
     """Runs or resumes SFT, and returns the summary. Stages before the last are runs of their own inside this one."""
-    config, run = RunDirectory.of(config, "sft")
+    run = RunDirectory.of(config, "sft")
     stages = [_staged(config, stage) for stage in config.sft.stages or (Stage(),)]
     sources = [_sources(stage) for stage in stages]
     data = _fingerprint(config, stages, sources)
@@ -40,11 +43,11 @@ def fine_tune(config: Config) -> dict[str, Any]:
         for number, (stage, found) in enumerate(zip(stages, sources, strict=True), 1):
             here = run if number == len(stages) else RunDirectory(run.path / f"stage-{number}")
             if here is run:
-                _run_stage(stage.changed("model", name=model), here, run, found)
+                _run_stage(stage, model, here, run, found)
             elif not here.final.exists():
-                here.describe("sft", stage, work, work["sft.data"], migrations.run(here.path, here.read("run")))
+                here.describe("sft", stage, work, work["sft.data"], migrations.run(here.path, here.read("run"), work))
                 try:
-                    _run_stage(stage.changed("model", name=model), here, run, found)
+                    _run_stage(stage, model, here, run, found)
                 except BaseException as error:
                     run.write("summary", here.read("summary") | ending(error))
                     raise
@@ -53,13 +56,16 @@ def fine_tune(config: Config) -> dict[str, Any]:
 
 
 def _staged(config: Config, stage: Stage) -> Config:
-    own = {key: value for key, value in stage if value and key != "freeze"}
-    freeze = config.model.freeze if stage.freeze is None else stage.freeze
+    """Returns the config of one stage."""
+    settings = {
+        f"sft.{key}": value for key, value in stage.model_dump(mode="json").items() if value and key != "freeze"
+    }
+    if stage.freeze is not None:
+        settings["model.freeze"] = list(stage.freeze)
     try:
-        model = ModelConfig.model_validate(config.model.model_dump() | {"freeze": freeze})
-    except ValidationError as error:
-        raise UserError(f"sft.stages: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
-    return config.changed("sft", stages=(), **own).model_copy(update={"model": model})
+        return derived(config, "sft.stages", settings | {"sft.stages": []})
+    except UserError as error:
+        raise UserError(f"sft.stages: {str(error).removeprefix('model: ')}") from None
 
 
 def _sources(config: Config) -> list[Source]:
@@ -73,10 +79,10 @@ def _sources(config: Config) -> list[Source]:
             sources.append(name)
             continue
         # GRPO will hold out the same part of `data.train`, which must be new to the model.
-        problems = read(config, name) if config.sft.data else list(selection.split(config, task).training)
+        problems = read(config.data, name) if config.sft.data else list(selection.split(config, task).training)
         sources.append(problems)
         lacking = [problem.id for problem in problems if "turns" not in problem.extra]
-        if lacking and not task.traces:
+        if lacking and not task.traces.generated:
             raise UserError(
                 f"{name}: {len(lacking)} problems, such as {lacking[0]}, are neither traces nor generated. "
                 "Make traces of them with `metareason data traces`."
@@ -89,7 +95,10 @@ def _generates(config: Config) -> bool:
 
 
 def _fingerprint(config: Config, stages: Sequence[Config], sources: Sequence[Sequence[Source]]) -> Fingerprint:
-    """Reading the traces also finds a bad one before anything heavy starts."""
+    """Returns the fingerprint of every stage's data.
+
+    Reading the traces also finds a bad one before anything heavy starts.
+    """
     digests, pictures, rest = [], list[Path](), []
     for stage, found in zip(stages, sources, strict=True):
         texts, kinds = [json.dumps([stage.sft.role, stage.sft.kinds])], set[str]()
@@ -108,7 +117,7 @@ def _fingerprint(config: Config, stages: Sequence[Config], sources: Sequence[Seq
                 given, *parts = fingerprint.of_problems("data", source).values()
                 texts, rest = [*texts, given.lstrip("#")], rest + parts
             if stage.sft.kinds:
-                kinds |= {trace.kind for trace in tasks.load_task(stage).worked(source[:32], checked=True)}
+                kinds |= {trace.kind for trace in tasks.load_task(stage).sft_traces(source[:32], checked=True)}
         check_kinds(stage.sft.kinds, kinds)
         digests.append(fingerprint.digest(texts).lstrip("#"))
     return {
@@ -120,32 +129,33 @@ def _fingerprint(config: Config, stages: Sequence[Config], sources: Sequence[Seq
     }
 
 
-def _run_stage(config: Config, run: RunDirectory, job: RunDirectory, sources: Sequence[Source]) -> None:
-    from metareason_rl.jobs import sizing
+def _run_stage(config: Config, named: str, run: RunDirectory, job: RunDirectory, sources: Sequence[Source]) -> None:
+    """Trains one stage, from the model that the user `named` or that the stage before it made."""
+    from metareason_rl.jobs.checks import memory_estimate
     from rollouts.transcript import ChatFormat
 
     settings, model = config.sft, config.model
-    start = starting.before_warmup(config, run)
+    start = start_model.before_warmup(config, run, named)
     ChatFormat.load(start).check_tool_pictures()
     if not run.has_exported(settings.max_steps):
-        sizing.check(config, start, run, sft=True)
+        memory_estimate.check(config, start, run, sft=True)
     if not run.rows():
-        run.update("run", parent=parent_key(model.name))
+        run.update("run", parent=parent_key(named))
     learns = f"LoRA of rank {model.lora.rank}" if model.lora else f"frozen: {', '.join(model.freeze) or 'nothing'}"
-    say(f"model     {model.name} as the {settings.role}; {learns}")
+    say(f"model     {named} as the {settings.role}; {learns}")
     say(f"plan      {settings.max_steps} steps of {settings.batch_size} traces; {settings.workers} × learner")
-    with running.watched(config, run, "sft", settings.max_steps):
+    with followed(config, run, "sft", settings.max_steps):
         if run.has_exported(settings.max_steps):
             return
         files = [
             source if isinstance(source, str) else _write(config, source, run.path / "traces" / f"{index}.jsonl")
             for index, source in enumerate(sources)
         ]
-        config = config.changed("sft", data=tuple(files)).changed("model", name=starting.kept(start, run, job.path))
-        running.learner("sft", config, settings, run, cluster.cpu_threads(settings.workers))()
+        spec = sft_spec(config, start_model.keep_a_copy(start, run, job.path), files)
+        learner_launcher.Ranks(spec, run, cluster.cpu_threads(settings.workers)).fit()
 
 
 def _write(config: Config, problems: Sequence[Problem], path: Path) -> str:
     say(f"data      replaying {len(problems)} generated problems")
-    write_traces(tasks.load_task(config).worked(problems, checked=True), path)
+    write_traces(tasks.load_task(config).sft_traces(problems, checked=True), path)
     return str(path)

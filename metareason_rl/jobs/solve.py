@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from metareason_rl.data.pictures import load_original
-from metareason_rl.jobs.reasoner import Listener, Reasoner, Solution
+from metareason_rl.jobs.serving.reasoner import Listener, Reasoner, Solution
 from metareason_rl.launch import cluster
-from metareason_rl.launch.settings import inference_config
-from metareason_rl.launch.variables import quieten
+from metareason_rl.launch.quiet_libraries import quieten
+from metareason_rl.launch.settings import load_config
 from rollouts.errors import RunError, UserError
 from rollouts.fleet import ProblemFailed
 from rollouts.policy import PromptTooLong, Unavailable
@@ -30,7 +30,7 @@ class Solver:
     def __init__(self, config: str | None = None, settings: Sequence[str] = ()) -> None:
         """`config` and `settings` are `--config` and the `key=value` words."""
         quieten()
-        self._reasoner = Reasoner(inference_config(config, settings, cluster.local_gpus))
+        self._reasoner = Reasoner(load_config(config, settings, cluster.local_gpus, "sample"))
         self._loop = asyncio.new_event_loop()  # of its own, since a notebook has one running already
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -43,7 +43,10 @@ class Solver:
         figure: Mapping[str, Any] | None = None,
         show: Show = lambda text: None,
     ) -> Solution:
-        """`show` gets each turn as it ends. Calls from several threads are batched in the engine."""
+        """Solves one problem.
+
+        `show` gets each turn as it ends. Calls from several threads are batched in the engine.
+        """
         if not question.strip():
             raise UserError("the question is empty")
         if self._loop.is_closed():
@@ -96,7 +99,7 @@ def solve(
     settings: Sequence[str] = (),
     show: Show = lambda text: None,
 ) -> Solution:
-    """One problem, with a `Solver` of its own."""
+    """Solves one problem, with a `Solver` of its own."""
     with Solver(config, settings) as solver:
         return solver.solve(question, image, figure=figure, show=show)
 

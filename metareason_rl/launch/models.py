@@ -12,10 +12,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from metareason_rl.config.home import home
-from metareason_rl.config.schema import Config, ModelConfig
+from metareason_rl.config.models import ModelConfig
+from metareason_rl.config.schema import Config
 from metareason_rl.files.writing import replacing
 from metareason_rl.launch.tasks import load_task
-from metareason_rl.runs import fingerprint, migrations, stored
+from metareason_rl.runs import fingerprint, migrations, model_folders
 from metareason_rl.runs.fingerprint import Fingerprint
 from metareason_rl.task import Task
 from rollouts.errors import UserError
@@ -36,16 +37,19 @@ def cache_folder(name: str, work: Fingerprint) -> Path:
     return folder
 
 
-def base_model(config: Config) -> str:
-    """The policy as it is named, before any warm-up. What its environment builds, and what lacks a base, is whole."""
-    name, task = config.model.name, load_task(config)
-    if build := partial(_build_toy, task) if is_toy(name) else task.models.get(name):
+def base_model(config: Config, name: str | None = None) -> str:
+    """Returns a folder or hub name for the policy before any warm-up, building it if need be.
+
+    `name` stands in for `model.name`, as the model of an earlier stage of SFT does.
+    """
+    name, task = name or config.model.name, load_task(config)
+    if build := partial(_build_toy, task) if is_toy(name) else task.models.builders.get(name):
         return _built(build, name, fingerprint.of_settings(config, [*config.shown, "data.generator"]))
-    return whole(name, "model.name")
+    return resolve_model(name, "model.name")
 
 
-def whole(name: str, key: str) -> str:
-    """A hub name, or a folder in the form of a `final/`."""
+def resolve_model(name: str, key: str) -> str:
+    """Returns a hub name, or a folder in the form of a `final/`."""
     if not os.path.isdir(name):
         if re.search(r"^[/.~]|/.*/|/(final|adapter)$", name):
             raise UserError(f"{key}: there is no folder {name}")
@@ -53,7 +57,7 @@ def whole(name: str, key: str) -> str:
     folder = migrations.exact_model(Path(name))
     if folder.name == "adapter" and (folder.parent / "config.json").is_file():
         return str(folder.parent)
-    if not (base := stored.base_of(folder)):
+    if not (base := model_folders.base_of(folder)):
         return name
     if os.path.isabs(base) and not os.path.isdir(base):
         raise UserError(f"{key}: {name} holds only what was trained on top of {base}, which is gone")
@@ -63,8 +67,8 @@ def whole(name: str, key: str) -> str:
 
 
 def in_precision(model: str, dtype: str) -> str:
-    """A whole model, fit to be loaded in `dtype`. In bf16, an adapter has to be apart from its base."""
-    if dtype == "float32" or not os.path.isdir(model) or not stored.adapter_of(Path(model)):
+    """Returns a whole model, fit to be loaded in `dtype`. In bf16, an adapter has to be apart from its base."""
+    if dtype == "float32" or not os.path.isdir(model) or not model_folders.adapter_of(Path(model)):
         return model
     from metareason_rl.learner.exporting import unmerge
 
@@ -72,15 +76,18 @@ def in_precision(model: str, dtype: str) -> str:
 
 
 def for_training(model: str, settings: ModelConfig) -> str:
-    """A whole model, fit to be trained as `settings` say. Full weights are fp32, and so keep a merged update."""
-    adapter = stored.adapter_of(Path(model)) if os.path.isdir(model) else None
+    """Returns a whole model, fit to be trained as `settings` say.
+
+    Full weights are fp32, and so keep a merged update.
+    """
+    adapter = model_folders.adapter_of(Path(model)) if os.path.isdir(model) else None
     if not (adapter and settings.lora) or settings.dtype == "float32":
         return model
-    own = adapter_config(adapter)
-    if (own["r"], own["lora_alpha"]) != (settings.lora.rank, settings.lora.alpha):
+    saved = adapter_config(adapter)
+    if (saved["r"], saved["lora_alpha"]) != (settings.lora.rank, settings.lora.alpha):
         raise UserError(
-            f"model.lora: in bf16 training goes on from the model's own adapter, so set model.lora.rank={own['r']} "
-            f"and model.lora.alpha={own['lora_alpha']}. For a new adapter, set model.dtype=float32."
+            f"model.lora: in bf16 training goes on from the model's own adapter, so set model.lora.rank={saved['r']} "
+            f"and model.lora.alpha={saved['lora_alpha']}. For a new adapter, set model.dtype=float32."
         )
     return in_precision(model, settings.dtype)
 
@@ -95,9 +102,9 @@ def _built(build: Callable[[Path], None], name: str, work: Fingerprint) -> str:
 
 
 def _build_toy(task: Task, folder: Path) -> None:
-    from metareason_rl.launch.tiny import build
+    from metareason_rl.launch.tiny_policy import build
 
-    traces = list(task.worked(task.problems(300, WARMUP_SEED, "train")))
+    traces = list(task.sft_traces(task.problems(300, WARMUP_SEED, "train")))
     texts = [message.text for trace in traces for message in trace.messages]
     names = [" ".join(tool["function"]["name"] for tool in trace.tools) for trace in traces]
-    build(folder, texts + names, task.tiny_words)
+    build(folder, texts + names, task.models.tiny_words)

@@ -20,7 +20,7 @@ class Rendezvous(ray_torch.TorchConfig):
 
 class _Backend(ray_torch._TorchBackend):
     def on_start(self, ranks: Any, config: Rendezvous) -> None:
-        """Ranks that share a node meet in a file, and talk over loopback."""
+        """Joins the ranks in a process group. Ranks that share a node meet in a file, and talk over loopback."""
         if len({rank.metadata.node_id for rank in ranks.get_workers()}) > 1:
             ranks.execute(_choose_interface)
             return super().on_start(ranks, config)
@@ -29,7 +29,10 @@ class _Backend(ray_torch._TorchBackend):
 
 
 def _choose_interface() -> None:
-    """The background threads talk over Gloo. It would go by the host's name, which often resolves to loopback."""
+    """Tells Gloo which network interface reaches the other nodes.
+
+    The background threads talk over Gloo. It would go by the host's name, which often resolves to loopback.
+    """
     address = ray.util.get_node_ip_address()
     for name, addresses in psutil.net_if_addrs().items():
         if any(one.address == address for one in addresses):

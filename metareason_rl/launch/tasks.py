@@ -67,8 +67,7 @@ class _UsersEnvironment:
         return _UsersEnvironment, (self._config,)
 
 
-def without_tools(config: Config, key: str) -> Config:
-    """`key` names what asked for it."""
-    if not (ablated := load_task(config).without_tools):
+def check_tools_are_optional(config: Config, task: Task, key: str) -> None:
+    """Refuses to turn off the tools of an environment that cannot do without. `key` names what asked for it."""
+    if task.preparation.tools is None:
         raise UserError(f"{key}: the environment {config.environment} has no tools to turn off")
-    return ablated()

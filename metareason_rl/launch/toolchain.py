@@ -35,7 +35,9 @@ def faults() -> list[str]:
 
 
 def driver_cuda() -> int:
-    """The driver's own library is asked, since a compatibility package can make an old driver serve."""
+    """Returns the major version of CUDA that the driver supports, or 0. The driver's own library is asked, since a
+    compatibility package can make an old driver serve.
+    """
     version = ctypes.c_int()
     try:
         ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))

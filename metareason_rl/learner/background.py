@@ -51,7 +51,10 @@ class Lane:
         return self._last_write
 
     def wait_for_last_write(self) -> None:
-        """Call this before making the next copy in host memory, so that a slow disk cannot pile copies up."""
+        """Waits until the lane has written what it was last given.
+
+        Call this before making the next copy in host memory, so that a slow disk cannot pile copies up.
+        """
         if self._last_write:
             began = time.monotonic()
             with heartbeat.activity(f"waiting for the last {self._name} to be written"):

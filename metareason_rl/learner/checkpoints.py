@@ -21,11 +21,11 @@ import torch.distributed.checkpoint as dcp
 from metareason_rl.files.writing import DRAFT, replacing
 from metareason_rl.learner import heartbeat, ranks
 from metareason_rl.learner.background import RESUMABLE_ERRORS
-from metareason_rl.learner.base import Learner
+from metareason_rl.learner.base_learner import Learner
 from metareason_rl.learner.host_copy import copy_to_host
 from metareason_rl.runs import summary
 from metareason_rl.runs.directory import RunDirectory, numbered
-from metareason_rl.runs.stored import CARD, MANIFEST, write_card
+from metareason_rl.runs.model_folders import CARD, MANIFEST, write_card
 from rollouts.errors import UserError
 from rollouts.weights import in_files, write_shards
 
@@ -45,8 +45,8 @@ def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any
     def write() -> dict[str, int]:
         scratch.mkdir(parents=True, exist_ok=True)
         files = {}
-        for number, own in enumerate(in_files(shards)):
-            write_shards(own, path := scratch / f"state-{ranks.rank()}-{number}.safetensors")
+        for number, part in enumerate(in_files(shards)):
+            write_shards(part, path := scratch / f"state-{ranks.rank()}-{number}.safetensors")
             files[path.name] = _crc(path)  # at once, while the system still has the file in memory
             heartbeat.mark(path)
         return files
@@ -54,10 +54,10 @@ def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any
     def seal() -> None:
         if (error := logged.exception()) and not isinstance(error, RESUMABLE_ERRORS):
             raise error
-        model = learner.model_config.model_dump(mode="json", include={"name", "dtype", "lora"})
+        model = learner.model_config.model_dump(mode="json", include={"dtype", "lora"}) | {"name": learner.start}
         if Path(model["name"]).is_relative_to(run.path):  # so that the run can be moved
             model["name"] = os.path.relpath(model["name"], folder)
-        files = {name: crc for own in written.result() for name, crc in own.items()}
+        files = {name: crc for part in written.result() for name, crc in part.items()}
         manifest = {"version": VERSION, "step": step, "model": model, "files": files, "state": state}
         with replacing(folder) as draft:
             scratch.rename(draft)
@@ -89,8 +89,8 @@ def restore(learner: Learner, run: RunDirectory) -> tuple[int, dict[str, Any]]:
         else:
             empty = torch.zeros((), device=learner.device) if kind == "step" else torch.zeros_like(parameter)
             targets[key] = learner.optimiser.state[parameter][kind] = empty
-    for name in (name for name in learner.trainable if f"weight/{name}" not in saved):
-        raise UserError(f"{folder} is of another model: it lacks {name}")
+    if lacking := [name for name in learner.trainable if f"weight/{name}" not in saved]:
+        raise UserError(f"{folder} is of another model: it lacks {lacking[0]}")
     dcp.load(targets, storage_reader=reader, no_dist=True)
     return manifest["step"], manifest["state"]
 
@@ -116,7 +116,7 @@ def _crc(path: Path) -> int:
 
 
 def _newest(run: RunDirectory) -> tuple[Path, dict[str, Any]] | None:
-    """Each rank checks its share of a checkpoint's files."""
+    """Returns the newest sound checkpoint, with its manifest. Each rank checks its share of a checkpoint's files."""
     for folder in ranks.from_first(list(reversed(numbered(run.checkpoints).values()))):
         cause, sound = "a file does not match its checksum", False
         try:

@@ -12,13 +12,13 @@ from safetensors.torch import save_file
 from transformers import AutoConfig, AutoModelForImageTextToText
 from transformers.core_model_loading import revert_weight_conversion
 
-from metareason_rl.config.schema import ModelConfig
+from metareason_rl.config.models import ModelConfig
 from metareason_rl.files.writing import replacing
 from metareason_rl.learner import checkpoints, heartbeat, ranks
-from metareason_rl.learner.base import Learner
+from metareason_rl.learner.base_learner import Learner
 from metareason_rl.learner.network import lora_config
 from metareason_rl.learner.publishing import publish
-from metareason_rl.runs import stored
+from metareason_rl.runs import model_folders
 from rollouts.errors import UserError
 from rollouts.transcript import ChatFormat
 from rollouts.weights import UNMERGED, Shard, in_files, read_tensors
@@ -31,33 +31,36 @@ def export(learner: Learner, run: Path) -> None:
         return
     with replacing(run / "final") as final:
         if weights.adapter:
-            base = AutoModelForImageTextToText.from_pretrained(settings.name, dtype=settings.dtype)
+            base = AutoModelForImageTextToText.from_pretrained(learner.start, dtype=settings.dtype)
             _save(PeftModel.from_pretrained(base, weights.path, torch_device="cpu"), learner.chat, final)
             with replacing(run / "adapter") as draft:
                 shutil.move(weights.path, draft)
-                stored.write_card(learner.card, draft)
+                model_folders.write_card(learner.card, draft)
                 _keep_others_files(run / "adapter", draft)
         else:
             _save_in_pieces(learner, Path(weights.path), final)
             shutil.rmtree(weights.path)
-        stored.write_card(learner.card, final)
+        model_folders.write_card(learner.card, final)
         _keep_others_files(run / "final", final)
 
 
 def _save_in_pieces(learner: Learner, shards: Path, folder: Path) -> None:
-    """As `save_pretrained` does, but with only one file's tensors in memory at a time."""
-    config = AutoConfig.from_pretrained(learner.model_config.name)
+    """Writes published shards as a Hugging Face model.
+
+    As `save_pretrained` does, but with only one file's tensors in memory at a time.
+    """
+    config = AutoConfig.from_pretrained(learner.start)
     for part in config, *(getattr(config, name) for name in config.sub_configs):
         part.dtype = getattr(torch, learner.model_config.dtype)
     for saved in config, learner.network.generation_config, learner.chat.processor:
         saved.save_pretrained(folder)
     files, size = dict[str, str](), 0
-    for number, own in enumerate(in_files(Shard(name, tensor, 0) for name, tensor in read_tensors(shards)), 1):
-        named = revert_weight_conversion(learner.network, {shard.name: shard.tensor for shard in own})
+    for number, file in enumerate(in_files(Shard(name, tensor, 0) for name, tensor in read_tensors(shards)), 1):
+        named = revert_weight_conversion(learner.network, {shard.name: shard.tensor for shard in file})
         save_file(named, path := folder / f"model-{number:05d}.safetensors", {"format": "pt"})
         heartbeat.mark(path)
         files |= dict.fromkeys(named, path.name)
-        size += sum(shard.tensor.nbytes for shard in own)
+        size += sum(shard.tensor.nbytes for shard in file)
     if number == 1:
         path.rename(folder / "model.safetensors")
     else:
@@ -67,7 +70,11 @@ def _save_in_pieces(learner: Learner, shards: Path, folder: Path) -> None:
 
 def make_whole(source: Path, folder: Path) -> None:
     """Writes a checkpoint or an adapter, with its base, in the form of a `final/`."""
-    manifest, base, adapter = stored.manifest(source), str(stored.base_of(source)), stored.adapter_of(source)
+    manifest, base, adapter = (
+        model_folders.manifest(source),
+        str(model_folders.base_of(source)),
+        model_folders.adapter_of(source),
+    )
     chat = ChatFormat.load(base)
     if adapter:
         trained_in = next(read_tensors(adapter))[1].dtype
@@ -100,7 +107,10 @@ def unmerge(final: Path, folder: Path) -> None:
 
 
 def _save(model: Any, chat: ChatFormat, folder: Path) -> None:
-    """An adapter is merged in fp32, since bf16 would round most of a small update away."""
+    """Writes a model with its processor.
+
+    An adapter is merged in fp32, since bf16 would round most of a small update away.
+    """
     if isinstance(model, PeftModel):
         model.save_pretrained(folder / "adapter", save_embedding_layers=False)
         (folder / "adapter" / "README.md").unlink()  # PEFT's empty form
@@ -112,7 +122,10 @@ def _save(model: Any, chat: ChatFormat, folder: Path) -> None:
 
 
 def _keep_others_files(old: Path, new: Path) -> None:
-    """A user may have added a README, a licence or a converted copy to the folder that is about to be replaced."""
+    """Copies the files that we did not write from `old` to `new`.
+
+    A user may have added a README, a licence or a converted copy to the folder that is about to be replaced.
+    """
     for path in old.glob("*"):
         if not (new / path.name).exists() and not path.match("model*.safetensors*"):
             (shutil.copytree if path.is_dir() else shutil.copy2)(path, new / path.name)

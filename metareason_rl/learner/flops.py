@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from metareason_rl.learner.anatomy import head_width
+from metareason_rl.learner.model_parts import head_width
 from metareason_rl.learner.packing import Pack
 
 # NVIDIA's dense bf16 figures, in TFLOP/s. The first pattern that matches the device's name counts.
@@ -41,7 +41,9 @@ class Flops:
         )
         total = 4 * self._attention * pairs * (3 if backward else 1)
         for (weights, trained), tokens in ((self._decoder, pack.ids.numel()), (self._head, pack.targets.numel())):
-            total += 2 * tokens * (weights + backward * (weights + trained))
+            total += 2 * tokens * weights
+            if backward:  # for the gradients of the inputs, and of the weights that learn
+                total += 2 * tokens * (weights + trained)
         return total
 
 
@@ -50,6 +52,6 @@ def peak(name: str) -> float | None:
 
 
 def rates(per_second: float, device: torch.device) -> dict[str, float]:
-    """For one rank. There is an MFU only on a GPU whose peak is known."""
+    """Returns the metrics of a rate of arithmetic. For one rank. There is an MFU only on a GPU whose peak is known."""
     most = peak(torch.cuda.get_device_name(device)) if device.type == "cuda" else None
     return {"train/tflops_per_second": per_second / 1e12} | ({"train/mfu": per_second / most} if most else {})

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import torch
 from peft import PeftModel
 
-from metareason_rl.config.schema import Config
 from metareason_rl.learner import ranks
-from metareason_rl.learner.anatomy import ALL_PARTS
-from metareason_rl.learner.base import Learner
+from metareason_rl.learner.base_learner import Learner
+from metareason_rl.learner.model_parts import ALL_PARTS
 from metareason_rl.learner.network import Forward, adapters_off, compile_layers, drop_tower, load_model
 from metareason_rl.learner.packing import Pack, Row
-from metareason_rl.learner.readings import Readings, check_gap, of_updates
+from metareason_rl.learner.specs import GRPOSpec
+from metareason_rl.learner.step_metrics import StepMetrics, check_gap, of_updates
 from metareason_rl.learner.trl_losses import GRPOLoss, add_fused_lm_head
 from rollouts.trajectory import Group
 from rollouts.weights import own_adapter
@@ -36,14 +36,14 @@ class Minibatch(NamedTuple):
 
 
 class GRPOLearner(Learner):
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        model, train, temperature = config.model, config.train, config.rollout.temperature
-        super().__init__(config, train, partial(GRPOLoss, config=config))
+    def __init__(self, spec: GRPOSpec) -> None:
+        self.spec = spec
+        model, train, temperature = spec.model, spec.train, spec.rollout.temperature
+        super().__init__(spec, train, partial(GRPOLoss, spec=spec))
         self._reference: Any = None
-        if train.kl and (not model.lora or own_adapter(model.name)):
-            self._reference = load_model(model.name, ALL_PARTS)
-            if adapter := own_adapter(model.name):
+        if train.kl and (not model.lora or own_adapter(spec.start)):
+            self._reference = load_model(spec.start, ALL_PARTS)
+            if adapter := own_adapter(spec.start):
                 PeftModel.from_pretrained(self._reference, adapter, torch_device="cpu")  # changes the layers in place
             add_fused_lm_head(self._reference, temperature=temperature)
             encoder = None
@@ -59,33 +59,36 @@ class GRPOLearner(Learner):
         """Trains on one batch. `step` counts from 1, so the weights are now at version `step - 1`."""
         metrics, updates = dict[str, float](), []
         for metrics in self.gradients(groups, step - 1):
-            check_gap(metrics, self.config)
+            check_gap(metrics, self.spec.train, self.spec.model)
             updates.append(self.apply_gradients(step))
         return metrics | of_updates(updates)
 
     def gradients(self, groups: Sequence[Group], version: int) -> Iterator[dict[str, float]]:
-        """Leaves the gradient of each minibatch's loss in the weights in turn, and yields the step's figures so far."""
+        """Leaves the gradient of each minibatch's loss in the weights in turn, and yields the step's metrics so far."""
         if not (minibatches := self._minibatches(groups)):
             return  # nothing was scored
-        every = [row for own in minibatches for row in own.teaching + own.idle]
-        taught = [row for own in minibatches for row in own.teaching]
-        probe = [] if taught else every[: self.config.rollout.group_size]  # Each step checks the sampler on something.
-        readings = Readings(every, taught + probe, version, self.config.train)
-        self._measure(probe, readings)
-        before = [None, *(iter(self._measure(own.teaching, readings)) for own in minibatches[1:])]
+        every = [row for minibatch in minibatches for row in minibatch.teaching + minibatch.idle]
+        taught = [row for minibatch in minibatches for row in minibatch.teaching]
+        probe = [] if taught else every[: self.spec.rollout.group_size]  # Each step checks the sampler on something.
+        step_metrics = StepMetrics(every, taught + probe, version, self.spec.train)
+        self._measure(probe, step_metrics)
+        before = [None, *(iter(self._measure(minibatch.teaching, step_metrics)) for minibatch in minibatches[1:])]
         for (teaching, idle), olds in zip(minibatches, before, strict=True):
             rows, tokens = len(teaching + idle), sum(row.tokens.sampled for row in teaching + idle)
             for pack in self.packs(teaching):
-                reference = self._reference_logprobs(pack) if self.config.train.kl else None
+                reference = self._reference_logprobs(pack) if self.spec.train.kl else None
                 scored, old = self.score(pack), next(olds, None) if olds else None
                 loss = self.trainer.loss(pack, scored, old, reference, rows, tokens)
                 loss.backward()
-                readings.add_update(pack, scored, old, reference, loss / len(minibatches))
-            yield readings.metrics()
+                step_metrics.add_update(pack, scored, old, reference, loss / len(minibatches))
+            yield step_metrics.metrics()
 
     def _minibatches(self, groups: Sequence[Group]) -> list[Minibatch]:
-        """A group stays whole, and those that have a gradient are dealt out first, so that each update has some."""
-        train, parts = self.config.train, []
+        """Splits the groups among the step's updates.
+
+        A group stays whole, and those that have a gradient are dealt out first, so that each update has some.
+        """
+        train, parts = self.spec.train, []
         for group in groups:
             values = advantages([t.score.total or 0.0 for t in group.scored], train.scale_advantages)
             rows = [Row.of(t.tokens, self.chat.vision, value) for t, value in zip(group.scored, values, strict=True)]
@@ -93,17 +96,17 @@ class GRPOLearner(Learner):
                 parts.append(Minibatch(rows, []) if any(values) or train.kl or train.entropy else Minibatch([], rows))
         parts.sort(key=lambda part: not any(row.advantage for row in part.teaching))
         hands = [parts[first :: train.minibatches] for first in range(min(train.minibatches, len(parts)))]
-        return [Minibatch([r for p in own for r in p.teaching], [r for p in own for r in p.idle]) for own in hands]
+        return [Minibatch([r for p in hand for r in p.teaching], [r for p in hand for r in p.idle]) for hand in hands]
 
     @torch.no_grad()
-    def _measure(self, rows: Sequence[Row], readings: Readings) -> list[torch.Tensor]:
-        """The log-probs of this rank's packs under the step's first weights.
+    def _measure(self, rows: Sequence[Row], step_metrics: StepMetrics) -> list[torch.Tensor]:
+        """Returns the log-probs of this rank's packs under the step's first weights.
 
         It must come before the backward passes: only in those does a sharded model let go of its gathered weights.
         """
         logprobs = []
         for pack in self.packs(rows, backward=False) if rows else ():
-            readings.add(pack, scored := self.score(pack))
+            step_metrics.add(pack, scored := self.score(pack))
             logprobs.append(scored.log_probs)
         return logprobs
 

@@ -9,18 +9,18 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from metareason_rl.config.schema import Config
 from metareason_rl.files.writing import write_rows
 from metareason_rl.learner import heartbeat, ranks
+from metareason_rl.learner.base_loop import Loop
 from metareason_rl.learner.grpo import GRPOLearner
-from metareason_rl.learner.loop import Loop
 from metareason_rl.learner.publishing import publish
-from metareason_rl.runs import evaluation, measures
-from metareason_rl.runs.collapse import Watch
+from metareason_rl.learner.specs import GRPOSpec
+from metareason_rl.runs import episode_metrics, evaluation
+from metareason_rl.runs.collapse import CollapseDetector
 from metareason_rl.runs.directory import RunDirectory
-from metareason_rl.runs.exam import Exam
+from metareason_rl.runs.eval_set import EvalSet
 from metareason_rl.runs.hangs import WAITING_FOR_ROLLOUTS
-from metareason_rl.runs.records import outcome, write_trajectories
+from metareason_rl.runs.trajectory_files import outcome, write_trajectories
 from rewards.compose import labels
 from rollouts.broadcast import Sender
 from rollouts.errors import RunError
@@ -34,39 +34,42 @@ MAX_UNSCORED_STEPS = 3
 class GRPOLoop(Loop):
     learner: GRPOLearner
 
-    def __init__(self, config: Config, run: RunDirectory, pool: Pool, exam: Exam) -> None:
-        super().__init__(config, run)
-        self.learner = GRPOLearner(config)
-        self._pool, self._exam = pool, exam
+    def __init__(self, spec: GRPOSpec, run: RunDirectory, pool: Pool, eval_set: EvalSet) -> None:
+        super().__init__(run)
+        self.spec = spec
+        self.learner = GRPOLearner(spec)
+        self._pool, self._eval_set = pool, eval_set
         self._sender: Sender | None = None
         self._unscored_steps = 0
         self._idle_terms: set[str] = set()
 
     def train(self) -> None:
-        if self.config.train.transfer == "files":
+        if self.spec.train.transfer == "files":
             return super().train()
         self._sender = Sender(self.run.weights / self.learner.new_name("store"), ranks.rank())
         with closing(self._sender):
             super().train()
 
     def begin(self) -> None:
-        self.on_first(self._start_watch)
+        self.on_first(self._start_collapse_detector)
         weights = self._published = publish(self.learner, self.step, self.run.weights, self._sender).result()
         cursor = Cursor(**self.state.get("cursor", {}))
         self.on_first(lambda: self._wait_for(self._pool.begin(weights, cursor), self.check))
         if self.step == 0:
             self.on_first(lambda: self.run.update("run", before=self._evaluate(0)))
-        elif self.step == self.config.train.max_steps:
+        elif self.step == self.spec.train.max_steps:
             self.on_first(self._evaluate_last_step)
 
-    def _start_watch(self) -> None:
-        self._watch = Watch(self.config, self.run.rows())
+    def _start_collapse_detector(self) -> None:
+        self._collapse = CollapseDetector(
+            self.spec.train, self.spec.rollout, self.spec.model, self.spec.rewards, self.run.rows()
+        )
 
     def take_step(self, step: int) -> None:
         with self.timed("learner_idle"):
             batch = self.on_first(lambda: self._wait_for(self._pool.batch(), self.check))
         with self.timed("learn"), heartbeat.activity("computing the gradient"):
-            row = measures.of_batch(batch, step - 1) | measures.by_source(batch, self.config.data.mixture)
+            row = episode_metrics.of_batch(batch, step - 1) | episode_metrics.by_source(batch, self.spec.source_names)
             row |= self.learner.step(batch.groups, step)
         self.step, self.state = step, {"cursor": asdict(batch.cursor)}
         with self.timed("publish"):
@@ -80,7 +83,7 @@ class GRPOLoop(Loop):
         return super().saves(step) or self._evaluates(step)  # or the best policy might have no checkpoint
 
     def _evaluates(self, step: int) -> bool:
-        return step % self.config.eval.every == 0 or step == self.config.train.max_steps
+        return step % self.spec.eval.every == 0 or step == self.spec.train.max_steps
 
     def _finish_step(self, handed: Future[Weights], batch: Batch, row: dict[str, Any]) -> None:
         step, weights = row["step"], handed.result()
@@ -91,10 +94,10 @@ class GRPOLoop(Loop):
                 self.run.note(f"warning: problem {problem} was set aside: {reason}")
             for cause in batch.losses:
                 self.run.note(f"warning: a rollout worker was replaced, and its groups issued again: {cause}")
-            for warning in self._watch.after(row):
+            for warning in self._collapse.after(row):
                 self.run.note(f"warning: {warning}")
             write_rows(self.run.outcomes_of(step), map(outcome, batch.groups))
-            if kept := [t for group in batch.groups[: self.config.tracking.groups] for t in group.trajectories]:
+            if kept := [t for group in batch.groups[: self.spec.saved_groups] for t in group.trajectories]:
                 write_trajectories(kept, self.run.trajectories_of(step))
             if self._evaluates(step):
                 start = time.monotonic()
@@ -103,7 +106,7 @@ class GRPOLoop(Loop):
             self.run.record(row)  # the step was trained and will be in the checkpoint, even if its evaluation failed
 
     def _check_terms(self, row: dict[str, Any]) -> None:
-        idle = {label for label in labels(self.config.rewards) if f"reward/{label}" not in row}
+        idle = {label for label in labels(self.spec.rewards) if f"reward/{label}" not in row}
         if self.first and row["reward/mean"] is not None:
             for label in sorted(idle - self._idle_terms):
                 self.run.note(f"warning: the reward {label} returned None for every episode of step {self.step}")
@@ -115,29 +118,33 @@ class GRPOLoop(Loop):
             self.run.note(f"warning: {len(causes)} trajectories of step {self.step} are unscored: {causes[0]}")
         outage = causes and not row.get("grading/judged")
         self._unscored_steps = self._unscored_steps + 1 if outage else 0
-        if self._unscored_steps >= min(MAX_UNSCORED_STEPS, self.config.train.max_steps):
+        if self._unscored_steps >= min(MAX_UNSCORED_STEPS, self.spec.train.max_steps):
             raise RunError(
                 f"the judge gave no verdict for {self._unscored_steps} steps ({causes[0]}). Mend it, then resume."
             )
 
     def _evaluate_last_step(self) -> None:
-        """For a run that was cut short in its last evaluation, or that now ends at a step which had none."""
+        """Evaluates the last step, if it has no evaluation yet.
+
+        For a run that was cut short in its last evaluation, or that now ends at a step which had none.
+        """
         last = self.run.rows()[-1]
         if last.get("eval/accuracy") is None:
             last |= self._evaluate(self.step)
             self.run.rewind(self.step - 1, last)
 
     def _evaluate(self, step: int) -> dict[str, Any]:
-        settings, workers = self.config.eval, self.config.rollout.workers
+        settings, workers = self.spec.eval, self.spec.rollout.workers
         work = evaluation.sample_groups(
-            self._pool, self._exam.tries, settings.samples, self.config.eval_sampling, workers
+            self._pool, self._eval_set.tries, settings.samples, self.spec.eval_sampling, workers
         )
         groups, failed = self._wait_for(work, self.check_stop)
-        for problem, reason in failed.items():  # An accuracy over the rest would not be one of the same problems.
+        if failed:  # An accuracy over the rest would not be one of the same problems.
+            problem, reason = next(iter(failed.items()))
             self.run.note(f"warning: the evaluation of step {step} has no accuracy. Problem {problem}: {reason}")
             return {"eval/accuracy": None}
-        write_rows(self.run.results_of(step), sorted(self._exam.results(groups), key=lambda row: row["id"]))
-        return self._exam.measure(groups)
+        write_rows(self.run.results_of(step), sorted(self._eval_set.results(groups), key=lambda row: row["id"]))
+        return self._eval_set.measure(groups)
 
     def _wait_for(self, work: Awaitable[Any], check: Callable[[], None]) -> Any:
         """Waits for the pool's `work`, unless `check` raises first. The pool's progress counts as this rank's."""

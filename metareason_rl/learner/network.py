@@ -10,14 +10,17 @@ from peft import LoraConfig
 from peft.tuners.lora import LoraLayer
 from transformers import AutoModelForImageTextToText
 
-from metareason_rl.config.schema import ModelConfig
-from metareason_rl.learner.anatomy import adapted, check_supported, parts
+from metareason_rl.config.models import ModelConfig
+from metareason_rl.learner.model_parts import adapted, check_supported, parts
 from metareason_rl.learner.packing import ATTENTION, Pack
 from rollouts.vision import Encoder, Vision
 
 
 def load_model(name: str, freeze: Collection[str]) -> Any:
-    """The weights keep the type of their file, so they are only mapped, until `ranks.shard` reads them."""
+    """Loads a model, with the parts in `freeze` frozen.
+
+    The weights keep the type of their file, so they are only mapped, until `ranks.shard` reads them.
+    """
     check_supported(name)
     model = AutoModelForImageTextToText.from_pretrained(name, dtype="auto")
     for part, parameters in parts(model).items():
@@ -53,7 +56,10 @@ def lora_config(model: Any, settings: ModelConfig) -> LoraConfig | None:
 
 @contextmanager
 def adapters_off(model: Any) -> Iterator[None]:
-    """PEFT's own switch also marks the adapters as frozen, which a sharded model would remember."""
+    """Turns the LoRA adapters off during the block.
+
+    PEFT's own switch also marks the adapters as frozen, which a sharded model would remember.
+    """
     layers = [module for module in model.modules() if isinstance(module, LoraLayer)]
     for layer in layers:
         layer._disable_adapters = True

@@ -41,9 +41,9 @@ class Row:
         slots = np.flatnonzero(keys == vision.placeholder)
         starts = []
         for picture in tokens.pictures:
-            own, slots = np.split(slots, [vision.run(picture).count(vision.placeholder)])
-            keys[own] = -1 - int(picture.digest[:15], 16)
-            starts.append(int(own[0]))
+            picture_slots, slots = np.split(slots, [vision.run(picture).count(vision.placeholder)])
+            keys[picture_slots] = -1 - int(picture.digest[:15], 16)
+            starts.append(int(picture_slots[0]))
         return cls(tokens, advantage, keys, tuple(starts))
 
 
@@ -54,7 +54,8 @@ def _shared(first: Row, second: Row) -> int:
 
 
 def split(rows: Sequence[Row], budget: int, ranks: int) -> list[list[list[Row]]]:
-    """Micro-batches for each rank, of near-equal cost and within `budget` computed tokens unless one row is longer.
+    """Returns micro-batches for each rank, of near-equal cost and within `budget` computed tokens unless one row is
+    longer.
 
     Every rank gets the same number, since each one runs collectives; some may be empty.
     """
@@ -160,7 +161,10 @@ def pack(rows: Sequence[Row], encoder: Encoder, device: torch.device) -> Pack:
 
 
 def _blocks(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
-    """A CPU skips what is masked only in a row that shares nothing. So it gets other rows in blocks of queries."""
+    """Yields one row's attention in the pieces that are quickest on its device.
+
+    A CPU skips what is masked only in a row that shares nothing. So it gets other rows in blocks of queries.
+    """
     end = key.shape[2] - query.shape[2]
     if query.is_cuda or not end or query.shape[2] <= CPU_BLOCK:
         yield query, key, value
@@ -182,7 +186,7 @@ def packed_attention(
     scaling: float | None = None,
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
-    """Causal attention of each row's own tokens over its whole path."""
+    """Computes the causal attention of each row's own tokens over its whole path."""
     # Rotary positions leave queries and keys in fp32 under autocast, which the fused kernels do not take.
     query, key = query.to(value.dtype), key.to(value.dtype)
     keys, values = (states.index_select(2, layout.paths).split(layout.lengths, 2) for states in (key, value))

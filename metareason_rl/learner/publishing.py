@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from metareason_rl.learner import heartbeat, ranks
-from metareason_rl.learner.base import Learner
+from metareason_rl.learner.base_learner import Learner
 from metareason_rl.learner.host_copy import copy_to_host
 from rollouts.broadcast import Sender, write_index
 from rollouts.weights import Shard, Weights, checksum, in_files, write_shards

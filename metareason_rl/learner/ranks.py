@@ -17,7 +17,7 @@ from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor
 
 from metareason_rl.learner import heartbeat
-from metareason_rl.learner.anatomy import parts
+from metareason_rl.learner.model_parts import parts
 from rollouts.weights import Shard
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ def shard(root: Any, model: Any, device: torch.device, dtype: str, frozen: str) 
         "mesh": init_device_mesh(device.type, (count(),)),
         "mp_policy": MixedPrecisionPolicy(getattr(torch, dtype), reduce_dtype=torch.float32, cast_forward_inputs=False),
     }
-    whole = {weight for part, own in parts(model).items() if part != "language" for weight in own}
+    whole = {weight for part, weights in parts(model).items() if part != "language" for weight in weights}
     for layer in model.get_decoder().layers:
         place(layer)
         fully_shard(layer, **options)
@@ -141,17 +141,17 @@ def finish_gradients(parameters: Sequence[torch.nn.Parameter], max_norm: float) 
 
 
 def gathered(tensors: Iterable[tuple[str, torch.Tensor]]) -> Iterator[tuple[str, torch.Tensor]]:
-    """Whole tensors, one at a time. Every rank must run through all of them."""
+    """Yields whole tensors, one at a time. Every rank must run through all of them."""
     for name, tensor in tensors:
         yield name, (tensor.full_tensor() if isinstance(tensor, DTensor) else tensor).detach()
 
 
 def shards(tensors: Iterable[tuple[str, torch.Tensor]]) -> list[Shard]:
-    """This rank's part of the tensors, with no copy. Those that every rank has whole are dealt out in turn."""
-    own = []
+    """Returns this rank's part of the tensors, with no copy. Those that every rank has whole are dealt out in turn."""
+    held = []
     for number, (name, tensor) in enumerate(tensors):
         if isinstance(tensor, DTensor):
-            own.append(Shard(name, tensor.detach().to_local(), rank() * math.ceil(len(tensor) / count())))
+            held.append(Shard(name, tensor.detach().to_local(), rank() * math.ceil(len(tensor) / count())))
         elif number % count() == rank():
-            own.append(Shard(name, tensor.detach(), 0))
-    return [shard for shard in own if shard.tensor.numel()]
+            held.append(Shard(name, tensor.detach(), 0))
+    return [shard for shard in held if shard.tensor.numel()]

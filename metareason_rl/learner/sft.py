@@ -5,18 +5,18 @@ from functools import partial
 
 import torch
 
-from metareason_rl.config.schema import Config
 from metareason_rl.learner import ranks
-from metareason_rl.learner.base import Learner
+from metareason_rl.learner.base_learner import Learner
 from metareason_rl.learner.packing import Row
+from metareason_rl.learner.specs import SFTSpec
 from metareason_rl.learner.trl_losses import SFTLoss
 from rollouts.trajectory import Tokens
 
 
 class SFTLearner(Learner):
-    def __init__(self, config: Config) -> None:
-        trainer = partial(SFTLoss, gpu=bool(config.sft.gpus), seed=config.seed)
-        super().__init__(config, config.sft, trainer)
+    def __init__(self, spec: SFTSpec) -> None:
+        trainer = partial(SFTLoss, gpu=bool(spec.sft.gpus), seed=spec.seed)
+        super().__init__(spec, spec.sft, trainer)
 
     def step(self, traces: Sequence[Tokens], step: int) -> dict[str, float]:
         return self.backward(traces) | self.apply_gradients(step)

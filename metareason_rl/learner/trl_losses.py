@@ -11,8 +11,8 @@ import torch
 from datasets import Dataset
 from peft import LoraConfig
 
-from metareason_rl.config.schema import Config
 from metareason_rl.learner.packing import Pack
+from metareason_rl.learner.specs import GRPOSpec
 
 # TRL imports vLLM wherever it is installed. The learner has no use for it, and it takes seconds.
 _checks: Any = importlib.import_module("trl.import_utils")
@@ -39,10 +39,10 @@ def _arguments(gpu: bool, seed: int) -> dict[str, Any]:
 
 class _Quiet:
     def _send_telemetry(self) -> None:
-        """TRL would report each run to the Hugging Face Hub."""
+        """Does nothing. TRL would report each run to the Hugging Face Hub."""
 
     def _move_model_to_device(self, *_: Any) -> None:
-        """It goes there in shards, and never whole."""
+        """Does nothing. The model goes there in shards, and never whole."""
 
     def _keep_metrics_local(self: Any) -> None:
         """Turns off the collectives with which TRL gathers its metrics in every micro-batch. We discard those."""
@@ -51,18 +51,18 @@ class _Quiet:
 
 
 class GRPOLoss(_Quiet, GRPOTrainer):
-    def __init__(self, model: Any, processor: Any, lora: LoraConfig | None, *, config: Config) -> None:
-        train = self._settings = config.train
+    def __init__(self, model: Any, processor: Any, lora: LoraConfig | None, *, spec: GRPOSpec) -> None:
+        train = self._settings = spec.train
         low, high = train.clips or (0, 0)
         level, _, mask = train.correction.replace("none", "token").partition("_")
         arguments = GRPOConfig(
-            **_arguments(bool(train.gpus), config.seed),
-            temperature=config.rollout.temperature,
+            **_arguments(bool(train.gpus), spec.seed),
+            temperature=spec.rollout.temperature,
             loss_type="grpo" if train.loss == "gspo" else train.loss,
             importance_sampling_level="sequence" if train.loss == "gspo" else "token",
             epsilon=low,
             epsilon_high=1 + high if train.loss == "cispo" else high,  # For CISPO it is the ratio itself.
-            max_completion_length=config.rollout.max_tokens,
+            max_completion_length=spec.rollout.max_tokens,
             entropy_coef=train.entropy,
             disable_dropout=True,
             vllm_importance_sampling_correction=train.correction != "none",
@@ -88,7 +88,8 @@ class GRPOLoss(_Quiet, GRPOTrainer):
     def loss(
         self, pack: Pack, scored: Any, old: torch.Tensor | None, reference: torch.Tensor | None, rows: int, tokens: int
     ) -> torch.Tensor:
-        """This pack's share of the loss of an update, which has that many `rows` and sampled `tokens` on all ranks.
+        """Returns this pack's share of the loss of an update, which has that many `rows` and sampled `tokens` on all
+        ranks.
 
         TRL sees each trajectory's loss tokens as one completion. `old` is None if the weights have not yet changed.
         """
@@ -135,7 +136,7 @@ class SFTLoss(_Quiet, SFTTrainer):
                 module.p = 0
 
     def loss(self, inputs: dict[str, Any], batch_tokens: int) -> torch.Tensor:
-        """This pack's share of the batch's loss."""
+        """Returns this pack's share of the batch's loss."""
         loss = self.compute_loss(self.model, inputs, num_items_in_batch=batch_tokens)
         self._metrics["train"].clear()
         return loss

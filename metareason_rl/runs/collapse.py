@@ -5,8 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, variance
 from typing import Any
 
-from metareason_rl.config.schema import Config
-from metareason_rl.runs.measures import means
+from metareason_rl.config.models import ModelConfig
+from metareason_rl.config.optimisation import TrainConfig
+from metareason_rl.config.sampling import RolloutConfig
+from metareason_rl.runs.episode_metrics import means
+from rewards.terms import Term
 
 WINDOW, QUIET = 10, 100
 """Steps that are averaged, and steps before the same warning comes again."""
@@ -14,10 +17,17 @@ _REWARD, _ENTROPY, _LENGTH, _RIGHT = "reward/mean", "policy/entropy", "rollout/s
 _CUT, _MUTE = "stop/token_limit", "stop/no_answer"
 
 
-class Watch:
-    def __init__(self, config: Config, earlier: Sequence[Mapping[str, Any]] = ()) -> None:
+class CollapseDetector:
+    def __init__(
+        self,
+        train: TrainConfig,
+        rollout: RolloutConfig,
+        model: ModelConfig,
+        rewards: Sequence[Term],
+        earlier: Sequence[Mapping[str, Any]] = (),
+    ) -> None:
         """`earlier` are the steps of a run that resumes."""
-        self._config = config
+        self._train, self._rollout, self._model, self._rewards = train, rollout, model, rewards
         self._recent: deque[dict[str, float]] = deque(maxlen=WINDOW)
         self._first: dict[str, float] = {}
         self._best: list[float] = []
@@ -26,7 +36,7 @@ class Watch:
             self.after(row)
 
     def after(self, row: Mapping[str, Any]) -> list[str]:
-        """The warnings that this step gives."""
+        """Returns the warnings that this step gives."""
         if any(row.get(key) is None for key in (_REWARD, _ENTROPY, _LENGTH, _RIGHT, _CUT, _MUTE)):
             return []
         self._recent.append({key: row[key] for key in (_REWARD, _ENTROPY, _LENGTH, _RIGHT, _CUT, _MUTE)})
@@ -45,7 +55,7 @@ class Watch:
             change = f"entropy has collapsed from {first[_ENTROPY]:.3g} to {now[_ENTROPY]:.3g} with no gain in accuracy"
             yield "entropy", f"{change}, so the policy has stopped exploring. {self._drift()} Or set train.entropy."
         if now[_ENTROPY] > 3 * first[_ENTROPY] + 0.5:
-            cause = "Lower train.entropy." if self._config.train.entropy else self._drift()
+            cause = "Lower train.entropy." if self._train.entropy else self._drift()
             yield (
                 "noise",
                 f"entropy has grown from {first[_ENTROPY]:.3g} to {now[_ENTROPY]:.3g}. {cause}",
@@ -67,8 +77,8 @@ class Watch:
             yield "reward", f"the reward has collapsed from {best:.2f} to {now[_REWARD]:.2f}. {lost}{self._drift()}"
 
     def _drift(self) -> str:
-        train, staleness = self._config.train, self._config.rollout.max_staleness
-        if train.correction == "none" and (staleness or self._config.model.dtype != "float32"):
+        train, staleness = self._train, self._rollout.max_staleness
+        if train.correction == "none" and (staleness or self._model.dtype != "float32"):
             return "The likely cause is that the sampler's drift goes uncorrected: set train.correction=token."
         if not train.kl:
             return "The likely cause is that nothing holds the policy near its start: set train.kl=0.01."
@@ -77,7 +87,7 @@ class Watch:
         return "The likely cause is too large a step: lower train.learning_rate, or raise train.kl."
 
     def _haste(self) -> str:
-        if any(term.name == "length_penalty" for term in self._config.rewards):
+        if any(term.name == "length_penalty" for term in self._rewards):
             return "The likely cause is that length_penalty outweighs being right: lower its weight."
         if self._first[_CUT] > 0.2:
             return "The likely cause is that long replies were cut off, and scored 0: raise rollout.max_tokens."

@@ -5,12 +5,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from metareason_rl.config.loading import flatten
+from metareason_rl.config.keys import flatten
 from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.directory import RunDirectory, numbered
 from metareason_rl.runs.evaluation import paired
-from metareason_rl.runs.measures import TEXT_ONLY
 from rollouts.errors import UserError
+from rollouts.trajectory import TEXT_ONLY
 
 _GRADING = ("judge.model", "judge.prompt", "judge: always", "the revision of judge.model")
 _UNUSED, _TRAINING = (
@@ -20,7 +20,7 @@ _UNUSED, _TRAINING = (
 
 
 def compare(first: Path, second: Path) -> dict[str, Any]:
-    """The difference is the second's accuracy minus the first's."""
+    """Returns the paired comparison of two evaluations. The difference is the second's accuracy minus the first's."""
     runs = RunDirectory(first), RunDirectory(second)
     files = list(map(_results, runs))
     differences = _differences(*runs)
@@ -38,7 +38,7 @@ def compare(first: Path, second: Path) -> dict[str, Any]:
     if not (pairs := [(ours[key]["accuracy"], theirs[key]["accuracy"]) for key in keys]):
         raise UserError(f"{first} and {second} have no evaluated problem in common")
     tooled = [sum(rows[key].get("path") != TEXT_ONLY for key in keys) for rows in (ours, theirs)]
-    if not any(tooled) and any(key.endswith(".tools") for key in differences):
+    if not any(tooled) and any(key.endswith(".tools") or key == fingerprint.NO_TOOLS for key in differences):
         raise UserError(f"{first} and {second} differ in their tools, but no problem had a figure to use them on")
     changes = [b - a for a, b in pairs]
     better, worse = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
@@ -74,9 +74,11 @@ def _results(run: RunDirectory) -> Path:
 
 
 def _differences(first: RunDirectory, second: RunDirectory) -> dict[str, list[Any]]:
-    """Each setting that differs, with its two values. Refuses other problems, or other grading."""
+    """Returns each setting that differs, with its two values. Refuses other problems, or other grading."""
     one, other = (migrations.about(run.read("run")) for run in (first, second))
-    changes = fingerprint.changes(one["work"], other["work"])
+    # A training run and an evaluation depend on different settings, so only those of both are compared.
+    common = one["work"].keys() & other["work"].keys()
+    changes = fingerprint.changes(*({key: about["work"][key] for key in sorted(common)} for about in (one, other)))
     if any(key in changes for key in ("data.eval", "a picture of data.eval", "module")):
         raise UserError(f"{first.path} and {second.path} evaluated different problems")
     if unlike := [changes[key] for key in _GRADING if key in changes]:
@@ -95,6 +97,6 @@ def _differences(first: RunDirectory, second: RunDirectory) -> dict[str, list[An
 
 
 def sign_test(better: int, worse: int) -> float:
-    """Two-sided and exact. With one sample a problem, it is McNemar's test."""
+    """Returns the p-value of the sign test. Two-sided and exact. With one sample a problem, it is McNemar's test."""
     tail = sum(math.comb(better + worse, k) for k in range(min(better, worse) + 1))
     return min(1.0, 2 * tail / 2 ** (better + worse))

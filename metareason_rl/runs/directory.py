@@ -15,28 +15,29 @@ from typing import Any, Self
 import yaml
 from filelock import FileLock, Timeout
 
+from metareason_rl.config.declarations import Work
 from metareason_rl.config.home import RAY_COPY, run_path
-from metareason_rl.config.loading import read_config
+from metareason_rl.config.keys import affecting
+from metareason_rl.config.parsing import read_config
 from metareason_rl.config.schema import Config
 from metareason_rl.config.secrets import without_secrets
 from metareason_rl.console import say, scrubbed
 from metareason_rl.files.writing import DRAFT, write_file, write_rows
 from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.fingerprint import Fingerprint
-from metareason_rl.runs.lines import Tail
+from metareason_rl.runs.tail import Tail
 from rollouts.errors import RunError, UserError, describe
 
-VERSION = 2
+VERSION = 3
 KILLED = "its job was killed"
 _OURS = re.compile(
     r"checkpoints|final|adapter|start|weights|trajectories|evaluations|outcomes|hangs|stop|stage-\d+|config\.yaml|report\.html"
     r"|(run|summary)\.json|(metrics|journal|results|held-out)\.jsonl"
 )
-_TRAINING_ONLY = re.compile(r"data\.train|^rewards|of the reward |^rollout\.(group_size|temperature)|^seed")
 
 
 def ending(error: BaseException) -> dict[str, Any]:
-    """The summary of a run that `error` ended."""
+    """Returns the summary of a run that `error` ended."""
     if isinstance(error, KeyboardInterrupt):
         return {"status": "stopped"}
     cause = str(error) if isinstance(error, RunError | UserError) else describe(error)
@@ -56,11 +57,9 @@ class RunDirectory:
         self.results, self.report = path / "results.jsonl", path / "report.html"
 
     @classmethod
-    def of(cls, config: Config, kind: str) -> tuple[Config, Self]:
-        """The run's directory, and the config with its path filled in."""
-        name = f"runs/{config.preset or 'run'}-{kind}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
-        path = run_path(config.output_dir or name)
-        return config.model_copy(update={"output_dir": str(path)}), cls(path)
+    def of(cls, config: Config, kind: str) -> Self:
+        """Returns the directory that `output_dir` names, or else one with a new name."""
+        return cls(run_path(config.output_dir or f"runs/{new_run_name(config.preset, kind)}"))
 
     def trajectories_of(self, step: int) -> Path:
         return self.trajectories / f"step-{step:06d}.jsonl"
@@ -69,7 +68,7 @@ class RunDirectory:
         return self.path / "outcomes" / f"step-{step:06d}.jsonl"
 
     def results_of(self, step: int) -> Path:
-        """Of an evaluation during training."""
+        """Returns the file for the results of an evaluation during training."""
         return self.path / "evaluations" / f"step-{step:06d}.jsonl"
 
     def refuse_if_busy(self) -> None:
@@ -78,7 +77,10 @@ class RunDirectory:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """However the block ends, the summary does not go on saying that the run is running."""
+        """Keeps other jobs out of the directory during the block.
+
+        However the block ends, the summary does not go on saying that the run is running.
+        """
         lock = self._lock()
         try:
             yield
@@ -91,7 +93,10 @@ class RunDirectory:
             lock.release()
 
     def notice_death(self) -> None:
-        """If the summary says `running` though no job holds the directory, corrects it."""
+        """Marks the run as killed if its job has died.
+
+        If the summary says `running` though no job holds the directory, corrects it.
+        """
         if self.read("summary").get("status") != "running":
             return
         with contextlib.suppress(Timeout, OSError), FileLock(self.path / ".lock", timeout=0):
@@ -118,30 +123,35 @@ class RunDirectory:
 
         `data` is the fingerprint of its problems. Returns that of the whole run.
         """
-        about = migrations.run(self.path, self.read("run"))
-        self._refuse_to_overwrite(about, kind)
         # Once the run has its own copy of the model, nothing that happens to the original matters.
-        copied = ["model.name"] if self.has_copy_of(config.model.name) else []
-        keys = [key for key in (*config.shown, *fingerprint.KEYS[kind]) if key not in copied]
-        work = {key: about["work"][key] for key in copied if key in about["work"]}
-        work |= fingerprint.of_settings(config, keys) | data
+        has_copy = self.has_copy_of(config.model.name)
+        keys = [key for key in (*config.shown, *fingerprint.KEYS[kind]) if key != "model.name" or not has_copy]
+        work = fingerprint.of_settings(config, keys) | data
+        about = migrations.run(self.path, self.read("run"), work)
+        self._refuse_to_overwrite(about, kind)
+        if has_copy:
+            work |= {
+                key: about["work"][key] for key in about["work"].keys() & {"model.name", "the revision of model.name"}
+            }
+
         changes = fingerprint.changes(about["work"], work) if self.has_progress() else {}
         # Checkpoints fit only the model that they were trained on.
-        fixed = changes.keys() & {"model.lora", "model.freeze", *["model.name", "warmup"] * self.start.exists()}
-        if changes and (fixed or not config.accept_changes):
-            other = "" if fixed else ", or accept_changes=true to go on all the same"
+        fixed = affecting(Work.CHECKPOINT, Work.STARTING_MODEL) if self.start.exists() else affecting(Work.CHECKPOINT)
+        acceptable = changes.keys().isdisjoint(fixed)
+        if changes and not (acceptable and config.accept_changes):
+            other = ", or accept_changes=true to go on all the same" if acceptable else ""
             named = "; ".join(changes.values())
             raise UserError(f"{self.path} began as other work: {named}. Give another output_dir for a new run{other}.")
         if about and not self.has_progress():
             self.rewind(0)
         self.describe(kind, config, work, next(iter(data.values())), about)
         if changes:
-            self.accept(changes.values(), measured_alike=all(map(_TRAINING_ONLY.search, changes)))
+            self.accept(changes.values(), measured_alike=changes.keys().isdisjoint(_entries_that_measure(config)))
         return work
 
     def describe(self, kind: str, config: Config, work: Fingerprint, data: str, about: Mapping[str, Any]) -> None:
         """Saves the run's settings and identity. `about` is what `run.json` held before."""
-        tree = without_secrets(config.model_dump(mode="json"))
+        tree = without_secrets(config.model_dump(mode="json") | {"output_dir": str(self.path)})
         # The key names the run in MLflow. With no checkpoint and other settings, this is a new run there.
         known = about if self.has_progress() or about.get("config") == tree else {"key": uuid.uuid4().hex}
         # A path into Ray's temporary copy of the working directory is saved as the relative path that it was.
@@ -166,8 +176,8 @@ class RunDirectory:
 
     def _refuse_to_overwrite(self, about: Mapping[str, Any], kind: str) -> None:
         if "key" not in about:
-            for name in sorted(filter(_OURS.fullmatch, os.listdir(self.path))):
-                raise UserError(f"output_dir: {self.path} is not a run, and its {name} would be overwritten")
+            if names := sorted(filter(_OURS.fullmatch, os.listdir(self.path))):
+                raise UserError(f"output_dir: {self.path} is not a run, and its {names[0]} would be overwritten")
             return
         if about["version"] > VERSION:
             raise UserError(f"{self.path} was written by a newer release of metareason-rl; upgrade to resume it")
@@ -225,7 +235,7 @@ class RunDirectory:
         self.write(name, self.read(name) | values)
 
     def note(self, line: str) -> None:
-        """A line for the user, from a process that has no terminal."""
+        """Leaves a line for the user, from a process that has no terminal."""
         with self.notes.open("a", encoding="utf-8") as file:
             file.write(" ".join(scrubbed(line).split()) + "\n")
 
@@ -250,21 +260,35 @@ class RunDirectory:
                     path.unlink()
 
 
+def new_run_name(preset: str | None, kind: str) -> str:
+    return f"{preset or 'run'}-{kind}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
+
+
+def _entries_that_measure(config: Config) -> set[str]:
+    """Returns the entries of a fingerprint after a change to which earlier evaluations no longer count."""
+    settings = fingerprint.of_settings(config, [*config.shown, *affecting(*fingerprint.MEASURING)])
+    problems = fingerprint.entries_of_problems("data.eval") | {fingerprint.SCORED}
+    return {*settings, *affecting(Work.STARTING_MODEL), *problems, fingerprint.JUDGE_ALWAYS}
+
+
 def numbered(folder: Path) -> dict[int, Path]:
-    """What we saved in `folder` for each step, oldest first. A user's copy, such as `step-000002-keep`, is not ours."""
+    """Returns what we saved in `folder` for each step, oldest first.
+
+    A user's copy, such as `step-000002-keep`, is not ours.
+    """
     matches = {re.fullmatch(r"step-(\d{6,})(\.jsonl)?", path.name): path for path in folder.glob("step-*")}
     return dict(sorted((int(match[1]), path) for match, path in matches.items() if match))
 
 
 def owner(path: Path) -> RunDirectory | None:
-    """The run that this file is a part of."""
+    """Returns the run that this file is a part of."""
     path = path.resolve()
     parts = (part for part in (path, *path.parents) if _OURS.fullmatch(part.name))
     return next((RunDirectory(part.parent) for part in parts if (part.parent / "run.json").is_file()), None)
 
 
 def run_of(model: str) -> RunDirectory | None:
-    """The run whose `final/`, `adapter/`, `start/` or checkpoint this is."""
+    """Returns the run whose `final/`, `adapter/`, `start/` or checkpoint this is."""
     path = Path(model)
     run = path.parent.parent if path.parent.name == "checkpoints" else path.parent
     ours = (run / "run.json").is_file() and (run != path.parent or _OURS.fullmatch(path.name))
@@ -272,13 +296,13 @@ def run_of(model: str) -> RunDirectory | None:
 
 
 def parent_key(model: str) -> str | None:
-    """The key of the run that trained `model`, if one did."""
+    """Returns the key of the run that trained `model`, if one did."""
     run = run_of(model)
     return run.read("run").get("parent" if Path(model).name == "start" else "key") if run else None
 
 
 def named(name: str) -> RunDirectory:
-    """A run by its path, or by its `output_dir`."""
+    """Returns a run by its path, or by its `output_dir`."""
     run = RunDirectory(Path(name).absolute() if Path(name, "run.json").exists() else run_path(name))
     if not {"kind", "config"} <= run.read("run").keys():
         raise UserError(f"{name} is not a run: there is no sound run.json in {run.path}")

@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from metareason_rl.runs import journal
-from metareason_rl.runs.measures import behaviour, means
+from metareason_rl.runs.episode_metrics import behaviour, means
 from rollouts.fleet import ProblemFailed
 from rollouts.policy import Sampling
 from rollouts.pool import Pool
@@ -26,7 +26,10 @@ def concurrency(samples: int, workers: int) -> int:
 async def sample_groups(
     pool: Pool, problems: Sequence[Problem], samples: int, sampling: Sampling, workers: int
 ) -> tuple[list[Group], dict[str, str]]:
-    """The groups, and why a problem has none. Sampling ends at the first such problem, since no accuracy is left."""
+    """Returns the groups, and why a problem has none.
+
+    Sampling ends at the first such problem, since no accuracy is left.
+    """
     waiting = iter(problems)
     groups, failed = [], dict[str, str]()
 
@@ -51,7 +54,7 @@ async def sample_groups(
 
 
 def share(name: str, marks: Sequence[float]) -> dict[str, float | None]:
-    """The mean of marks between 0 and 1, with Wilson's 95% interval.
+    """Returns the mean of marks between 0 and 1, with Wilson's 95% interval.
 
     Give one mark a problem. Several samples of one problem are not independent, and must not narrow the interval.
     """
@@ -64,7 +67,7 @@ def share(name: str, marks: Sequence[float]) -> dict[str, float | None]:
 
 
 def pass_at(k: int, samples: int, right: int) -> float:
-    """The chance that k of the samples, drawn without replacement, hold a right one."""
+    """Returns the chance that k of the samples, drawn without replacement, hold a right one."""
     return 1 - math.comb(samples - right, k) / math.comb(samples, k)
 
 
@@ -77,7 +80,10 @@ def accuracy(group: Group) -> float:
 
 
 def measure(groups: Sequence[Group], left_out: int = 0) -> dict[str, Any]:
-    """Every trajectory must be scored. `left_out` counts the problems that were set aside before sampling."""
+    """Returns the accuracy and the other metrics of evaluated groups.
+
+    Every trajectory must be scored. `left_out` counts the problems that were set aside before sampling.
+    """
     trajectories = [t for group in groups for t in group.trajectories]
     marks = list(map(_marks, groups))
     samples = len(marks[0])
@@ -86,7 +92,7 @@ def measure(groups: Sequence[Group], left_out: int = 0) -> dict[str, Any]:
         **means((t.metrics for t in trajectories), "eval/"),
         **share("eval/accuracy", list(map(fmean, marks))),
         **{
-            f"eval/pass_at_{k}": fmean(pass_at(k, len(own), int(sum(own))) for own in marks)
+            f"eval/pass_at_{k}": fmean(pass_at(k, len(tries), int(sum(tries))) for tries in marks)
             for k in range(2, samples + 1)
             if k == samples or k.bit_count() == 1
         },
@@ -102,29 +108,29 @@ def measure(groups: Sequence[Group], left_out: int = 0) -> dict[str, Any]:
 
 
 def breakdown(groups: Sequence[Group]) -> dict[str, Any]:
-    """Accuracy by level and by category."""
+    """Returns the accuracy by level and by category."""
     marks = defaultdict(list)
     for group in groups:
         for kind in ("level", "category"):
             if name := getattr(group.problem, kind):
                 marks[f"eval/{kind}/{name}"].append(accuracy(group))
-    figures: dict[str, Any] = {}
+    metrics: dict[str, Any] = {}
     for name in sorted(marks):
         key = name
-        while key in figures:  # such as the level `a_low`, beside the lower bound of the level `a`
+        while key in metrics:  # such as the level `a_low`, beside the lower bound of the level `a`
             key += "_"
-        figures |= share(key, marks[name]) | {f"{key}_problems": len(marks[name])}
-    return figures
+        metrics |= share(key, marks[name]) | {f"{key}_problems": len(marks[name])}
+    return metrics
 
 
 def paired(changes: Sequence[float]) -> tuple[float, float, float]:
-    """The mean of each problem's change in accuracy, and the ends of its 95% normal interval."""
+    """Returns the mean of each problem's change in accuracy, and the ends of its 95% normal interval."""
     spread = Z95 * stdev(changes) / math.sqrt(len(changes)) if len(changes) > 1 else 2
     return fmean(changes), max(-1, fmean(changes) - spread), min(1, fmean(changes) + spread)
 
 
 def result(group: Group) -> dict[str, Any]:
-    """A problem's line among the results."""
+    """Returns a problem's line among the results."""
     problem, marks = group.problem, _marks(group)
     return {
         "id": problem.id,
@@ -133,8 +139,8 @@ def result(group: Group) -> dict[str, Any]:
         "reference": problem.answer,
         "level": problem.level,
         "category": problem.category,
-        "path": problem.extra.get("solver_path"),
-        "reason": problem.extra.get("solver_reason"),
+        "path": problem.path or None,
+        "reason": problem.path_reason or None,
         "samples": [
             {"answer": t.answer, "right": bool(mark), "stop_reason": t.stop_reason, "calls": len(t.calls)}
             for t, mark in zip(group.trajectories, marks, strict=True)
@@ -148,18 +154,21 @@ def shown(value: float | None) -> str:
     return f"{value:.1%}" if -1 <= value <= 1 else f"{value:.3g}"
 
 
-def readable(figures: Mapping[str, Any]) -> dict[str, Any]:
-    """One line for each measure, with its interval. Ways of ending and paths that never occurred are left out."""
+def readable(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns one line for each measure, with its interval.
+
+    Ways of ending and paths that never occurred are left out.
+    """
     lines = {}
-    for key, value in figures.items():
+    for key, value in metrics.items():
         base, _, last = key.rpartition("_")
-        if not key.startswith("eval/") or (last in ("low", "high", "problems") and base in figures):
+        if not key.startswith("eval/") or (last in ("low", "high", "problems") and base in metrics):
             continue
         if not value and ("/stop/" in key or "/path/" in key):
             continue
         text = shown(value)
-        if f"{key}_low" in figures:
-            count = f", {figures[f'{key}_problems']} problems" if f"{key}_problems" in figures else ""
-            text += f" ({figures[f'{key}_low']:.1%} to {figures[f'{key}_high']:.1%}{count})"
+        if f"{key}_low" in metrics:
+            count = f", {metrics[f'{key}_problems']} problems" if f"{key}_problems" in metrics else ""
+            text += f" ({metrics[f'{key}_low']:.1%} to {metrics[f'{key}_high']:.1%}{count})"
         lines[key.removeprefix("eval/")] = f"{value:.3f}" if key.endswith("/reward") else text
     return lines

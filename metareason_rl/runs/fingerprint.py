@@ -11,31 +11,34 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from metareason_rl.config.loading import flatten
-from metareason_rl.config.schema import REFERENCES, Config
+from metareason_rl.config.declarations import Work
+from metareason_rl.config.keys import affecting, flatten, path_kind
+from metareason_rl.config.schema import Config
 from metareason_rl.config.secrets import HIDDEN, VARIABLE, without_secrets
-from metareason_rl.runs import stored
+from metareason_rl.runs import model_folders
 from rollouts.plugins import code_of
-from rollouts.policy import FILTERS
 from rollouts.trajectory import Problem
 
 Fingerprint = dict[str, Any]
-PREPARING = ("converter.model", "converter.prompt", "figure_judge.model", "figure_judge.prompt")
-GRADING = ("judge.model", "judge.prompt")
-LIMITS = ("rollout.max_tokens", "rollout.max_turns")
-_MEASURING = ("eval.temperature", *(f"eval.{name}" for name in FILTERS), *LIMITS, *GRADING, *PREPARING)
-_LEARNING = ("seed", "model.name", "model.freeze", "model.lora", "data.train_on_eval")
+UNKNOWN = "?"
+"""The value of an entry that could not be known, such as the revision of a model that was not yet downloaded."""
+JUDGE_ALWAYS = "judge: always"
+SCORED = "the set of held-out problems that count"
+NO_TOOLS = "--no-tools"
+MEASURING = (Work.SAMPLING, Work.LIMITS, Work.GRADING, Work.PREPARING)
+"""The parts of a job that decide how held-out problems are scored."""
 KEYS = {
-    "grpo": (*_LEARNING, "warmup", "rewards", "rollout.group_size", "rollout.temperature", *_MEASURING),
-    "sft": _LEARNING,
-    "eval": ("seed", "model.name", "model.url", "rewards", "eval.samples", "eval.without_tools", *_MEASURING),
+    "grpo": affecting(Work.LEARNING, Work.GRPO, *MEASURING),
+    "sft": affecting(Work.LEARNING),
+    "eval": affecting(Work.EVALUATION, *MEASURING),
 }
 """What each kind of run depends on, besides its problems and how they are shown."""
+
 _MODEL_FILES = ("*.safetensors", "*model*.bin", "*config.json", "tokenizer*", "chat_template*", "vocab*", "merges*")
 
 
 def of_settings(config: Config | Mapping[str, Any], keys: Iterable[str]) -> Fingerprint:
-    """A key that names a section stands for all the keys in it."""
+    """Returns the fingerprint of these keys of a config. A key that names a section stands for all the keys in it."""
     saved = json.dumps(without_secrets(config.model_dump(mode="json") if isinstance(config, Config) else config))
     tree = json.loads(VARIABLE.sub(HIDDEN, saved))
     if tree.get("converter") and not tree.get("figure_judge"):  # the converter's model then judges too
@@ -45,22 +48,22 @@ def of_settings(config: Config | Mapping[str, Any], keys: Iterable[str]) -> Fing
         value: Any = tree
         for name in key.split("."):
             value = value.get(name) if isinstance(value, Mapping) else None
-        # These may gain or lose keys, and only what two fingerprints both have is compared.
+        # These may gain or lose keys, so a change is named best by their whole values.
         for name, leaf in [(key, value)] if key in ("options", "model.lora") else flatten(value, key):
-            remote = REFERENCES.get(name) == "model" and (tree.get(name.partition(".")[0]) or {}).get("url")
+            remote = path_kind(name.split(".")) == "model" and (tree.get(name.partition(".")[0]) or {}).get("url")
             found |= {name: leaf} if remote else _of_value(name, leaf)
     return found
 
 
 def _of_value(key: str, value: Any) -> Fingerprint:
-    kind = REFERENCES.get(key) if value else None
+    kind = path_kind(key.split(".")) if value else None
     if kind == "model":
         return of_model(key, value)
     if kind == "text":
-        return {key: of_files([Path(value)])} if os.path.isfile(value) else {}
+        return {key: of_files([Path(value)]) if os.path.isfile(value) else UNKNOWN}
     if key == "rewards":
         found = {key: [term | {"name": os.path.basename(term["name"]), "timeout": None} for term in value]}
-        always: Fingerprint = {"judge: always": any(term.get("judge") == "always" for term in value)}
+        always: Fingerprint = {JUDGE_ALWAYS: any(term.get("judge") == "always" for term in value)}
         return found | always | _of_code("reward", [term["name"] for term in value])
     if key == "geometry.tools":
         return {key: list(map(os.path.basename, value))} | _of_code("tool", value)
@@ -75,16 +78,25 @@ def _of_code(kind: str, names: Iterable[str]) -> Fingerprint:
 def of_model(key: str, name: str) -> Fingerprint:
     folder = Path(name)
     if os.path.isdir(name):
-        manifest = stored.manifest(folder)  # which holds the checksums of a checkpoint's files
-        places = [folder, *filter(None, [stored.adapter_of(folder)])]
+        manifest = model_folders.manifest(folder)  # which holds the checksums of a checkpoint's files
+        places = [folder, *filter(None, [model_folders.adapter_of(folder)])]
         files = sorted({file for place in places for pattern in _MODEL_FILES for file in place.glob(pattern)})
-        own = json.dumps(manifest["files"], sort_keys=True) if manifest else of_files(filter(Path.is_file, files))
-        base = stored.base_of(folder)
-        return {key: digest([own, *(of_model(key, base).values() if base and Path(base) != folder else ())])}
+        content = json.dumps(manifest["files"], sort_keys=True) if manifest else of_files(filter(Path.is_file, files))
+        base = model_folders.base_of(folder)
+        return {key: digest([content, *(_known(of_model(key, base)) if base and Path(base) != folder else ())])}
     from huggingface_hub.constants import HF_HUB_CACHE
 
     revision = Path(HF_HUB_CACHE, "--".join(["models", *name.split("/")]), "refs", "main")
-    return {key: name} | ({f"the revision of {key}": revision.read_text()} if os.path.isfile(revision) else {})
+    return {key: name, f"the revision of {key}": revision.read_text() if os.path.isfile(revision) else UNKNOWN}
+
+
+def _known(work: Fingerprint) -> list[str]:
+    return [value for value in work.values() if value != UNKNOWN]
+
+
+def entries_of_problems(key: str) -> set[str]:
+    """Returns the names under which a fingerprint holds the problems of `key`."""
+    return set(of_problems(key, ()))
 
 
 def of_problems(key: str, problems: Sequence[Problem]) -> Fingerprint:
@@ -100,6 +112,11 @@ def of_problems(key: str, problems: Sequence[Problem]) -> Fingerprint:
         f"a figure of {key}": digest(json.dumps(p.extra.get("figure"), sort_keys=True) for p in problems),
         f"another field of {key}": digest(map(rest, problems)),
     }
+
+
+def of_scored(problems: Iterable[tuple[str, str]]) -> Fingerprint:
+    """Returns the entry for the held-out problems that can be graded, each given as its id and its question."""
+    return {SCORED: digest(map(json.dumps, sorted(problems)))}
 
 
 def digest(texts: Iterable[str]) -> str:
@@ -118,11 +135,14 @@ def of_files(paths: Iterable[Path]) -> str:
 
 
 def changes(before: Fingerprint, now: Fingerprint) -> dict[str, str]:
-    """A phrase for each part that differs. A part that only one of them has is unknown, as in an earlier release."""
-
-    def phrase(key: str) -> str:
-        if any(str(value).startswith("#") for value in (before[key], now[key])):
-            return f"{key} has changed"
-        return f"{key} was {json.dumps(before[key])} and is now {json.dumps(now[key])}"
-
-    return {key: phrase(key) for key in now if key in before and before[key] != now[key]}
+    """Returns a phrase for each entry that differs. One that only one side has is null on the other."""
+    phrases = {}
+    for key in now | before:
+        old, new = before.get(key), now.get(key)
+        if old == new or UNKNOWN in (old, new):
+            continue
+        if str(old).startswith("#") or str(new).startswith("#"):
+            phrases[key] = f"{key} has changed"
+        else:
+            phrases[key] = f"{key} was {json.dumps(old)} and is now {json.dumps(new)}"
+    return phrases

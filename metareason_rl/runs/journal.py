@@ -19,7 +19,7 @@ from rollouts.errors import RunError, UserError
 from rollouts.policy import Unavailable
 from rollouts.trajectory import Problem
 
-VERSION = 2
+VERSION = 3
 _HEADING = b'{"journal"'
 PAUSES: tuple[float, ...] = (2, 10, 30)
 """Seconds between tries in an outage. When they have passed with no result, the run stops."""
@@ -49,17 +49,20 @@ async def run_journal(
     label: str,
     concurrency: int = 64,
     among: Sequence[Problem] = (),
+    keys: Sequence[str] = (),
     accept: bool = False,
 ) -> Results:
     """Awaits `work`, which returns a JSON value, for each problem whose id the journal at `path` lacks.
 
     A problem whose work raises `Unavailable` is tried again later. Any other error stops the run, and what is done is
     kept. `among` is the whole data set, if `problems` are only a part of it. With `accept`, a journal of other work is
-    not refused: it goes on if it is unfinished and its problems are the same, and otherwise starts again.
+    not refused: it goes on if it is unfinished and its problems are the same, and otherwise starts again. `keys` name
+    the problems in the journal, if their ids do not tell them apart.
     """
-    items = {problem.id: problem for problem in problems}
+    items = dict(zip(keys or [problem.id for problem in problems], problems, strict=True))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        migrations.journal(path, among or problems, depends_on)
         file = path.open("a+b")
     except OSError as error:
         raise UserError(f"{path}: cannot be written: {error.strerror or error}") from error
@@ -68,7 +71,7 @@ async def run_journal(
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UserError(f"{path}: another command is writing it") from None
-        offsets = _resume(file, path, depends_on, among or problems, items if accept else None)
+        offsets = _resume(file, path, depends_on, items if accept else None)
         waiting = deque(key for key in items if key not in offsets)
         before = done = len(items) - len(waiting)
         if before:
@@ -111,7 +114,7 @@ async def run_journal(
 
 
 async def _together(work: Iterable[Awaitable[None]]) -> None:
-    """The first error ends the others, and is raised as it is."""
+    """Awaits all the work at once. The first error ends the others, and is raised as it is."""
     tasks = list(map(asyncio.ensure_future, work))
     try:
         await asyncio.gather(*tasks)
@@ -128,10 +131,8 @@ def _append(file: IO[bytes], row: Mapping[str, Any]) -> int:
     return offset
 
 
-def _resume(
-    file: IO[bytes], path: Path, work: Fingerprint, problems: Sequence[Problem], wanted: Collection[str] | None
-) -> dict[str, int]:
-    """Where each recorded result starts. `wanted` is all the keys, if a change of the work is accepted."""
+def _resume(file: IO[bytes], path: Path, work: Fingerprint, wanted: Collection[str] | None) -> dict[str, int]:
+    """Returns where each recorded result starts. `wanted` is all the keys, if a change of the work is accepted."""
     offsets: dict[str, int] = {}
     saved: Fingerprint = {}
     end = file.seek(0)
@@ -143,8 +144,8 @@ def _resume(
             if number == 1 or "journal" in row:
                 if row["journal"] > VERSION:
                     raise UserError(f"{path} was written by a newer release of metareason-rl; upgrade to resume it")
-                saved = migrations.journal(row, problems)
-            elif migrations.is_done(row["result"]):
+                saved = row["work"]
+            else:
                 offsets[row["key"]] = end
         except (ValueError, LookupError, TypeError):
             raise UserError(f"{path}, line {number}: not a journal's line; delete the file to start again") from None
@@ -155,7 +156,8 @@ def _resume(
                 f"{path}: holds the results of other work: {'; '.join(changes.values())}. "
                 "Choose another output, delete this file to start again, or give accept_changes=true."
             )
-        if any("data" in key for key in changes) or offsets.keys() >= set(wanted):
+        other_problems = fingerprint.entries_of_problems("data") | fingerprint.entries_of_problems("data.eval")
+        if changes.keys() & other_problems or offsets.keys() >= set(wanted):
             say(f"{path}: starting again, since {'; '.join(changes.values())}")
             offsets = {}
     file.truncate(end if offsets else 0)

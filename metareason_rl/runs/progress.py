@@ -8,7 +8,7 @@ from typing import Any
 
 from metareason_rl.console import Progress, duration, say
 from metareason_rl.runs.directory import RunDirectory
-from metareason_rl.runs.lines import Tail
+from metareason_rl.runs.tail import Tail
 
 _SILENCE_SECONDS = 60
 _FLAT_STEPS = 10

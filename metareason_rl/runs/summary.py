@@ -1,4 +1,4 @@
-"""What `summary.json` says of a run: its last figures, its best checkpoint, and how it was measured."""
+"""What `summary.json` says of a run: its last metrics, its best checkpoint, and how it was measured."""
 
 from typing import Any
 
@@ -7,15 +7,18 @@ from metareason_rl.config.secrets import without_secrets
 from metareason_rl.runs.directory import RunDirectory, numbered
 
 
-def figures(run: RunDirectory) -> dict[str, Any]:
-    """Evaluations from before a change in how the run measures itself are not set beside later ones."""
+def final_metrics(run: RunDirectory) -> dict[str, Any]:
+    """Returns a run's last metrics, its baseline and its best checkpoint.
+
+    Evaluations from before a change in how the run measures itself are not set beside later ones.
+    """
     about, rows = run.read("run"), run.rows()
     first = {} if "measured_since" in about else about.get("before", {})
     last = rows[-1] if rows else {"step": 0}
     found = {key: value for key, value in last.items() if key != "problem_ids"}
     found |= {f"{key}_before": value for key, value in first.items()}
-    for row in _evaluations(run)[-1:]:
-        found |= {key: value for key, value in row.items() if key.startswith("eval/")}
+    if evaluations := _evaluations(run):
+        found |= {key: value for key, value in evaluations[-1].items() if key.startswith("eval/")}
     if row := best(run):
         found["best_checkpoint"] = str(numbered(run.checkpoints)[row["step"]])
         found |= {"best_step": row["step"], "best_accuracy": row["eval/accuracy"]}
@@ -23,7 +26,7 @@ def figures(run: RunDirectory) -> dict[str, Any]:
 
 
 def best(run: RunDirectory) -> dict[str, Any]:
-    """The metrics of the checkpoint with the highest held-out accuracy, and of equals the newest."""
+    """Returns the metrics of the checkpoint with the highest held-out accuracy, and of equals the newest."""
     saved = numbered(run.checkpoints)
     rows = [row for row in _evaluations(run) if row["eval/accuracy"] is not None and row["step"] in saved]
     return max(reversed(rows), key=lambda row: row["eval/accuracy"], default={})
@@ -35,7 +38,7 @@ def _evaluations(run: RunDirectory) -> list[dict[str, Any]]:
 
 
 def method(config: Config) -> dict[str, Any]:
-    """How an evaluation is sampled and graded."""
+    """Returns how an evaluation is sampled and graded."""
     sampling = config.eval.model_dump(include={"samples", "temperature"}) | config.eval.filters
     sampling |= config.rollout.model_dump(include={"max_tokens", "max_turns"}) | {"seed": config.seed}
     judge = config.judge and without_secrets(config.judge.model_dump(include={"model", "url", "prompt"}))

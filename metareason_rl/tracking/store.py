@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 from filelock import FileLock
 
-from metareason_rl.config.home import home, lasting
+from metareason_rl.config.home import home, persistent_path
 from metareason_rl.config.schema import Config
 from metareason_rl.config.secrets import without_secrets
 from metareason_rl.files.writing import DRAFT, replacing
@@ -32,7 +32,7 @@ _SQLITE = "sqlite:///"
 def tracking_uri(config: Config) -> str:
     uri = config.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI") or _address(home() / "mlflow.db")
     file = _file(uri)
-    return _address(lasting(file)) if file and lasting(file) != file else uri
+    return _address(persistent_path(file)) if file and persistent_path(file) != file else uri
 
 
 def _address(file: Path) -> str:
@@ -50,13 +50,13 @@ def where_to_look(config: Config) -> str:
 
 
 def page_of(config: Config, experiment: str, run_id: str) -> str:
-    """The UI's own first page leads to traces, and not to runs."""
+    """Returns where to see a run in MLflow's UI. The UI's own first page leads to traces, and not to runs."""
     place, page = where_to_look(config), f"/#/experiments/{experiment}/runs/{run_id}"
     return place.rstrip("/") + page if place.startswith("http") else f"{_LOCAL_UI}{page}, after: {place}"
 
 
 def open_store(config: Config) -> tuple[Any, str]:
-    """A client, and the id of the config's experiment."""
+    """Returns a client, and the id of the config's experiment."""
     for name, value in _VARIABLES.items():
         os.environ.setdefault(name, value)
     import mlflow
@@ -77,7 +77,10 @@ def open_store(config: Config) -> tuple[Any, str]:
 
 
 def _create(file: Path, files: str | None) -> None:
-    """MLflow makes its tables in many steps, and can never open a store that was left between two of them."""
+    """Creates an SQLite store, whole or not at all.
+
+    MLflow makes its tables in many steps, and can never open a store that was left between two of them.
+    """
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     for left in file.parent.glob(f"{DRAFT}*/{glob.escape(file.name)}"):
@@ -87,14 +90,17 @@ def _create(file: Path, files: str | None) -> None:
 
 
 def _never_finished(file: Path) -> bool:
-    """MLflow adds its default experiment last, so a store with none holds nothing."""
+    """Whether the creation of this store was cut short.
+
+    MLflow adds its default experiment last, so a store with none holds nothing.
+    """
     with contextlib.closing(sqlite3.connect(file, timeout=30)) as store:
         tables = store.execute("SELECT name FROM sqlite_master WHERE name = 'experiments'").fetchall()
         return not (tables and store.execute("SELECT 1 FROM experiments").fetchone())
 
 
 def legal(name: str) -> str:
-    """A name that MLflow takes. One that has to change gets a digest, so that no two become one."""
+    """Returns a name that MLflow takes. One that has to change gets a digest, so that no two become one."""
     parts = [re.sub(r"[^\w. -]", "_", part.replace("@", "_at_")) for part in name.split("/")]
     plain = "/".join(part if part.strip(".") else "_" for part in parts)[:240]
     return name if plain == name else f"{plain}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"

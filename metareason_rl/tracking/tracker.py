@@ -10,9 +10,9 @@ from metareason_rl.config.schema import Config
 from metareason_rl.config.secrets import without_secrets
 from metareason_rl.console import say
 from metareason_rl.runs.directory import KILLED, RunDirectory
-from metareason_rl.runs.lines import Tail
-from metareason_rl.runs.records import read_trajectories
-from metareason_rl.tracking.identity import open_run, replace_run
+from metareason_rl.runs.tail import Tail
+from metareason_rl.runs.trajectory_files import read_trajectories
+from metareason_rl.tracking.run_description import open_run, replace_run
 from metareason_rl.tracking.store import legal, open_store, page_of
 from metareason_rl.tracking.trajectories import log_table, log_traces
 from rollouts.errors import describe
@@ -93,7 +93,9 @@ class Tracker:
             self._unsent.insert(0, {"step": 0, **before})
         while self._unsent:
             now, rows = int(time.time() * 1000), {row["step"]: self._news(row) for row in self._unsent[:_ROWS_AT_ONCE]}
-            if metrics := [Metric(legal(k), v, now, step) for step, own in rows.items() for k, v in own.items()]:
+            if metrics := [
+                Metric(legal(k), v, now, step) for step, numbers in rows.items() for k, v in numbers.items()
+            ]:
                 self._client.log_batch(self._id, metrics=metrics)
             del self._unsent[:_ROWS_AT_ONCE]
             for mark, steps in self._sent.items():

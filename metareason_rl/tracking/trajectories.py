@@ -46,7 +46,7 @@ def _trace(experiment: str, trajectory: Trajectory, step: int) -> str:
 
 
 def log_table(client: Any, run_id: str, results: Path, name: str) -> None:
-    """One row for each episode of the first problems."""
+    """Logs a table with one row for each episode of the first problems."""
     if any(file.path == name for file in client.list_artifacts(run_id, name.rpartition("/")[0])):
         return  # MLflow would append to it
     with results.open(encoding="utf-8") as file:

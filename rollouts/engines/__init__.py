@@ -80,7 +80,9 @@ class Engine(Protocol):
         ...
 
     def cache_counts(self) -> Mapping[str, int]:
-        """Since the last call: `prefix_hits` of `prefix_queries` tokens, and `picture_hits` of `picture_queries`."""
+        """Returns the counts since the last call: `prefix_hits` of `prefix_queries` tokens, and `picture_hits` of
+        `picture_queries`.
+        """
         ...
 
     def close(self) -> None: ...

@@ -55,7 +55,7 @@ def engine_arguments(spec: EngineSpec, vision: Vision) -> dict[str, Any]:
         arguments["block_size"] = 32  # only whole blocks of a prefix are shared, and the default here is 128
     if spec.broadcast:
         arguments["weight_transfer_config"] = {"backend": "metareason"}
-    if rank := adapter_config(own)["r"] if (own := own_adapter(spec.model)) else spec.lora_rank:
+    if rank := adapter_config(adapter)["r"] if (adapter := own_adapter(spec.model)) else spec.lora_rank:
         arguments |= {"enable_lora": True, "max_lora_rank": next(r for r in _LORA_RANKS if r >= rank)}
     return arguments | dict(spec.vllm)
 
@@ -87,8 +87,8 @@ class VllmEngine:
         self._counts: Counter[str] = Counter()
         self._version = 0
         self._numbers = itertools.count(1)
-        own = own_adapter(spec.model)
-        self._adapter = LoRARequest("own", next(self._numbers), str(own)) if own else None
+        adapter = own_adapter(spec.model)
+        self._adapter = LoRARequest("own", next(self._numbers), str(adapter)) if adapter else None
         self._running: set[str] = set()
         self._accepting = asyncio.Event()
         self._accepting.set()

@@ -17,7 +17,10 @@ def _names(model: Any) -> set[str]:
 
 
 def _check_all_loaded(expected: set[str], loaded: Iterable[str]) -> None:
-    """vLLM only warns about a tensor that a reload left out, or says nothing."""
+    """Raises unless every expected tensor was loaded.
+
+    vLLM only warns about a tensor that a reload left out, or says nothing.
+    """
     if missing := expected - {name.replace(".base_layer.", ".") for name in loaded}:
         raise RuntimeError(f"these weights were not loaded: {sorted(missing)}")
 
@@ -44,7 +47,10 @@ class _Broadcast(base.WeightTransferEngine):
         initialize_layerwise_reload(self.model)
 
     def update_weights(self, update_info: dict[str, Any]) -> None:
-        """vLLM's own then waits for an accelerator, which a CPU lacks. The checksum that follows waits for it."""
+        """Receives and loads the weights.
+
+        vLLM's own then waits for an accelerator, which a CPU lacks. The checksum that follows waits for it.
+        """
         self.receive_weights(self.parse_update_info(update_info))
 
     def receive_weights(self, update_info: _Update) -> None:

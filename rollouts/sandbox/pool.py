@@ -152,7 +152,10 @@ class _Server:
                 raise RunError(f"the sandbox cannot start: {error}") from error
 
     def fork(self, slot: int) -> Connection:
-        """Has the slot's worker, if any, killed, and a new one started. If the server is gone, the line is dead."""
+        """Replaces the slot's worker.
+
+        Has the slot's worker, if any, killed, and a new one started. If the server is gone, the line is dead.
+        """
         ours, theirs = socket.socketpair()
         for end in (ours, theirs):
             end.setblocking(True)  # Whatever socket.setdefaulttimeout says.

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from metareason_rl.launch.settings import inference_config, load_config
-from metareason_rl.runs import stored
+from metareason_rl.launch.settings import load_config
+from metareason_rl.runs import model_folders
 from rollouts.errors import UserError
 from tests.defaults.small import train
 from tests.metareason_rl.learner.batches import mixed_groups
@@ -32,9 +32,9 @@ def test_a_real_model_never_gets_the_toys_settings(memory, gpus, dtype):
 
 
 def test_a_model_from_elsewhere_chooses_no_code_to_run(tmp_path):
-    stored.write_card(stored.card(load_config("tiny", ["environment=/some/cards.py:task"])), tmp_path)
+    model_folders.write_card(model_folders.card(load_config("tiny", ["environment=/some/cards.py:task"])), tmp_path)
     with pytest.raises(UserError, match=r"name it, as in environment=cards\.py:task"):
-        inference_config(None, [f"model.name={tmp_path}"], list)
+        load_config(None, [f"model.name={tmp_path}"], list, "sample")
 
 
 @pytest.mark.slow
@@ -47,7 +47,7 @@ def test_a_copy_of_a_model_is_shown_problems_as_it_was_trained(metareason):
     Path("prompt.txt").unlink()
     for copy in Path("copies").iterdir():
         for config in (
-            inference_config(None, [f"model.name={copy}"], list),
+            load_config(None, [f"model.name={copy}"], list, "sample"),
             load_config("tiny", [f"model.name={copy}"]),
         ):
             assert (config.geometry.render.size, Path(config.geometry.system_prompt).read_text()) == (
@@ -63,12 +63,12 @@ async def trained(chat, tiny_model, tmp_path_factory):
 
     from metareason_rl.learner import checkpoints
     from metareason_rl.learner.exporting import export
-    from metareason_rl.learner.grpo import GRPOLearner
     from metareason_rl.runs.directory import RunDirectory
+    from tests.support import grpo_learner
 
     run, groups = RunDirectory(tmp_path_factory.mktemp("lora")), await mixed_groups(chat, tiny_model)
     words = ["model={dtype: bfloat16, lora: {rank: 8}}", "train={max_logprob_gap: 100, learning_rate: 0.0001}"]
-    learner = GRPOLearner(load_config("tiny", [f"model.name={tiny_model}", *words]))
+    learner = grpo_learner(load_config("tiny", [f"model.name={tiny_model}", *words]))
     learner.step(groups, 1)
     checkpoints.save(learner, run, 1, {}).result()
     export(learner, run.path)
@@ -86,11 +86,11 @@ async def trained(chat, tiny_model, tmp_path_factory):
 def test_every_form_of_a_lora_model_is_the_policy_that_was_trained(trained, tiny_model, name):
     from transformers import AutoModelForImageTextToText
 
-    from metareason_rl.launch.models import in_precision, whole
+    from metareason_rl.launch.models import in_precision, resolve_model
     from rollouts.weights import own_adapter, read_tensors
 
     run, _, tokens, before, after = trained
-    merged = whole(str(run.path / name), "model.name")
+    merged = resolve_model(str(run.path / name), "model.name")
     ours = plain_logprobs(AutoModelForImageTextToText.from_pretrained(merged), load_plain(merged)[1], tokens)
     assert (ours - after).abs().max() < 0.01 * (before - after).abs().max()
 
@@ -105,13 +105,13 @@ def test_every_form_of_a_lora_model_is_the_policy_that_was_trained(trained, tiny
 @pytest.mark.slow
 def test_lora_goes_on_from_the_models_own_adapter(trained):
     from metareason_rl.launch.models import for_training
-    from metareason_rl.learner.grpo import GRPOLearner
     from metareason_rl.learner.publishing import publish
     from rollouts.weights import read_tensors
+    from tests.support import grpo_learner
 
     run, words, *_ = trained
     config = load_config("tiny", [*words, "train.kl=0.1"])
-    learner = GRPOLearner(config.changed("model", name=for_training(str(run.final), config.model)))
+    learner = grpo_learner(config, for_training(str(run.final), config.model))
     adapter = dict(read_tensors(run.path / "adapter"))
     assert all(
         weight.equal(adapter[key]) for key, weight in read_tensors(publish(learner, 0, run.weights).result().path)

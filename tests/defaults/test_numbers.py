@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from metareason_rl.geometry.figure_judge import constrains
-from metareason_rl.jobs import selection
+from metareason_rl.jobs.problems import selection
 from metareason_rl.launch.settings import load_config
 from metareason_rl.launch.tasks import load_task
 from metareason_rl.runs.evaluation import breakdown

@@ -107,7 +107,7 @@ class AfterImport:
     """Guards the learner once its module has been imported, so that no other process pays for torch."""
 
     def find_spec(self, name, path=None, target=None):
-        if name != "metareason_rl.learner.base":
+        if name != "metareason_rl.learner.base_learner":
             return None
         spec = importlib.machinery.PathFinder.find_spec(name, path)
         execute = spec.loader.exec_module

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from benchmarks.parts.local_cluster import free_port
 from metareason_rl import Call, Message, Problem, Solution, StopReason, Trajectory
-from metareason_rl.runs.page import page as our_page
+from metareason_rl.runs.html_page import page as our_page
 from rollouts.trajectory import Turn
 from tests.jobs.browser import MARKUP, keep
 from tests.jobs.processes import mlflow_run, rows, running, wait_until_healthy

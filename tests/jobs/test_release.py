@@ -9,10 +9,11 @@ import pytest
 
 import metareason_rl
 from metareason_rl.cli import main
-from metareason_rl.config.loading import keys, preset_names
+from metareason_rl.config.keys import keys
+from metareason_rl.config.presets import preset_names
 from metareason_rl.data.problems import load_problems, write_problems
 from metareason_rl.data.traces import TraceFiles
-from metareason_rl.runs.records import read_trajectories
+from metareason_rl.runs.trajectory_files import read_trajectories
 from rewards.builtins import BUILTINS
 from rollouts.sampler import shuffled_index
 from tests.jobs.processes import rows, summary

@@ -60,10 +60,10 @@ class Script:
 
 @pytest.fixture(scope="module")
 def settings(tiny_model):
-    from rollouts import serving
+    from rollouts import streaming_policy
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(serving, "start_engine", Script)
+        patch.setattr(streaming_policy, "start_engine", Script)
         yield [f"model.name={tiny_model}", "rollout={gpus: 0, max_tokens: 20000, sandbox_workers: 1}"]
 
 
@@ -71,10 +71,10 @@ def settings(tiny_model):
 def serving(settings, key=""):
     import uvicorn
 
-    from metareason_rl.jobs.reasoner import Reasoner
-    from metareason_rl.jobs.server.app import build
+    from metareason_rl.jobs.serving.app import build
+    from metareason_rl.jobs.serving.reasoner import Reasoner
 
-    reasoner = Reasoner(load_config(None, settings, base={}))
+    reasoner = Reasoner(load_config(None, settings, purpose="sample"))
     server = uvicorn.Server(uvicorn.Config(build(reasoner, key, 3), log_level="error"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

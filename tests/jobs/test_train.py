@@ -11,12 +11,12 @@ import psutil
 import pytest
 
 from benchmarks.parts.local_cluster import free_port
-from metareason_rl.runs.records import read_trajectories
+from metareason_rl.runs.trajectory_files import read_trajectories
 from rewards.judge import Judge
 from rollouts.endpoint import Endpoint
+from rollouts.helper_model import ServedModel
 from rollouts.messages import Message
 from rollouts.policy import PromptTooLong, Sampling
-from rollouts.served import ServedModel
 from tests.jobs.processes import examples, mlflow_run, rows, running, summary, wait_for, wait_until_healthy
 from tests.support import load_plain, scribble
 

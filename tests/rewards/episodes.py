@@ -3,8 +3,8 @@
 from rewards.answers.extraction import extract
 from rewards.judge import Judge
 from rollouts.endpoint import Endpoint
+from rollouts.helper_model import ServedModel
 from rollouts.messages import Message
-from rollouts.served import ServedModel
 from rollouts.trajectory import Call, Problem, StopReason, Tokens, Trajectory, Turn
 
 

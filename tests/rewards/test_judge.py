@@ -8,8 +8,8 @@ import pytest
 from rewards.compose import Scorer
 from rewards.judge import Judge
 from rewards.terms import Term
+from rollouts.helper_model import ServedModel
 from rollouts.policy import Reply, Unavailable
-from rollouts.served import ServedModel
 from rollouts.trajectory import StopReason
 from tests.mock_endpoint import failure, verdict
 from tests.rewards.episodes import boxed, episode, judge_at
@@ -152,7 +152,7 @@ async def test_a_local_engine_that_hangs_is_an_outage_and_is_replaced(monkeypatc
     hung, sound = Mock(ping=AsyncMock(side_effect=OSError)), Mock()
     hung.converse().reply = asyncio.Event().wait
     sound.converse().reply = AsyncMock(return_value=Reply(verdict(True)))
-    monkeypatch.setattr("rollouts.served.start_policy", Mock(side_effect=[(hung, hung), (sound, sound)]))
+    monkeypatch.setattr("rollouts.helper_model.start_policy", Mock(side_effect=[(hung, hung), (sound, sound)]))
     judge = Judge(ServedModel(Mock(), timeout=0.1))
     with pytest.raises(Unavailable, match=r"no reply in 0\.1 s"):
         await judge.rule({"answer": "a"})

@@ -32,9 +32,9 @@ async def engine(request, tiny_model, chat):
 
 
 def learner_for(model, *settings):
-    from metareason_rl.learner.grpo import GRPOLearner
+    from tests.support import grpo_learner
 
-    return GRPOLearner(load_config("tiny", [f"model.name={model}", "train.learning_rate=0.003", *settings]))
+    return grpo_learner(load_config("tiny", [f"model.name={model}", "train.learning_rate=0.003", *settings]))
 
 
 async def send(learner, engine, version, folder):

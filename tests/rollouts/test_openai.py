@@ -6,9 +6,9 @@ import pytest
 
 from rollouts.endpoint import Endpoint
 from rollouts.errors import RunError, UserError
+from rollouts.helper_model import ServedModel
 from rollouts.messages import Message
 from rollouts.policy import PromptTooLong, Reply, Sampling, Unavailable
-from rollouts.served import ServedModel
 from rollouts.trajectory import StopReason
 from tests.mock_endpoint import MockEndpoint, Response, completion, failure
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from metareason_rl.config.schema import Config
+from metareason_rl.config.environments import GeometryOptions
 from metareason_rl.data.pictures import load_original
 from metareason_rl.data.traces import Trace, replay
 from metareason_rl.figures.figure import Figure, FigureError
@@ -20,7 +20,7 @@ from rewards.grading import grade
 from rewards.judge import Judge
 from rollouts.errors import BadProblem, UserError
 from rollouts.messages import Picture
-from rollouts.policy import Unavailable
+from rollouts.policy import Sampling, Unavailable
 from rollouts.sandbox import Sandbox
 from rollouts.trajectory import Problem, StopReason, Trajectory
 
@@ -36,10 +36,21 @@ class Rejected(Exception):
         self.reason, self.detail = reason, detail
 
 
+@dataclass(frozen=True)
+class TraceSettings:
+    """What a trace depends on, besides its problem."""
+
+    options: GeometryOptions
+    limits: Sampling
+    """The tokens and turns that an episode may have."""
+    converter_prompt: str
+    rewrite_prompt: str
+
+
 @dataclass
 class Builder:
     problem: Problem
-    config: Config
+    settings: TraceSettings
     sandbox: Sandbox
     judge: Judge | None = None
     traces: list[Trace] = field(default_factory=list)
@@ -58,10 +69,6 @@ class Builder:
     def reject(self, stage: str, error: Rejected) -> None:
         self.set_aside.append(SetAside(self.problem.id, stage, error.reason, error.detail))
 
-    @property
-    def converter_prompt(self) -> str:
-        return self.config.instructions("converter", converter.PROMPT)
-
     async def build(self, teach: Teach | None = None) -> None:
         """Leaves at least one trace for the reasoner, or the reason why there is none."""
         with self.stage("source"):
@@ -72,7 +79,7 @@ class Builder:
                 await self._add_scripted()
             elif not (self.problem.solution or "").strip():
                 raise Rejected("there is no written solution")
-            elif not teach and figure and self.config.geometry.tools and self.problem.extra.get("auxiliary_text"):
+            elif not teach and figure and self.settings.options.tools and self.problem.extra.get("auxiliary_text"):
                 await self._add_construction(figure, str(self.problem.extra["auxiliary_text"]))
             elif not teach:
                 raise Rejected("a written solution needs a teacher; set teacher.model")
@@ -86,7 +93,7 @@ class Builder:
             raise Rejected("`turns` is not a list of texts")
         with self.stage("replay"):
             # Turns that draw nothing are kept too, or a policy would learn to call a tool whenever it has one.
-            if self.config.geometry.tools or not (self.problem.solution or any(OPEN in turn for turn in turns)):
+            if self.settings.options.tools or not (self.problem.solution or any(OPEN in turn for turn in turns)):
                 await self.add(turns)
         if self.problem.solution:
             with self.stage("replay"):
@@ -94,7 +101,7 @@ class Builder:
 
     async def _add_construction(self, figure: Figure, text: str) -> None:
         """The traces of a written solution whose construction is given apart from it."""
-        problem, options = self.problem, self.config.geometry
+        problem, options = self.problem, self.settings.options
         words = f"{problem.question} {text} {problem.solution}"
         # The solution gives its own names to new points, so the letters that we wrote must make way.
         clashing = [
@@ -118,14 +125,16 @@ class Builder:
         problem = self.problem
         try:
             self.traces.append(
-                converter.pair(problem.id, problem.question, picture, figure.as_printed(), self.converter_prompt)
+                converter.pair(
+                    problem.id, problem.question, picture, figure.as_printed(), self.settings.converter_prompt
+                )
             )
         except FigureError as error:
             self.reject("pair", Rejected("the converter cannot write this figure", str(error)))
 
     async def _shown(self) -> tuple[Figure | None, Picture | None]:
         """The problem's figure, and its own picture or else the figure's render."""
-        problem, options = self.problem, self.config.geometry
+        problem, options = self.problem, self.settings.options
         try:
             figure = GeometryEnvironment(problem, self.sandbox, options).figure
             if problem.image:
@@ -138,15 +147,15 @@ class Builder:
         problem = replace(
             self.problem, image=self.problem.image if figure.picture else None, extra={"figure": figure.to_json()}
         )
-        return (await GeometryEnvironment(problem, self.sandbox, self.config.geometry).open()).messages[-1].pictures[0]
+        return (await GeometryEnvironment(problem, self.sandbox, self.settings.options).open()).messages[-1].pictures[0]
 
     async def add(self, turns: Sequence[str], *, tools: bool = True, figure: Figure | None = None) -> None:
         """Keeps the trace of `turns` if it has only the mistakes in `refused_turns`. `figure` replaces its own."""
-        problem, options = self.problem, self.config.geometry
+        problem, options = self.problem, self.settings.options
         if figure:
-            problem = replace(problem, extra={**problem.extra, "figure": figure.to_json()})
+            problem = replace(problem, tools=True, extra={**problem.extra, "figure": figure.to_json()})
         if not tools:
-            options = options.model_copy(update={"tools": ()})
+            problem = problem.without_tools()
         trace, trajectory = await replay(problem, GeometryEnvironment(problem, self.sandbox, options), turns)
         meant = problem.extra.get("refused_turns") or ()
         calls = (call for number, turn in enumerate(trajectory.turns) if number not in meant for call in turn.calls)

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from metareason_rl.config.environments import GeometryOptions
-from metareason_rl.config.schema import Config
 from metareason_rl.data.traces import Trace
 from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
@@ -21,13 +20,13 @@ from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.digitising import laid_on_ink
 from metareason_rl.geometry.environment import question
 from metareason_rl.geometry.prompts import PROMPTS
-from metareason_rl.geometry.traces.builder import NEEDS_JUDGE, Builder, Rejected, with_answer
+from metareason_rl.geometry.traces.builder import NEEDS_JUDGE, Builder, Rejected, TraceSettings, with_answer
 from metareason_rl.task import Services, SetAside
 from rewards.answers.extraction import extract
 from rollouts.errors import UserError
+from rollouts.helper_model import Model
 from rollouts.messages import Message, Picture, spoken
 from rollouts.policy import PromptTooLong, Sampling
-from rollouts.served import Model
 from rollouts.trajectory import Problem
 
 REWRITE, INJECT = PROMPTS / "teacher_rewrite.txt", PROMPTS / "teacher_inject.txt"
@@ -35,9 +34,11 @@ _LEAST_LETTERS = 16  # more than "The answer is"
 _MARKUP = re.compile(r"<\|[^<>]{1,60}\|>|</?(?:tool_call|tool_response|think|image|end_of_utterance)>")
 
 
-async def checked_traces(problem: Problem, services: Services, config: Config) -> tuple[list[Trace], list[SetAside]]:
-    builder, model = Builder(problem, config, services.sandbox, services.judge), services.models.get("teacher")
-    await builder.build(None if model is None else Teacher(model, config.instructions("teacher", REWRITE)).teach)
+async def checked_traces(
+    problem: Problem, services: Services, settings: TraceSettings
+) -> tuple[list[Trace], list[SetAside]]:
+    builder, model = Builder(problem, settings, services.sandbox, services.judge), services.models.get("teacher")
+    await builder.build(None if model is None else Teacher(model, settings.rewrite_prompt).teach)
     return builder.traces, builder.set_aside
 
 
@@ -51,7 +52,7 @@ class Teacher:
         """Adds what the problem's written solution gives to `builder`. Raises `Unavailable` in an outage."""
         if builder.problem.answer is None and not builder.judge:
             raise Rejected(NEEDS_JUDGE)
-        drawing = bool(builder.config.geometry.tools)
+        drawing = bool(builder.settings.options.tools)
         if drawing and not figure:
             with builder.stage("extract"):
                 figure = await self._extract(builder, picture)
@@ -64,7 +65,9 @@ class Teacher:
     async def _extract(self, builder: Builder, picture: Picture | None) -> Figure:
         if not picture:
             raise Rejected("there is no picture")
-        conversion = await converter.convert(self.model, builder.problem.question, picture, builder.converter_prompt)
+        conversion = await converter.convert(
+            self.model, builder.problem.question, picture, builder.settings.converter_prompt
+        )
         if not conversion.figure:
             reason, _, detail = conversion.reason.partition(": ")
             raise Rejected(reason, detail)
@@ -76,7 +79,7 @@ class Teacher:
         """The reasoning and its boxes. The reference is withheld, so that checking the answer means something."""
         problem = builder.problem
         request = f"Problem:\n{question(problem)}\n\nSolution:\n{problem.solution}"
-        sampling = Sampling(temperature=0, max_tokens=min(builder.config.rollout.max_tokens, 4096))
+        sampling = Sampling(temperature=0, max_tokens=min(builder.settings.limits.max_tokens, 4096))
         text = await self._ask(self.rewrite, (picture, request) if picture else (request,), sampling)
         text = spoken(text).encode(errors="replace").decode()
         if markup := _MARKUP.search(text):
@@ -89,7 +92,7 @@ class Teacher:
         return reasoning, boxes
 
     async def _interleave(self, builder: Builder, figure: Figure, steps: Sequence[str], boxes: Sequence[str]) -> None:
-        options = builder.config.geometry
+        options = builder.settings.options
         tools = "\n".join(json.dumps(tool["function"]) for tool in toolbox.schemas(options.tools))
         shapes = [*map(str, figure.linears), *(f"circle around {circle.center}" for circle in figure.circles)]
         request = (
@@ -102,7 +105,7 @@ class Teacher:
             for last in (False, True):
                 reply = await self._ask(read_prompt(None, INJECT), (drawn, request), sampling)
                 turns = _turns(reply, steps, boxes)
-                if len(turns) > (most := builder.config.rollout.max_turns):
+                if len(turns) > (most := builder.settings.limits.max_turns):
                     raise Rejected("there are more turns than rollout.max_turns", f"{len(turns)}, against {most}")
                 try:
                     return await builder.add(turns, figure=figure)

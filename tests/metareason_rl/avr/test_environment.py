@@ -12,7 +12,7 @@ from metareason_rl.data.traces import replay
 from metareason_rl.launch import tasks
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs import evaluation
-from metareason_rl.runs.measures import means
+from metareason_rl.runs.episode_metrics import means
 from rewards.answers import check
 from rewards.compose import Scorer
 from rollouts.trajectory import Group, StopReason

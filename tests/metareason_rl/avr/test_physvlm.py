@@ -12,7 +12,7 @@ from rollouts.policy import Sampling, TokenPolicy
 from rollouts.trajectory import Group, Score
 from tests.metareason_rl.avr.toys import save_toys
 from tests.rollouts.test_engines import Brief
-from tests.support import PROBLEM, Gallery, load_plain, plain_logprobs, scribble
+from tests.support import PROBLEM, Gallery, changed, load_plain, plain_logprobs, scribble
 
 pytestmark = pytest.mark.slow
 
@@ -42,11 +42,11 @@ def test_it_is_its_two_parts_joined_by_a_connector_that_pools_three_tokens(confi
 
 @pytest.mark.parametrize("small", [False, True])
 async def test_the_engine_and_the_learner_agree_across_an_update(config, tmp_path, small):
-    from metareason_rl.learner.grpo import GRPOLearner
     from metareason_rl.learner.publishing import publish
+    from tests.support import grpo_learner
 
     folder = base_model(load_config("avr-small") if small else config)
-    learner = GRPOLearner(config.changed("model", name=folder).changed("train", learning_rate=0.01, warmup_steps=0))
+    learner = grpo_learner(changed(config, "train", learning_rate=0.01, warmup_steps=0), folder)
     with pytest.raises(UserError, match=r"rollout\.engine=transformers"):
         start_engine(EngineSpec("vllm", folder, 512, 512), learner.chat)
     engine = start_engine(EngineSpec("transformers", folder, 512, 512), learner.chat)
@@ -71,4 +71,4 @@ def sampled_only(tokens):
 
 def test_parts_of_the_wrong_family_are_refused(config):
     with pytest.raises(UserError, match=r"avr\.encoder: .* is a qwen2 model, and must be a siglip one"):
-        base_model(config.changed("avr", encoder=config.avr.decoder))
+        base_model(changed(config, "avr", encoder=config.avr.decoder))

@@ -1,6 +1,7 @@
 import pytest
 
-from metareason_rl.config.loading import flatten, preset_names
+from metareason_rl.config.keys import flatten
+from metareason_rl.config.presets import preset_names
 from metareason_rl.launch.settings import load_config
 from rollouts.errors import UserError
 

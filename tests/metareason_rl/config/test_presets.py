@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from metareason_rl.cli import main
-from metareason_rl.config.loading import preset_names
+from metareason_rl.config.presets import preset_names
 from metareason_rl.launch.settings import load_config
 from rewards.compose import check_terms
 from rollouts.engines import EngineSpec

@@ -79,5 +79,8 @@ def test_the_modules_measures():
     assert figures["eval/rejection_rate"] == 2 / 3
     assert figures["eval/rejected/point_moved"] == 1 / 2
     assert measure_figure_judge([{"accuracy": 0, "accepted": {"true": False}}])["eval/acceptance_precision"] is None
-    rows = [{"accuracy": right, "figure": made, "repaired": False} for right, made in ((1, {}), (0, {}), (0, None))]
+    rows = [
+        {"accuracy": right, "figure": made, "on_ink": False, "repaired": False}
+        for right, made in ((1, {}), (0, {}), (0, None))
+    ]
     assert [measure_converter(rows)[f"eval/{key}"] for key in ("accuracy", "valid_figures")] == [1 / 3, 2 / 3]

@@ -26,9 +26,9 @@ def test_a_judge_that_gives_no_verdict(refusal, reply):
 
 @pytest.mark.parametrize("command", ["train", "sft"])
 def test_too_little_disk_or_host_memory(refusal, monkeypatch, command):
-    from metareason_rl.jobs import sizing
+    from metareason_rl.jobs.checks import memory_estimate
 
-    monkeypatch.setattr(sizing, "free_disk", lambda run: 1 << 20)
+    monkeypatch.setattr(memory_estimate, "free_disk", lambda run: 1 << 20)
     assert "the run needs at least" in refusal(command=command)
     monkeypatch.setattr(cluster, "host_memory", lambda: 705 << 20)
     assert "of host memory" in refusal(command=command)
@@ -58,7 +58,7 @@ def test_an_old_driver_and_a_missing_compiler_are_named(monkeypatch, tmp_path):
 async def test_a_reasoning_model_serves_as_the_judge():
     from rewards.judge import Judge
     from rollouts.endpoint import Endpoint
-    from rollouts.served import ServedModel
+    from rollouts.helper_model import ServedModel
 
     def reasoner(request):
         if "max_tokens" in request.body:

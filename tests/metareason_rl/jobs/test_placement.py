@@ -3,9 +3,9 @@
 import pytest
 from filelock import FileLock, Timeout
 
-from metareason_rl.launch import cluster, serving
+from metareason_rl.launch import cluster, engines
 from metareason_rl.launch.settings import load_config
-from rollouts import engines
+from rollouts import engines as local_engines
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
 from tests.support import ScriptedEngine
@@ -20,18 +20,18 @@ def one_gpu(monkeypatch):
     monkeypatch.setattr(cluster, "nodes", lambda: [{"Resources": {"GPU": 1, "CPU": 8, "memory": 1 << 40}}])
     monkeypatch.setattr(cluster, "connect", lambda: None)
     monkeypatch.setattr(cluster, "installed", lambda name: name == "vllm")
-    monkeypatch.setattr(serving, "whole", lambda model, key: model)
-    monkeypatch.setattr(serving, "in_precision", lambda model, dtype: model)
+    monkeypatch.setattr(engines, "resolve_model", lambda model, key: model)
+    monkeypatch.setattr(engines, "in_precision", lambda model, dtype: model)
 
 
 def config_of(*words):
-    return load_config(None, ["model.name=a/policy", *words], base={})
+    return load_config(None, ["model.name=a/policy", *words], purpose="sample")
 
 
 def test_too_few_gpus_are_refused_with_the_keys_to_set(one_gpu, tmp_path):
-    from metareason_rl.jobs.problems import prepared
-    from metareason_rl.jobs.reasoner import Reasoner
-    from metareason_rl.jobs.traces import build_traces
+    from metareason_rl.jobs.data_traces import build_traces
+    from metareason_rl.jobs.problems.preparing import prepared
+    from metareason_rl.jobs.serving.reasoner import Reasoner
     from metareason_rl.launch.tasks import load_task
 
     problems = [Problem("p", "?", "5", "p.png")]
@@ -45,7 +45,7 @@ def test_too_few_gpus_are_refused_with_the_keys_to_set(one_gpu, tmp_path):
 
 
 async def test_a_server_reserves_each_models_share_and_starts_them_all(one_gpu, monkeypatch, tiny_model):
-    from metareason_rl.jobs.reasoner import Reasoner
+    from metareason_rl.jobs.serving.reasoner import Reasoner
     from rollouts import actors
 
     started = []
@@ -81,6 +81,6 @@ def test_no_engine_can_start_on_a_shared_gpu_while_another_does(monkeypatch, tmp
         return ScriptedEngine(chat, [])
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
-    monkeypatch.setattr(engines.tempfile, "gettempdir", lambda: tmp_path)
-    monkeypatch.setattr(engines, "_new_engine", new_engine)
-    assert engines.start_engine(engines.EngineSpec("vllm", "a/model", 8, 8, gpus=0.5), None).requests == []
+    monkeypatch.setattr(local_engines.tempfile, "gettempdir", lambda: tmp_path)
+    monkeypatch.setattr(local_engines, "_new_engine", new_engine)
+    assert local_engines.start_engine(local_engines.EngineSpec("vllm", "a/model", 8, 8, gpus=0.5), None).requests == []

@@ -39,7 +39,7 @@ def test_what_does_not_fit_is_named(metareason):
 
 @pytest.mark.slow
 def test_the_built_in_sizes_are_the_published_ones(shared_data):
-    from metareason_rl.jobs.sizing import skeleton
+    from metareason_rl.jobs.checks.memory_estimate import skeleton
 
     counts = [skeleton(f"Qwen/Qwen3-VL-{size}B-Instruct").num_parameters() for size in (2, 4, 8)]
     assert counts[1] == skeleton(str(shared_data / "qwen3-vl")).num_parameters()

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from metareason_rl.cli import main
-from metareason_rl.jobs import preflight
+from metareason_rl.jobs.checks import preflight
 from metareason_rl.launch import cluster
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory

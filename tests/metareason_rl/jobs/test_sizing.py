@@ -8,12 +8,12 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize("settings", [[], ["model.freeze=[vision, connector]"], ["model.lora={rank: 16}"]])
 def test_the_estimate_agrees_with_a_real_learner_and_its_checkpoint(tiny_model, tmp_path, settings):
-    from metareason_rl.jobs.sizing import estimate
+    from metareason_rl.jobs.checks.memory_estimate import estimate
     from metareason_rl.learner import checkpoints
-    from metareason_rl.learner.grpo import GRPOLearner
+    from tests.support import grpo_learner
 
     config = load_config("tiny", [f"model.name={tiny_model}", "train.kl=0.1", *settings])
-    sizes, learner = estimate(config, tiny_model), GRPOLearner(config)
+    sizes, learner = estimate(config, tiny_model), grpo_learner(config)
     learner.apply_gradients(1)
     moments = [tensor for state in learner.optimiser.state.values() for tensor in state.values()]
     gradients = learner.trainable.values()
@@ -28,7 +28,7 @@ def test_the_estimate_agrees_with_a_real_learner_and_its_checkpoint(tiny_model, 
 
 
 def test_the_real_qwen3_vl_is_sized_without_its_weights(shared_data):
-    from metareason_rl.jobs.sizing import estimate
+    from metareason_rl.jobs.checks.memory_estimate import estimate
 
     sizes = estimate(load_config("qwen3vl-8b"), str(shared_data / "qwen3-vl"))
     assert sizes.parameters == pytest.approx(4.44e9, rel=0.01)

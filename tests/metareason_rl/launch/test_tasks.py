@@ -5,7 +5,7 @@ import cloudpickle
 import pytest
 
 from metareason_rl import UserError
-from metareason_rl.launch.serving import worker_spec
+from metareason_rl.launch.engines import worker_spec
 from metareason_rl.launch.settings import load_config
 from metareason_rl.launch.tasks import load_task
 from tests.jobs.processes import examples

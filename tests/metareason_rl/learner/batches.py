@@ -91,9 +91,9 @@ def objective_config(model, loss):
 def second_update(config, groups):
     """The weights after the first of two updates, the gradient of the second, and the step's figures."""
     from metareason_rl.learner import ranks
-    from metareason_rl.learner.grpo import GRPOLearner
+    from tests.support import grpo_learner
 
-    learner = GRPOLearner(config)
+    learner = grpo_learner(config)
     updates = learner.gradients(groups, 0)
     next(updates)
     learner.apply_gradients(5)

@@ -78,31 +78,31 @@ def config_with(model, *settings):
     ],
 )
 def test_a_grpo_step_leaves_no_tensor_on_the_host(tiny_model, groups, on_device, settings):
-    from metareason_rl.learner.grpo import GRPOLearner
+    from tests.support import grpo_learner
 
     with on_device:
-        assert GRPOLearner(config_with(tiny_model, *settings)).step(groups, 1)["train/grad_norm"] > 0
+        assert grpo_learner(config_with(tiny_model, *settings)).step(groups, 1)["train/grad_norm"] > 0
 
 
 def test_an_sft_step_leaves_no_tensor_on_the_host(tiny_model, groups, on_device):
-    from metareason_rl.learner.sft import SFTLearner
+    from tests.support import sft_learner
 
     with on_device:
         traces = [trajectory.tokens for trajectory in groups[0].trajectories]
-        assert SFTLearner(config_with(tiny_model)).step(traces, 1)["train/grad_norm"] > 0
+        assert sft_learner(config_with(tiny_model)).step(traces, 1)["train/grad_norm"] > 0
 
 
 @pytest.mark.parametrize("field", ["advantages", "positions", "sampler_logprobs"])
 def test_a_tensor_that_is_left_on_the_host_is_caught(tiny_model, groups, on_device, monkeypatch, field):
     from dataclasses import replace
 
-    from metareason_rl.learner import base
-    from metareason_rl.learner.grpo import GRPOLearner
+    from metareason_rl.learner import base_learner
+    from tests.support import grpo_learner
 
-    def careless(*arguments, pack=base.pack):
+    def careless(*arguments, pack=base_learner.pack):
         packed = pack(*arguments)
         return replace(packed, **{field: getattr(packed, field).cpu()})
 
-    monkeypatch.setattr(base, "pack", careless)
+    monkeypatch.setattr(base_learner, "pack", careless)
     with on_device, pytest.raises(AssertionError, match="left on the host"):
-        GRPOLearner(config_with(tiny_model)).step(groups, 1)
+        grpo_learner(config_with(tiny_model)).step(groups, 1)

@@ -70,9 +70,9 @@ def family(request, shared_data, tmp_path_factory):
 
 
 def learner_for(model, *settings):
-    from metareason_rl.learner.grpo import GRPOLearner
+    from tests.support import grpo_learner
 
-    return GRPOLearner(load_config("tiny", [f"model.name={model}", "train.scale_advantages=false", *settings]))
+    return grpo_learner(load_config("tiny", [f"model.name={model}", "train.scale_advantages=false", *settings]))
 
 
 async def test_packs_give_the_gradient_of_whole_sequences(family):

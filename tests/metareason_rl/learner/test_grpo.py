@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from metareason_rl.config.loading import preset_names
+from metareason_rl.config.presets import preset_names
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import RunError, UserError
@@ -28,9 +28,9 @@ pytestmark = pytest.mark.slow
 
 
 def learner_for(model, *settings):
-    from metareason_rl.learner.grpo import GRPOLearner
+    from tests.support import grpo_learner
 
-    return GRPOLearner(load_config("tiny", [f"model.name={model}", "train.max_logprob_gap=100", *settings]))
+    return grpo_learner(load_config("tiny", [f"model.name={model}", "train.max_logprob_gap=100", *settings]))
 
 
 def gradient(learner):
@@ -81,7 +81,7 @@ def test_the_cosine_schedule_is_that_of_transformers():
     import torch
     from transformers import get_cosine_schedule_with_warmup
 
-    from metareason_rl.learner.base import learning_rate
+    from metareason_rl.learner.base_learner import learning_rate
 
     settings = load_config("tiny", ["train={schedule: cosine, max_steps: 20, learning_rate: 1}"]).train
     theirs = get_cosine_schedule_with_warmup(torch.optim.SGD([torch.zeros(1)], 1), 5, 20).lr_lambdas[0]
@@ -108,7 +108,7 @@ def test_the_kl_term_is_against_the_starting_model(tiny_model, groups, tmp_path)
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
 def test_the_reference_uses_the_policys_frozen_tower(tiny_model, chat, groups, dtype, tolerance):
-    from metareason_rl.learner.anatomy import parts
+    from metareason_rl.learner.model_parts import parts
     from metareason_rl.learner.packing import Row
 
     settings = ["model.freeze=[vision, connector]", f"model.dtype={dtype}", "train.learning_rate=0.01"]
@@ -188,21 +188,21 @@ def test_a_group_with_equal_rewards_costs_nothing_beside_one_that_teaches(tiny_m
 
 
 def test_the_gap_that_a_lag_excuses_follows_the_learning_rate():
-    from metareason_rl.learner.readings import check_gap
+    from metareason_rl.learner.step_metrics import check_gap
 
     metrics = {"policy/logprob_gap": 0.15, "policy/logprob_gap_lag": 1}
     for preset, high_rate in [("qwen3vl-2b-1gpu", "0.0001"), ("qwen3vl-8b", "0.00001")]:
-        check_gap(metrics, load_config(preset, [f"train.learning_rate={high_rate}"]))
+        check_gap(metrics, load_config(preset, [f"train.learning_rate={high_rate}"]).train, load_config(preset).model)
         with pytest.raises(RunError, match=r"the limit is 0\.12"):
-            check_gap(metrics, load_config(preset))
+            check_gap(metrics, load_config(preset).train, load_config(preset).model)
 
 
 @pytest.mark.parametrize("preset", [name for name in preset_names() if load_config(name).train.gpus])
 def test_no_gpu_preset_excuses_a_large_gap(preset):
-    from metareason_rl.learner.readings import gap_limit
+    from metareason_rl.learner.step_metrics import gap_limit
 
     config = load_config(preset)
-    assert gap_limit(config, config.rollout.max_staleness) <= 0.15
+    assert gap_limit(config.train, config.model, config.rollout.max_staleness) <= 0.15
 
 
 def test_bfloat16_gives_nearly_the_same_gradient_on_fp32_weights(tiny_model, groups):

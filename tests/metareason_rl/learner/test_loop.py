@@ -8,9 +8,10 @@ from dataclasses import replace
 
 import pytest
 
+from metareason_rl.launch.learner_specs import grpo_spec
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
-from metareason_rl.runs.exam import Exam
+from metareason_rl.runs.eval_set import EvalSet
 from rollouts.errors import RunError
 from rollouts.pool import Batch
 from rollouts.schedule import Cursor
@@ -71,13 +72,13 @@ async def group(chat, tiny_model):
 
 @pytest.fixture
 def job(group, tiny_model, tmp_path):
-    from metareason_rl.learner.entry import run_rank
+    from metareason_rl.learner.rank_entry import run_rank
 
     pool, run = Pool(group), RunDirectory(tmp_path)
 
     def train(*settings):
         words = [f"model.name={tiny_model}", "train.max_logprob_gap=100", "train.max_steps=5", "eval.every=2"]
-        run_rank("grpo", load_config("tiny", [*words, *settings]), run, pool, Exam([PROBLEM]))
+        run_rank(grpo_spec(load_config("tiny", [*words, *settings]), tiny_model), run, pool, EvalSet([PROBLEM]))
         return run.read("summary")
 
     return pool, run, train

@@ -33,10 +33,10 @@ CASES = {
 
 
 def learner_for(model, case):
-    from metareason_rl.learner.grpo import GRPOLearner
+    from tests.support import grpo_learner
 
     common = ["train.max_logprob_gap=100", "train.scale_advantages=false", "train.max_grad_norm=1e9"]
-    return GRPOLearner(load_config("tiny", [f"model.name={model}", *common, *CASES[case]]))
+    return grpo_learner(load_config("tiny", [f"model.name={model}", *common, *CASES[case]]))
 
 
 def gradient(learner, groups):

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from metareason_rl.launch.settings import load_config
-from metareason_rl.runs.collapse import Watch
+from metareason_rl.runs.collapse import CollapseDetector
 
 SOUND = {"reward/mean": 0.5, "policy/entropy": 0.6, "rollout/sampled_tokens": 600, "grading/accuracy": 0.4}
 SOUND |= {"stop/token_limit": 0.02, "stop/no_answer": 0.02}
@@ -15,7 +15,8 @@ def warnings(later, *settings, resume_at=0):
         {k: v * rng.uniform(0.7, 1.3) for k, v in (SOUND | (later if n > 30 else {})).items()} | {"step": n}
         for n in range(1, 90)
     ]
-    watch = Watch(load_config("tiny", settings), rows[:resume_at])
+    config = load_config("tiny", settings)
+    watch = CollapseDetector(config.train, config.rollout, config.model, config.rewards, rows[:resume_at])
     return [text for row in rows[resume_at:] for text in watch.after(row)]
 
 

@@ -1,19 +1,20 @@
 import pytest
 
-from metareason_rl.config.loading import preset_names, read_preset
+from metareason_rl.config.presets import preset_names, read_preset
 from metareason_rl.launch.settings import load_config
 from metareason_rl.runs.directory import RunDirectory
-from metareason_rl.runs.lines import Tail
+from metareason_rl.runs.tail import Tail
 from rollouts.errors import UserError
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, monkeypatch):
     def start(*words, source=None, hardware="tiny", kind="grpo", data="data", progress=True):
-        config = load_config(source, [f"output_dir={tmp_path / 'run'}", *words], base=read_preset(hardware))
-        config, run = RunDirectory.of(config, kind)
+        monkeypatch.setattr("metareason_rl.launch.settings._fitting_preset", lambda *_: (read_preset(hardware), ""))
+        config = load_config(source, [f"output_dir={tmp_path / 'run'}", *words])
+        run = RunDirectory.of(config, kind)
         with run.locked():
             run.adopt(kind, config, {"data.train": data})
         if progress:
@@ -24,8 +25,8 @@ def start(tmp_path):
 
 
 def test_runs_go_under_home_and_unnamed_ones_do_not_meet(home):
-    assert RunDirectory.of(load_config("tiny", ["output_dir=a/b"]), "grpo")[1].path == home / "a" / "b"
-    first, second = (RunDirectory.of(load_config("tiny"), "grpo")[1].path for _ in range(2))
+    assert RunDirectory.of(load_config("tiny", ["output_dir=a/b"]), "grpo").path == home / "a" / "b"
+    first, second = (RunDirectory.of(load_config("tiny"), "grpo").path for _ in range(2))
     assert first != second
     assert first.parent == home / "runs"
 

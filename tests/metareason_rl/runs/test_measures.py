@@ -1,6 +1,6 @@
 import pytest
 
-from metareason_rl.runs.measures import of_batch
+from metareason_rl.runs.episode_metrics import of_batch
 from rollouts.messages import Message
 from rollouts.pool import Batch
 from rollouts.trajectory import Call, Group, Problem, Score, StopReason, Tokens, Trajectory, Turn

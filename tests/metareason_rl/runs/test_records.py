@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from metareason_rl.runs.records import read_trajectories, write_trajectories
+from metareason_rl.runs.trajectory_files import read_trajectories, write_trajectories
 from rollouts.messages import Message
 from rollouts.trajectory import Call, Problem, Score, StopReason, Trajectory, Turn
 from tests.support import PROBLEM, scribble

@@ -179,7 +179,7 @@ def test_a_spreadsheet(tmp_path):
     book.active.append(["Notes on the set"])
     sheet = book.create_sheet("Problems")
     for row in (
-        ["Exam"],
+        ["EvalSet"],
         ["ID", "Question", "Answer"],
         [1, "Find x.", "3√2"],
         [],

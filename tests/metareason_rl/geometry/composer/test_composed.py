@@ -21,7 +21,7 @@ from metareason_rl.geometry.composer.steps import THEOREMS
 from metareason_rl.geometry.generator.dice import Unsuitable
 from metareason_rl.geometry.generator.notation import latex
 from metareason_rl.launch.settings import load_config
-from metareason_rl.launch.tasks import load_task, without_tools
+from metareason_rl.launch.tasks import load_task
 from rewards.answers import check
 from rewards.answers.extraction import extract
 from tests.metareason_rl.geometry.ruler import Ruler, close
@@ -191,7 +191,8 @@ def test_workers_and_the_cache_give_the_same_problems_as_one_process(batch, monk
 
 def test_without_tools_the_problems_are_the_same_and_call_nothing():
     config = load_config("qwen3vl-8b", [f"geometry.tools={list(ALL)}"])
-    drawing, plain = (list(load_task(one).problems(5, 7, "train")) for one in (config, without_tools(config, "")))
+    without_tools = load_config("qwen3vl-8b", ["geometry.tools=[]", f"data.tools={list(ALL)}"])
+    drawing, plain = (list(load_task(one).problems(5, 7, "train")) for one in (config, without_tools))
     assert [one.question for one in plain] == [one.question for one in drawing]
     assert "<tool_call>" not in json.dumps([one.extra["turns"] for one in plain])
 
@@ -209,7 +210,7 @@ def test_a_trace_keeps_a_refused_call_and_does_not_teach_it(batch, chat, tmp_pat
 
     config = load_config("qwen3vl-8b", [f"geometry.tools={list(ALL)}"])
     slipping = next(one for one in batch[0] if one.extra["refused_turns"])
-    write_traces(load_task(config).worked([slipping], checked=True), tmp_path / "traces.jsonl")
+    write_traces(load_task(config).sft_traces([slipping], checked=True), tmp_path / "traces.jsonl")
     [trace] = [one for one in TraceFiles([tmp_path / "traces.jsonl"]) if one.kind == "interleaved"]
     assert [trace.messages[place].text for place in trace.untaught] == slipping.extra["turns"][:1]
     taught = trace.tokens(chat).sampled

@@ -2,7 +2,6 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -18,6 +17,7 @@ from metareason_rl.geometry import generator
 from metareason_rl.geometry.generator import FAMILIES, Family, generate
 from metareason_rl.geometry.generator.notation import simplest_root
 from rollouts.errors import RunError, UserError
+from rollouts.trajectory import ROW_FIELDS
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def test_the_first_problems_do_not_depend_on_n(train):
 
 def test_the_output_is_the_same_on_every_machine(train):
     """Changes whenever a family does. Update the digest then, and only then."""
-    text = json.dumps([asdict(problem) for problem in train[:100]])
+    text = json.dumps([{name: getattr(problem, name) for name in (*ROW_FIELDS, "extra")} for problem in train[:100]])
     assert hashlib.sha256(text.encode()).hexdigest()[:16] == "ab36974742b57734"
 
 

@@ -15,6 +15,7 @@ from metareason_rl.launch.tasks import load_task
 from metareason_rl.task import Services
 from rewards.compose import Scorer
 from rollouts.errors import UserError
+from tests.support import changed
 
 COUNT = int(os.environ.get("GENERATED_PROBLEMS", "300"))
 CONFIG = load_config("qwen3vl-2b-1gpu")
@@ -53,7 +54,7 @@ async def test_every_trace_earns_the_full_reward(geometry_sandbox):
 
 
 async def test_without_tools_there_is_no_interleaved_trace(geometry_sandbox):
-    traces = await traces_of(DRAWING, CONFIG.changed("geometry", tools=()), geometry_sandbox)
+    traces = await traces_of(DRAWING, changed(CONFIG, "geometry", tools=()), geometry_sandbox)
     assert [(trace.kind, trace.tools) for trace in traces] == [("converter", ()), ("text", ())]
     assert traces[1].messages[-1].text.startswith(DRAWING.solution)
 
@@ -67,7 +68,7 @@ async def test_problems_with_no_solution_keep_their_turns(geometry_sandbox):
 @pytest.mark.parametrize(
     ("problem", "config", "message"),
     [
-        (DRAWING, CONFIG.changed("geometry", tools=("draw_circle",)), "a call was refused"),
+        (DRAWING, changed(CONFIG, "geometry", tools=("draw_circle",)), "a call was refused"),
         (replace(DRAWING, answer="12345"), CONFIG, "the answer is wrong"),
         (replace(DRAWING, extra={}), CONFIG, "a written solution needs a teacher"),
         (replace(DRAWING, extra={"turns": 3}), CONFIG, "not a list of texts"),
@@ -83,4 +84,4 @@ async def test_a_flawed_trace_is_set_aside(geometry_sandbox, problem, config, me
 
 def test_sft_is_never_given_a_flawed_trace():
     with pytest.raises(UserError, match=f"{DRAWING.id}.*the answer is wrong"):
-        list(load_task(CONFIG).worked([replace(DRAWING, answer="12345")], checked=True))
+        list(load_task(CONFIG).sft_traces([replace(DRAWING, answer="12345")], checked=True))

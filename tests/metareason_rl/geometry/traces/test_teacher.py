@@ -17,6 +17,7 @@ from metareason_rl.figures.toolbox import TOOLS
 from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.converter import SCHEMA
 from metareason_rl.geometry.generator import generate
+from metareason_rl.geometry.task import trace_settings
 from metareason_rl.geometry.traces.builder import Builder
 from metareason_rl.geometry.traces.teacher import Teacher, calls_schema
 from metareason_rl.launch import cluster
@@ -28,6 +29,7 @@ from rollouts.messages import Picture
 from rollouts.policy import PromptTooLong, Reply, Unavailable
 from rollouts.trajectory import Problem, StopReason
 from tests.mock_endpoint import MockEndpoint, failure, verdict
+from tests.support import changed
 
 pytestmark = pytest.mark.slow
 
@@ -83,7 +85,9 @@ def problem(tmp_path):
 @pytest.fixture
 def build(problem, geometry_sandbox):
     async def build(model, judged=False, config=CONFIG, **changes):
-        builder = Builder(replace(problem, **changes), config, geometry_sandbox, Judge(model) if judged else None)
+        builder = Builder(
+            replace(problem, **changes), trace_settings(config), geometry_sandbox, Judge(model) if judged else None
+        )
         await builder.build(Teacher(model, "Rewrite.").teach)
         return builder
 
@@ -123,7 +127,7 @@ async def test_reasoning_that_needs_no_line_is_also_shown_with_the_tools(build):
 
 
 async def test_with_no_tools_only_the_solution_is_rewritten(build):
-    builder = await build(Scripted(extract=[], inject=[]), config=CONFIG.changed("geometry", tools=()))
+    builder = await build(Scripted(extract=[], inject=[]), config=changed(CONFIG, "geometry", tools=()))
     assert outcome(builder) == (["text"], "")
 
 
@@ -188,7 +192,7 @@ async def test_a_failure_is_set_aside_and_the_rest_is_kept(build, replies, kinds
             "pair: the converter cannot write this figure",
         ),
         (
-            {"config": CONFIG.changed("rollout", max_turns=1)},
+            {"config": changed(CONFIG, "rollout", max_turns=1)},
             ["text"],
             "inject: there are more turns than rollout.max_turns",
         ),

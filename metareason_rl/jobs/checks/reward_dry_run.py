@@ -1,0 +1,51 @@
+"""Tries the user's own reward functions on one made-up episode, so that a fault shows before any model starts."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from metareason_rl.config.schema import Config
+from metareason_rl.data.traces import replay
+from metareason_rl.jobs.problems.preparing import prepared
+from metareason_rl.task import Task
+from rewards.custom import CustomReward
+from rollouts.errors import RunError, UserError
+from rollouts.trajectory import Problem
+
+
+class _Agreeing:
+    """Stands in for the judge, which is not up yet."""
+
+    async def rule(self, *args: Any, **kwargs: Any) -> bool:
+        return True
+
+
+def try_rewards(config: Config, task: Task, problem: Problem, model: str | None) -> None:
+    """Calls each of the user's reward functions on a made-up right answer.
+
+    `model` is None for a model at an endpoint, whose episodes have no tokens.
+    """
+    if not (terms := [term for term in config.rewards if ":" in term.name]):
+        return
+    from rollouts.transcript import ChatFormat
+
+    chat = ChatFormat.load(model) if model else None
+    [problem] = prepared(config, task, [problem], ask=False)
+    parts: Sequence[str] = problem.answer if isinstance(problem.answer, tuple) else [problem.answer or "proved"]
+    reply = "This follows from the givens.\n<answer>" + ", ".join(rf"\boxed{{{part}}}" for part in parts) + "</answer>"
+
+    async def rehearse() -> None:
+        trace, trajectory = await replay(problem, task.environment(problem, sandbox), [reply])
+        group = [replace(trajectory, tokens=trace.tokens(chat)) if chat else trajectory] * 2
+        for term in terms:
+            services = {"judge": _Agreeing() if config.judge else None, "sandbox": sandbox}
+            with contextlib.closing(CustomReward(term, services)) as reward:
+                await reward(group)
+
+    with task.sandbox(1) as sandbox:
+        try:
+            asyncio.run(rehearse())
+        except RunError as error:
+            raise UserError(f"rewards: when it was tried on a right answer, {error}") from error

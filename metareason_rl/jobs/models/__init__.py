@@ -1,0 +1,1 @@
+"""Provides the model that a run starts from."""

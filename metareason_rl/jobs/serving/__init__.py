@@ -1,0 +1,1 @@
+"""Solves users' problems with a loaded model, and serves that over HTTP."""

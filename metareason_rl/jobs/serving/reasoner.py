@@ -1,0 +1,140 @@
+"""Solves users' problems with models that are loaded once, through the same episode loop as training."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from metareason_rl.config.schema import Config
+from metareason_rl.jobs.models.warmup import named_model
+from metareason_rl.launch import cluster, engines, tasks
+from metareason_rl.runs.html_page import page
+from metareason_rl.task import Services
+from rollouts.endpoint import RemotePolicy
+from rollouts.environment import Opening
+from rollouts.episode import run_episode
+from rollouts.messages import Message
+from rollouts.policy import Conversation, Policy, Reply, Sampling
+from rollouts.trajectory import Problem, Trajectory, Turn
+
+if TYPE_CHECKING:
+    from rollouts.streaming_policy import Engines
+
+
+@dataclass(frozen=True)
+class Solution:
+    answer: tuple[str, ...]
+    """The contents of the final boxes. Empty if the reasoner gave none."""
+    path: str
+    """`given_figure`, `digitised_figure`, `converted_figure` or `text_only`."""
+    reason: str
+    trajectory: Trajectory
+
+    def html(self) -> str:
+        """Returns one self-contained page, with every state of the figure."""
+        facts = {
+            "Answer": "; ".join(self.answer) or f"none ({self.trajectory.stop_reason})",
+            "Path": f"{self.path}: {self.reason}",
+        }
+        return page("Solution", facts, {"": [self.trajectory]})
+
+
+class Listener:
+    """Is told of an episode as it goes."""
+
+    text: Callable[[str], object] | None = None
+    """If it is set, it gets the policy's text as that is written."""
+
+    def prepared(self, path: str, reason: str) -> None:
+        pass
+
+    def opened(self, opening: Opening) -> None:
+        pass
+
+    def turn(self, turn: Turn) -> None:
+        pass
+
+
+class Reasoner:
+    """Use it on one event loop. Its models are on Ray if there are several workers, or several that need a GPU."""
+
+    def __init__(self, config: Config) -> None:
+        self.config, self.task = config, tasks.load_task(config)
+        workers, gpus = (1, 0.0) if config.model.url else (config.rollout.workers, config.rollout.gpus)
+        sections = {role: section for role in ("converter", "figure_judge") if (section := getattr(config, role))}
+        self._roles = engines.Roles(sections, cluster.gpus if workers > 1 else cluster.local_gpus, config.model)
+        self._on_ray = workers > 1 or self._roles.need_ray(gpus)
+        if self._on_ray:
+            cluster.check_resources({"rollout": (workers, gpus)} | self._roles.needs)
+        self._models: dict[str, Any] = dict.fromkeys(sections, self)
+        self._role_models: dict[str, Any] = {}
+        self._engines: Engines | None = None
+        self._started: asyncio.Future[None] | None = None
+        self.sandbox = self.task.sandbox(config.rollout.sandbox_workers)
+
+    async def start(self) -> None:
+        self._started = self._started or asyncio.ensure_future(self._start())
+        await asyncio.shield(self._started)
+
+    async def start_all(self) -> None:
+        """Starts the policy and then each role's model, which would otherwise start when it is first asked."""
+        await self.start()
+        for model in self._role_models.values():
+            await model.start()
+
+    async def _start(self) -> None:
+        config, rollout = self.config, self.config.rollout
+        self._role_models = self._roles.on_cluster() if self._on_ray else self._roles.here()
+        if endpoint := engines.policy_endpoint(config):
+            self._remote = RemotePolicy(endpoint)
+            return
+        spec = engines.sampling_engine(config, await asyncio.to_thread(named_model, config))
+        from rollouts.streaming_policy import Engines, EngineWorker
+
+        new_worker: Any = EngineWorker
+        if self._on_ray:
+            from rollouts.actors import Remote
+
+            threads = rollout.threads or cluster.cpu_threads(rollout.workers)
+            new_worker = partial(Remote, EngineWorker, gpus=rollout.gpus, threads=threads, spread=True)
+        self._engines = Engines(spec, new_worker, rollout.workers, rollout.patience)
+        await self._engines.fleet.start()
+
+    async def solve(self, problem: Problem, sampling: Sampling, listener: Listener) -> Solution:
+        await self.start()
+        services = Services(self.sandbox, self._models | self._role_models, remember=False)
+        problem = await self.task.prepare(problem, services)
+        path, reason = problem.path, problem.path_reason
+        listener.prepared(path, reason)
+
+        def on_turn(turn: Turn) -> None:
+            if listener.text and not self._engines:  # An endpoint gives a whole turn at once.
+                listener.text(turn.text)
+            listener.turn(turn)
+
+        policy = _ListeningPolicy(self._policy(listener.text), listener)
+        trajectory = await run_episode(problem, self.task.environment(problem, self.sandbox), policy, sampling, on_turn)
+        return Solution(trajectory.answer, path, reason, trajectory)
+
+    async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply:
+        """Has the policy answer one question. For a converter that has the same model as the policy."""
+        return await self._policy(None).converse(Opening(tuple(messages)), sampling).reply()
+
+    def _policy(self, tell: Callable[[str], object] | None) -> Policy:
+        return self._engines.policy(tell) if self._engines else self._remote
+
+    async def close(self) -> None:
+        await engines.close(self._role_models | ({"policy": self._engines.fleet} if self._engines else {}))
+        self.sandbox.close()
+
+
+@dataclass(frozen=True)
+class _ListeningPolicy:
+    policy: Policy
+    listener: Listener
+
+    def converse(self, opening: Opening, sampling: Sampling) -> Conversation:
+        conversation = self.policy.converse(opening, sampling)
+        self.listener.opened(opening)
+        return conversation

@@ -1,0 +1,1 @@
+"""The parts of a GRPO job that no other command has."""
