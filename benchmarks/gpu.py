@@ -5,7 +5,8 @@
 
 For each shape it checks packed against one-at-a-time log-probs and gradients, and times our step and TRL's padded
 one on the same batch. Both compute in bf16 on fp32 weights, recompute activations, and update with fused AdamW.
-`ratio` is the least of TRL's times over ours. `--small` runs the same on a CPU, with the `tiny` network.
+`ratio` is the least of TRL's times over ours. Then two ranks share the card, and take steps, hand over weights and
+save, within a deadline. `--small` runs the same on a CPU, with the `tiny` network.
 """
 
 import argparse
@@ -18,20 +19,20 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-from metareason_rl.launch import tiny_policy
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # The package need not be installed.
 
 import torch
 import torch.distributed as dist
-from parts import padded, shapes
+from parts import padded, shapes, two_ranks
 from PIL import Image, ImageDraw
 from torch.distributed.tensor import DTensor
 
 from metareason_rl.config.schema import Config
+from metareason_rl.launch import tiny_policy
 from metareason_rl.learner import flops, ranks
 from metareason_rl.learner.grpo import GRPOLearner, advantages
 from metareason_rl.learner.packing import Row, pack
@@ -46,7 +47,7 @@ GAP, GRADIENT_ERROR = 0.05, 0.1
 """What bf16 may make of the mean gap between log-probs, and of the gradient, as a share of its norm."""
 
 
-def batch(chat: ChatFormat, groups: int, scale: float, seed: int) -> list[Group]:
+def batch(chat: ChatFormat, seed: int, groups: int, scale: float) -> list[Group]:
     """Groups of eight. A prompt has 700 words and a picture, and each of up to three turns has about 300 tokens."""
     rng, shared = random.Random(seed), random.Random(0)
 
@@ -102,9 +103,10 @@ def agreement(learner: GRPOLearner, group: Group) -> dict[str, float]:
     with learner.forward.unpacked(), torch.compiler.set_stance("force_eager"):
         single = list(map(alone, every))
         second = gradient(single)
-    squares = [sum(((a - b) ** 2).sum() for a, b in zip(first, second, strict=True)), sum((b**2).sum() for b in second)]
-    error, norm = ranks.total(torch.stack(squares)).sqrt().tolist()
-    return {"logprob_gap": (torch.cat(ours) - torch.cat(single)).abs().mean().item(), "gradient_error": error / norm}
+    error = sum(((a - b) ** 2).sum() for a, b in zip(first, second, strict=True))
+    squares = ranks.sums({"error": float(error), "norm": float(sum((b**2).sum() for b in second))})
+    gap = (torch.cat(ours) - torch.cat(single)).abs().mean().item()
+    return {"logprob_gap": gap, "gradient_error": (squares["error"] / squares["norm"]) ** 0.5}
 
 
 def timed(step: Callable[[list[Group]], Any], batches: Sequence[list[Group]]) -> dict[str, Any]:
@@ -122,7 +124,8 @@ def timed(step: Callable[[list[Group]], Any], batches: Sequence[list[Group]]) ->
     return {"seconds": seconds, "tokens_per_second": tokens / seconds, "peak_gib": peak, "results": results}
 
 
-def measure(name: str, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
+def build(name: str, folder: Path, args: argparse.Namespace) -> Config:
+    """Writes a random model of the shape `name`, and returns the config that trains it."""
     if ranks.rank() == 0 and args.small:
         tiny_policy.build(folder, [f" {word}" for word in WORDS] * 50)
     elif ranks.rank() == 0:
@@ -131,9 +134,13 @@ def measure(name: str, folder: Path, args: argparse.Namespace) -> dict[str, Any]
     train = {"gpus": int(GPU), "gradient_checkpointing": True, "micro_batch_tokens": 16384 if GPU else 1024}
     train |= {"max_logprob_gap": 100, "compile": args.compile}
     model = {"name": str(folder), "dtype": "bfloat16", "lora": {"rank": 32} if "lora" in name else None}
-    learner = GRPOLearner(config := Config.model_validate({"model": model, "train": train}))
+    return Config.model_validate({"model": model, "train": train})
+
+
+def measure(name: str, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
+    learner = GRPOLearner(config := build(name, folder, args))
     groups, scale = (1, 0.04) if args.small else (4 * ranks.count(), 1)
-    batches = [batch(learner.chat, groups, scale, seed) for seed in range(1 + args.steps)]
+    batches = [batch(learner.chat, seed, groups, scale) for seed in range(1 + args.steps)]
     found: dict[str, Any] = agreement(learner, batches[0][0])
     ours = found["ours"] = timed(lambda own: learner.step(own, 1), batches)
     work = sum(row["train/flops"] for row in ours.pop("results")) / ranks.count() / ours["seconds"]
@@ -145,13 +152,24 @@ def measure(name: str, folder: Path, args: argparse.Namespace) -> dict[str, Any]
         theirs = found["trl"] = timed(padded.stepper(config, rows=4), batches)
         found["ratio"] = theirs["seconds"] / ours["seconds"]
         del theirs["results"]
+        gc.collect()
+        torch.cuda.empty_cache()  # for the next shape, and for the two ranks' processes
     return found
+
+
+def on_two_ranks(args: argparse.Namespace) -> dict[str, Any]:
+    """The model is small even on a GPU, since a deadlock needs no size, and a checkpoint of 2B takes 20 GB."""
+    with tempfile.TemporaryDirectory() as folder:
+        config = build("0.3b", Path(folder, "model"), args)
+        config = config.changed("train", workers=2, max_steps=2, kl=0.01, learning_rate=1e-4)
+        batches = partial(batch, groups=2, scale=0.04 if args.small else 1)
+        return two_ranks.run(config, batches, Path(folder), args.deadline)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true")
-    parser.add_argument("--shapes", nargs="+", choices=shapes.SHAPES, default=["2b", "8b-cut"])
+    parser.add_argument("--shapes", nargs="*", choices=shapes.SHAPES, default=["2b", "8b-cut"])
     parser.add_argument(
         "--tokenizer",
         type=Path,
@@ -161,6 +179,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=GPU)
     parser.add_argument("--ours-only", action="store_true")
+    parser.add_argument("--deadline", type=float, default=300, help="seconds for the two ranks")
     args = parser.parse_args()
     if not (args.small or (GPU and args.tokenizer)):
         parser.error("give --tokenizer" if GPU else "there is no GPU; give --small")
@@ -178,10 +197,14 @@ def main() -> None:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
         print(name, results[name], file=sys.stderr, flush=True)
+    shared = on_two_ranks(args) if ranks.count() == 1 else {}
     if ranks.rank() == 0:
         ratio = min((own["ratio"] for own in results.values() if "ratio" in own), default=None)
-        print(json.dumps({"ratio": ratio, "card": torch.cuda.get_device_name() if GPU else None, **results}))
+        card = torch.cuda.get_device_name() if GPU else None
+        print(json.dumps({"ratio": ratio, "card": card, **results, "two_ranks": shared}))
     dist.destroy_process_group()
+    if "error" in shared:
+        sys.exit(shared["error"])
     if any(own["logprob_gap"] > GAP or own["gradient_error"] > GRADIENT_ERROR for own in results.values()):
         sys.exit("packed and one-at-a-time results differ by more than rounding explains")
 

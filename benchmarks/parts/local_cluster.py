@@ -56,9 +56,23 @@ class LocalCluster:
         }
 
     def add_node(self) -> None:
-        head = ["--head", f"--port={self._port}", "--num-cpus=0", "--include-dashboard=false"]
-        own = [f"--address=127.0.0.1:{self._port}"] if self.nodes else [*head, f"--temp-dir={self._folder}"]
-        own += [f"--dashboard-agent-listen-port={free_port()}", f"--object-store-memory={1 << 30}"]
+        if self.nodes:
+            self._start_node(f"--address=127.0.0.1:{self._port}")
+        else:
+            self._start_head("--num-cpus=0", "--include-dashboard=false")
+
+    def add_head_for_jobs(self) -> str:
+        """Starts a head that has the machine's CPUs and takes `ray job submit`. Returns the address for that."""
+        dashboard = free_port()
+        self._start_head(f"--dashboard-port={dashboard}")
+        del self.variables["RAY_ADDRESS"]  # the job's client would prefer it to the address that it is given
+        return f"http://127.0.0.1:{dashboard}"
+
+    def _start_head(self, *options: str) -> None:
+        self._start_node("--head", f"--port={self._port}", f"--temp-dir={self._folder}", *options)
+
+    def _start_node(self, *options: str) -> None:
+        own = [*options, f"--dashboard-agent-listen-port={free_port()}", f"--object-store-memory={1 << 30}"]
         log = self._folder / f"node-{len(self.nodes)}.log"
         with log.open("w") as file:
             command = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats", *own]
