@@ -1,6 +1,6 @@
-"""Writes `files/` and `names.json` with the code of a release. Check that release out, and run this from its root:
+"""Writes `files/` and `names.json` with the code of release 0.1. Check out 4d433e1, and run this from its root:
 
-    PYTHONPATH=. python PATH/TO/tests/release/make.py
+    PYTHONPATH=. python PATH/TO/tests/release/0.1/make.py
 
 The paths and the endpoint's address become placeholders, which the tests fill in.
 """

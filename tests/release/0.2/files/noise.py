@@ -1,0 +1,2 @@
+def noise(trajectory):
+    return len(trajectory.response)
