@@ -86,7 +86,10 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
 
 
 def read_json_items(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
-    """Streams the items of a top-level list, or else the top-level values, each with the line where it starts."""
+    """Streams the items of a top-level list, or else the top-level values, each with the line where it starts.
+
+    ijson is not used because it gives no line numbers, and refuses the NaN that Python writes for a missing value.
+    """
     decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=Written)
     with open_text(path, encoding) as file:
         text, at, line = "", 0, 1

@@ -70,7 +70,10 @@ def _forbid_writes() -> bool:
 
 
 def _forbid_calls() -> bool:
-    """Seccomp: opening a socket or starting a program fails with EPERM."""
+    """Makes opening a socket or starting a program fail with EPERM, through seccomp.
+
+    pyseccomp is not used because it needs the system's libseccomp, which pip cannot install.
+    """
     if platform.machine() not in _REFUSED_CALLS or sys.maxsize < 2**32:
         return False
     machine, calls = _REFUSED_CALLS[platform.machine()]

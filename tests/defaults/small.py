@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.support import scribble
 
-MODEL = Path(__file__).parents[1] / "release" / "files" / "model"
+MODEL = Path(__file__).parents[1] / "release" / "0.1" / "files" / "model"
 SIZES = ["train={max_steps: 2, batch_size: 1, save_every: 1}", "rollout={group_size: 2, max_tokens: 6}"]
 
 

@@ -17,7 +17,7 @@ from tests.jobs.processes import examples, mlflow_run, rows
 pytestmark = pytest.mark.slow
 CIRCLE = {"points": {"O": [0, 0], "P": [5, 0]}, "shapes": [{"type": "circle", "center": "O", "radius": 3}]}
 TANGENT = {"point": "P", "center": "O", "name": "T"}
-RELEASE = Path(__file__).parents[1] / "release" / "files"
+RELEASE = Path(__file__).parents[1] / "release" / "0.1" / "files"
 SMALL = ["--config", "tiny", "train.max_steps=2", "eval.problems=4", "data.generated=8", "rollout.max_tokens=12"]
 
 

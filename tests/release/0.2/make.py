@@ -58,7 +58,9 @@ def write_inputs():
     write("a.jsonl", [row | {"level": f"L{number % 4}"} for number, row in enumerate(rows)])
     write("test.jsonl", [*problems(3, first=50, figure=TRIANGLE), *problems(1, first=59)])
     save_triangle(ROOT / "t.png")
-    write("pictures.jsonl", [{"id": id_, "question": id_, "answer": "12", "image": "t.png"} for id_ in ("first", "last")])
+    write(
+        "pictures.jsonl", [{"id": id_, "question": id_, "answer": "12", "image": "t.png"} for id_ in ("first", "last")]
+    )
     run("data generate --config tiny -n 4 -o problems.jsonl")
     run("data traces --config tiny problems.jsonl -o traces.jsonl")
 

@@ -1,58 +1,22 @@
-"""What the first release promised. `tests/release/make.py` wrote the files with that release's code."""
+"""What users stored with release 0.1 opens whole. `0.1/make.py` wrote the files with that release's code."""
 
 import json
-import re
-import shutil
-from pathlib import Path
 
 import pytest
 
-import metareason_rl
 from metareason_rl.cli import main
-from metareason_rl.config.keys import keys
-from metareason_rl.config.presets import preset_names
 from metareason_rl.data.problems import load_problems, write_problems
 from metareason_rl.data.traces import TraceFiles
 from metareason_rl.runs.trajectory_files import read_trajectories
-from rewards.builtins import BUILTINS
 from rollouts.sampler import shuffled_index
 from tests.jobs.processes import rows, summary
-from tests.metareason_rl.geometry.stand_ins import playing, role_of
-from tests.mock_endpoint import MockEndpoint
+from tests.metareason_rl.geometry.stand_ins import role_of
 
-HERE = Path(__file__).parents[1] / "release"
-NAMES = json.loads((HERE / "names.json").read_text())
-
-
-@pytest.fixture
-def endpoint():
-    with MockEndpoint(playing()) as endpoint:
-        yield endpoint
-
-
-@pytest.fixture
-def stored(tmp_path, endpoint):
-    shutil.copytree(HERE / "files", tmp_path, dirs_exist_ok=True)
-    for path in tmp_path.rglob("*"):
-        if path.suffix in (".json", ".jsonl", ".yaml", ".journal"):
-            path.write_text(path.read_text().replace("/ROOT", str(tmp_path)).replace("http://ENDPOINT", endpoint.url))
-    return tmp_path
+RELEASE = "0.1"
 
 
 def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-@pytest.mark.parametrize("command", NAMES["commands"])
-def test_every_command_keeps_its_flags(command, capsys):
-    with pytest.raises(SystemExit):
-        main([*command.split(), "--help"])
-    assert set(NAMES["commands"][command]) <= set(re.findall(r"--?[a-z][\w-]*", capsys.readouterr().out))
-
-
-def test_every_key_preset_reward_and_public_name_exists():
-    now = {"keys": dict(keys()), "presets": preset_names(), "rewards": BUILTINS, "public": metareason_rl.__all__}
-    assert [name for kind, names in now.items() for name in NAMES[kind] if name not in names] == []
 
 
 def test_problems_traces_and_trajectories_open_whole(stored):
