@@ -1,1 +1,1 @@
-"""How a trajectory is scored."""
+"""Scores trajectories: the answer checker, the judge, and built-in and users' rewards."""

@@ -10,13 +10,22 @@ _WELL_ENDED = re.compile(r"<answer>\s*\$?\\boxed\{.*\}\$?\s*</answer>\s*", re.DO
 
 
 def metareason(trajectory: Trajectory, share: float, alpha: float = 0.15, beta: float = 0.05) -> float:
-    """The paper's reward, from 0 to 1.2."""
-    right = share == 1
-    return share + alpha * right + beta * (right and _drew_first(trajectory))
+    """Returns the paper's reward, from 0 to 1.2: the share of right parts, plus `alpha` if all are right, plus `beta`
+    if the policy also drew first.
+    """
+    reward = share
+    if share == 1:
+        reward += alpha
+        if _drew_first(trajectory):
+            reward += beta
+    return reward
 
 
 def _drew_first(trajectory: Trajectory) -> bool:
-    """Whether the policy saw a drawing of its own before it answered. One part's box is not yet the whole answer."""
+    """Returns whether the policy saw a drawing of its own before it answered.
+
+    One part's box is not yet the whole answer.
+    """
     boxes = 0
     for turn in trajectory.turns:
         boxes += (said := spoken(turn.text)).count("\\boxed")
@@ -28,11 +37,12 @@ def _drew_first(trajectory: Trajectory) -> bool:
 
 
 def accuracy(trajectory: Trajectory, share: float) -> float:
+    """Returns the share of the problem's parts that are right."""
     return share
 
 
 def well_formed(trajectory: Trajectory) -> float:
-    """1 if the last turn ends with its only `<answer>\\boxed{…}</answer>`."""
+    """Returns 1 if the last turn ends with its only `<answer>\\boxed{…}</answer>`, and else 0."""
     _, tag, rest = spoken(trajectory.response).partition("<answer>")
     repeats = len(trajectory.answer) > max(trajectory.problem.parts, len(set(trajectory.answer)))
     return float(
@@ -41,7 +51,7 @@ def well_formed(trajectory: Trajectory) -> float:
 
 
 def length_penalty(trajectory: Trajectory, soft: int = 3072, hard: int = 4096) -> float:
-    """0 up to `soft` tokens after the prompt, falling evenly to -1 at `hard`."""
+    """Returns 0 up to `soft` tokens after the prompt, falling evenly to -1 at `hard`."""
     length = len(trajectory.tokens.ids) - trajectory.tokens.prompt_length
     return 0.0 if length <= soft else -1.0 if length >= hard else (soft - length) / (hard - soft)
 
@@ -52,7 +62,7 @@ def failed_calls(trajectory: Trajectory, each: float = 0.1, most: float = 1.0) -
 
 
 def useful_calls(trajectory: Trajectory) -> float:
-    """The share of the calls that succeeded, and 0 without a call. More calls cannot raise it above 1."""
+    """Returns the share of the calls that succeeded, and 0 without a call. More calls cannot raise it above 1."""
     return sum(call.ok for call in trajectory.calls) / max(1, len(trajectory.calls))
 
 

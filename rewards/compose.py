@@ -65,7 +65,10 @@ def _is_graded(term: Term) -> bool:
 
 
 def labels(terms: Sequence[Term]) -> list[str]:
-    """A name that several terms have is numbered from its second use."""
+    """Returns the name under which each reward term is logged.
+
+    A name that several terms have is numbered from its second use.
+    """
     taken: list[str] = []
     for term in terms:
         numbered = (f"{term.label}_{n}" if n > 1 else term.label for n in itertools.count(1))
@@ -74,7 +77,10 @@ def labels(terms: Sequence[Term]) -> list[str]:
 
 
 class Scorer:
-    """Answers are graded whatever the terms are, so accuracy means the same under every reward."""
+    """Grades trajectories and scores them with the configured reward terms.
+
+    Answers are graded whatever the terms are, so accuracy means the same under every reward.
+    """
 
     def __init__(self, terms: Sequence[Term], sandbox: Sandbox, judge: Judge | None = None) -> None:
         check_terms(terms, judge is not None)
@@ -95,6 +101,7 @@ class Scorer:
         ]
 
     async def grade(self, trajectory: Trajectory) -> Grade:
+        """Grades one trajectory's answer."""
         return await grade(trajectory, self._sandbox, self._judge, self._always)
 
     def close(self) -> None:

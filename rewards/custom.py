@@ -23,7 +23,9 @@ _TICK = 0.1  # seconds between looks at a function that runs in a thread
 
 
 class CustomReward:
-    """A plain function runs in the main thread of a process of its own: there it can be killed, and libraries that use
+    """Runs a user's reward function under a deadline.
+
+    A plain function runs in the main thread of a process of its own: there it can be killed, and libraries that use
     signals, such as math-verify, work. One that is async or asks for `services` runs in a thread of this process.
     """
 
@@ -40,7 +42,7 @@ class CustomReward:
             self._process = Sandbox(1, timeout=term.timeout, preload=[__name__], trusted=True)
 
     async def __call__(self, trajectories: Sequence[Trajectory]) -> list[dict[str, float] | Unavailable]:
-        """For each trajectory, the reward under the key `""` unless it does not apply, and any other figures."""
+        """Returns, for each trajectory, the reward under the key `""` unless it does not apply, and any other metrics."""
         calls = signatures.calls(self._function, trajectories, self._term.options | self._services)
         where = f"on problem {trajectories[0].problem.id}"
         tasks = [asyncio.ensure_future(self._call(arguments, where)) for arguments in calls]
@@ -79,7 +81,10 @@ class CustomReward:
         return result
 
     async def _within_timeout(self, arguments: signatures.Arguments) -> Any:
-        """The judge keeps its own deadline. Counting the wait for it would report its outage as a hung function."""
+        """Awaits the function under its timeout, not counting its waits for the judge.
+
+        The judge keeps its own deadline. Counting the wait for it would report its outage as a hung function.
+        """
         judge = _WatchedJudge(self._services["judge"]) if self._services.get("judge") else None
         running = asyncio.wrap_future(
             self._in_thread((arguments[0], arguments[1] | ({"judge": judge} if judge else {})))
@@ -133,6 +138,7 @@ class _WatchedJudge:
         self._judge, self.waiting = judge, 0
 
     async def rule(self, *args: Any, **kwargs: Any) -> bool:
+        """Asks the judge, and counts the call as waiting meanwhile."""
         self.waiting += 1
         try:
             return await self._judge.rule(*args, **kwargs)
@@ -141,7 +147,7 @@ class _WatchedJudge:
 
 
 class _Named(str):
-    """Arrives in a process as the function of this name, imported before the deadline starts to count."""
+    """A stand-in that a process unpickles as the function of this name, imported before the deadline starts to count."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_function, (str(self),)

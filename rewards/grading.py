@@ -1,4 +1,4 @@
-"""The share of a problem's parts that a trajectory got right: SymPy where it can decide, the judge for the rest."""
+"""Grades the parts of a trajectory's answer: with SymPy where it can decide, and with the judge for the rest."""
 
 import asyncio
 import string
@@ -24,12 +24,18 @@ class Grade:
 
     @property
     def share(self) -> float:
-        """With no judge, an undecided part earns nothing. Otherwise being hard to grade would pay."""
+        """The share of the parts that are right.
+
+        With no judge, an undecided part earns nothing. Otherwise being hard to grade would pay.
+        """
         return self.verdict.parts.count(True) / len(self.verdict.parts)
 
 
 async def grade(trajectory: Trajectory, sandbox: Sandbox, judge: Judge | None = None, always: bool = False) -> Grade:
-    """With `always`, the judge also rules on what SymPy decided, and its word counts."""
+    """Grades a trajectory's answer, with SymPy and then the judge.
+
+    With `always`, the judge also rules on what SymPy decided, and its word counts.
+    """
     problem = trajectory.problem
     exact = await check(trajectory.answer, problem.answer, problem.choices, sandbox, problem.question)
     finished = trajectory.stop_reason in (StopReason.ANSWERED, StopReason.NO_ANSWER)
@@ -56,7 +62,7 @@ async def grade(trajectory: Trajectory, sandbox: Sandbox, judge: Judge | None = 
 
 
 def _cases(trajectory: Trajectory, exact: Verdict, always: bool) -> dict[int, dict[str, Any]]:
-    """What the judge is shown, by part: the boxed answer alone, and the policy's whole text only for a proof."""
+    """Returns what the judge is shown, by part: the boxed answer alone, and the policy's whole text only for a proof."""
     problem = trajectory.problem
     about: dict[str, Any] = {"question": problem.question}
     if problem.choices:

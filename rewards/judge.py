@@ -34,7 +34,10 @@ logger = logging.getLogger(__name__)
 
 
 class Judge:
-    """Equal cases are asked once, even when they arrive together. Make it on the event loop that `model` uses."""
+    """Asks the judge model whether answers are right.
+
+    Equal cases are asked once, even when they arrive together. Make it on the event loop that `model` uses.
+    """
 
     PROMPT = Path(__file__).with_name("judge.txt")
 
@@ -48,7 +51,7 @@ class Judge:
     async def rule(
         self, case: Mapping[str, Any], picture: Picture | None = None, instructions: str | None = None
     ) -> bool:
-        """Whether the judge finds `case` right. Raises `Unavailable` in an outage.
+        """Returns whether the judge finds `case` right. Raises `Unavailable` in an outage.
 
         `case` is shown as one JSON object, so nothing in it can close its own quotes and speak as we do.
         """
@@ -77,6 +80,6 @@ class Judge:
 
 
 def _digest(messages: tuple[Message, ...]) -> bytes:
-    """The cache keeps this in place of a case and its picture."""
+    """Returns the cache's key for a case and its picture."""
     parts = [part if isinstance(part, str) else part.digest for message in messages for part in message.content]
     return hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).digest()

@@ -1,4 +1,4 @@
-"""The ways a reward function can be written: ours, and those of TRL, verl and EasyR1. Its parameters' names tell."""
+"""Calls a reward function in the style that its parameters' names show: ours, or that of TRL, verl or EasyR1."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,7 +15,9 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class ChatText(str):
-    """TRL gives a function either text or a list of messages, by the data's format, and functions assume one.
+    """A completion that works both as text and as a list of messages.
+
+    TRL gives a function either text or a list of messages, by the data's format, and functions assume one.
 
     This is text whose first and last item is a message that holds all of it, and over which a loop gives the episode's
     messages. Given the wrong one of the two, `"x" in completion` or `len(completion)` would be wrong without an error.
@@ -56,7 +58,7 @@ class _Character(str):
 
 
 def _offered(function: Callable[..., Any]) -> Sequence[str]:
-    """The parameters that a function of this style is given. One of ours has none, and takes the trajectory."""
+    """Returns the parameters that a function of this style is given. One of ours has none, and takes the trajectory."""
     names = inspect.signature(function).parameters.keys()
     if names & _TRL:
         return _TRL
@@ -64,12 +66,15 @@ def _offered(function: Callable[..., Any]) -> Sequence[str]:
 
 
 def takes_all(function: Callable[..., Any]) -> bool:
-    """Whether one call scores a whole group."""
+    """Returns whether one call of a reward function scores a whole group."""
     return "prompts" in (offered := _offered(function)) or "ground_truths" in offered
 
 
 def check_options(name: str, function: Callable[..., Any], options: Mapping[str, Any], given: Sequence[str]) -> None:
-    """`given` names the parameters that we fill."""
+    """Raises a `UserError` unless a reward function can be called with these options.
+
+    `given` names the parameters that we fill.
+    """
     try:
         signature, offered = inspect.signature(function), _offered(function)
     except ValueError as error:
@@ -86,7 +91,7 @@ def check_options(name: str, function: Callable[..., Any], options: Mapping[str,
 def calls(
     function: Callable[..., Any], trajectories: Sequence[Trajectory], options: Mapping[str, Any]
 ) -> list[Arguments]:
-    """The arguments of each call that scores `trajectories`."""
+    """Returns the arguments of each call of a reward function that is needed to score `trajectories`."""
     if not (offered := _offered(function)):
         return [((trajectory,), dict(options)) for trajectory in trajectories]
     parameters = inspect.signature(function).parameters
@@ -106,7 +111,10 @@ def calls(
 
 
 def as_text(arguments: Arguments) -> Arguments | None:
-    """The same for a function that loops over a completion's characters, or None if it is given no completions."""
+    """Returns the arguments with completions as plain text, for a function that loops over their characters.
+
+    Returns None if it is given no completions.
+    """
     chats = {
         key: list(map(str, arguments[1][key]))
         for key in _TRL[:2]
@@ -121,8 +129,11 @@ def _text(trajectory: Trajectory) -> str:
 
 def _columns(problem: Problem) -> dict[str, Any]:
     names = ("id", "question", "answer", "image", "choices", "solution", "level", "category")
-    own = {name: getattr(problem, name) for name in names}
-    return {**problem.extra, **{key: list(value) if isinstance(value, tuple) else value for key, value in own.items()}}
+    standard = {name: getattr(problem, name) for name in names}
+    return {
+        **problem.extra,
+        **{key: list(value) if isinstance(value, tuple) else value for key, value in standard.items()},
+    }
 
 
 def _messages(trajectory: Trajectory) -> Iterator[dict[str, Any]]:
@@ -135,7 +146,10 @@ def _messages(trajectory: Trajectory) -> Iterator[dict[str, Any]]:
 
 
 def _trl(trajectories: Sequence[Trajectory], latex: bool, counts: bool) -> dict[str, Any]:
-    """In TRL's data, `solution` is the reference. Its own functions read that whole only if it is marked as LaTeX."""
+    """Returns the arguments that TRL gives a reward function.
+
+    In TRL's data, `solution` is the reference. Its own functions read that whole only if it is marked as LaTeX.
+    """
     rows = []
     for trajectory in trajectories:
         problem, columns = trajectory.problem, _columns(trajectory.problem)
@@ -143,14 +157,14 @@ def _trl(trajectories: Sequence[Trajectory], latex: bool, counts: bool) -> dict[
         marked = f"${answer.strip('$')}$" if answer else ""
         prompt = [{"role": message.role, "content": message.text} for message in trajectory.prompt]
         prompt = prompt or [{"role": "user", "content": problem.question}]
-        own: dict[str, Any] = {
+        of_trajectory: dict[str, Any] = {
             "solution": marked if latex else problem.solution or answer,
             "prompts": ChatText.of(prompt[-1]["content"], prompt),
             "completions": ChatText.of(_text(trajectory), list(_messages(trajectory))),
         }
         if counts or trajectory.tokens.recorded:
-            own["completion_ids"] = list(trajectory.tokens.ids[trajectory.tokens.prompt_length :])
-        rows.append({"ground_truth": columns["answer"]} | columns | own)
+            of_trajectory["completion_ids"] = list(trajectory.tokens.ids[trajectory.tokens.prompt_length :])
+        rows.append({"ground_truth": columns["answer"]} | columns | of_trajectory)
     return {key: [row.get(key) for row in rows] for key in rows[0]}
 
 

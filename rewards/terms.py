@@ -1,4 +1,4 @@
-"""The `rewards` list of the config."""
+"""Defines the schema of an entry in the config's `rewards` list."""
 
 import re
 from typing import Any

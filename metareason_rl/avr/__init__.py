@@ -1,1 +1,1 @@
-"""Active visual reasoning: an agent sees part of a tabletop scene, and acts until it has seen enough to answer."""
+"""Implements active visual reasoning: an agent sees part of a tabletop scene, and acts until it can answer."""

@@ -8,11 +8,14 @@ from metareason_rl.avr.state import Option, State
 
 
 def boxed(option: Option) -> str:
+    """Returns the reply that chooses an option."""
     return f"<answer>\\boxed{{{option.text}}}</answer>"
 
 
 def best_option(state: State, options: Sequence[Option]) -> Option:
-    """The answer once what has been seen leaves only one, and till then the action that exposes the most."""
+    """Returns the oracle's choice: the answer once only one is possible, and till then the action that exposes the
+    most.
+    """
     if wanted := state.wanted:
         return max((option for option in options if option.action), key=lambda option: len(option.exposes & wanted))
     [answer] = state.possible
@@ -20,6 +23,7 @@ def best_option(state: State, options: Sequence[Option]) -> Option:
 
 
 def oracle(environment: AVREnvironment) -> Iterator[str]:
+    """Yields the replies of an agent that always makes the best choice."""
     while True:
         yield boxed(best_option(environment.state, environment.view.options))
 

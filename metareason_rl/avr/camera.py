@@ -1,4 +1,4 @@
-"""The viewer, who always looks at the middle of the table."""
+"""Places the camera, which always looks at the middle of the table."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,10 @@ class Camera:
     closeness: int = 0
 
     def eye(self, table: tuple[float, float]) -> tuple[float, float, float]:
-        """Before any turn it is on the negative y axis, and from the first distance it sees the whole table."""
+        """Returns the camera's position.
+
+        Before any turn it is on the negative y axis, and from the first distance it sees the whole table.
+        """
         distance = (0.53 * max(table) + 0.9) / math.tan(math.radians(FIELD_OF_VIEW / 2)) / _ZOOM**self.closeness
         azimuth, elevation = math.radians(self.azimuth), math.radians(self.elevation)
         ground = distance * math.cos(elevation)

@@ -22,21 +22,26 @@ _RENDER_SECONDS = 20
 
 
 def instructions(options: AVROptions) -> str:
+    """Returns the system prompt."""
     return read_prompt(options.system_prompt, Path(__file__).with_name("prompt.txt"))
 
 
 @alru_cache(maxsize=128)
 async def _view(state: State, pixels: int, sandbox: Sandbox) -> View:
-    """The episodes of a group often look at the same thing, and at the same time."""
+    """Renders a state in the sandbox, through a cache.
+
+    The episodes of a group often look at the same thing, and at the same time.
+    """
     return await sandbox.run(sight.look, state, pixels, timeout=_RENDER_SECONDS)
 
 
 def listing(options: Sequence[Option]) -> str:
+    """Returns the options as lettered lines."""
     return "".join(f"{option.letter}. {option.text}\n" for option in options)
 
 
 def chosen(text: str, options: Sequence[Option]) -> Option | None:
-    """The option whose letter, words or both are in the reply's one box."""
+    """Returns the option whose letter, words or both are in the reply's one box."""
 
     def plain(words: str) -> str:
         return " ".join(re.sub(r"\\(text|math)[a-z]*|\\[ ,;]|[{}()$*:~]|\.(?!\d)", " ", words).casefold().split())
@@ -61,12 +66,14 @@ class AVREnvironment:
         return self.history[-1][1]
 
     async def open(self) -> Opening:
+        """Returns the episode's first messages: the first view, the question and its options."""
         await self._look()
         system = [Message("system", (prompt,))] if (prompt := instructions(self.options)) else []
         asked = f"{self.problem.question}\n{listing(self.view.options)}"
         return Opening((*system, Message("user", (self.view.picture, asked))))
 
     async def step(self, text: str) -> Step:
+        """Carries out the action that a turn chose and returns the new view, or ends the episode."""
         option, wanted = chosen(text, self.view.options), self.state.wanted
         # To answer is to judge that enough has been seen, and to act is to judge that it has not.
         self._judgements.append(option is not None and bool(option.action) == bool(wanted))
@@ -86,6 +93,7 @@ class AVREnvironment:
         return Step((Message("tool", (self.view.picture, listing(self.view.options))),), calls=(call,), info=info)
 
     def metrics(self) -> Mapping[str, float | Sequence[float]]:
+        """Returns the paper's measures of the episode: its sufficiency judgements, information gains and final answer."""
         return {
             "acc_isj": list(map(float, self._judgements)),
             "acc_isj_first": float(any(self._judgements[:1])),

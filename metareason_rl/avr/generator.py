@@ -1,4 +1,4 @@
-"""Seeded problems in which nothing but looking tells the answer.
+"""Generates seeded tabletop problems, whose answers can be found only by looking.
 
 The question and its candidate answers are drawn first, and the answer evenly from the candidates. If the problem is to
 need an action, all that the first view shows is then drawn without regard to the answer, and so that every candidate
@@ -31,6 +31,7 @@ _MARGIN = 1.15  # a block this much larger must be hidden too, so that nothing s
 
 
 def generate(count: int, seed: int, split: str, options: AVROptions) -> Iterator[Problem]:
+    """Yields `count` seeded problems, each a tabletop scene with a question."""
     for index in range(count):
         name = f"avr-{split}-{seed}-{index}"
         yield _problem(name, options, random.Random(name))
@@ -60,20 +61,23 @@ def _problem(name: str, options: AVROptions, rng: random.Random) -> Problem:
         question.text(spots),
         answer,
         choices=tuple(candidates),
-        level=f"{steps} step{'s' * (steps > 1)}",
+        level=f"{steps} step{'s' if steps > 1 else ''}",
         category=question.kind,
         extra={"layout": shown, "avr": to_json(state)},
     )
 
 
 def _thing(question: Question, rng: random.Random) -> Thing:
-    """Often one that the question speaks of."""
+    """Returns a random small object, which is often one that the question speaks of."""
     sort = rng.choice([question.first, question.second or question.first, None])
     return rng.choice([thing for thing in THINGS if not sort or sort.holds(thing)])
 
 
 def _spots(question: Question, layout: Layout, options: AVROptions, hidden: bool, rng: random.Random) -> list[Spot]:
-    """The covered spots come first, and are still empty. None has its place yet."""
+    """Returns the random spots of a new scene.
+
+    The covered spots come first, and are still empty. None has its place yet.
+    """
     fewest = min(options.covers, 2 if layout == "both" else 1) if hidden else 0
     count = rng.randint(fewest, options.covers)
     if question.attribute and question.spot is None and question.first == Sort():
@@ -131,7 +135,7 @@ def _hides_as_meant(state: State) -> bool:
 
 
 def _oracle_steps(state: State) -> int | None:
-    """None if the oracle would be stuck."""
+    """Returns how many steps the oracle takes to answer, or None if it would be stuck."""
     while state.wanted:
         option = best_option(state, sight.options(state))
         if not (option.action and option.exposes & state.wanted) or state.steps + 1 == MAX_STEPS:

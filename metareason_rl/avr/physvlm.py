@@ -48,7 +48,10 @@ class Connector(LlavaMultiModalProjector):
         self._pool = config.pool
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        """(pictures, patches, encoder width) to (pictures, patches / pool, decoder width). Neighbours in a row pool."""
+        """Projects and pools (pictures, patches, encoder width) to (pictures, patches / pool, decoder width).
+
+        Neighbours in a row pool.
+        """
         return max_pool1d(super().forward(features).transpose(1, 2), self._pool, ceil_mode=True).transpose(1, 2)
 
 
@@ -76,7 +79,10 @@ def _part_config(key: str, name: str, family: str) -> Any:
 
 
 def join(encoder: Any, decoder: Any, images: Any, tokenizer: Any, vectors: int, folder: Path, pool: int = 3) -> Any:
-    """An untrained model from two configs, whose encoder gives `vectors` for a picture. Its processor is saved."""
+    """Builds an untrained model from an encoder's and a decoder's configs, and saves its processor.
+
+    The encoder gives `vectors` for a picture.
+    """
     tokens, side = -(-vectors // pool), images.size["height"]
     LlavaProcessor(
         images,

@@ -20,6 +20,7 @@ class Sort:
     shape: Shape | None = None
 
     def holds(self, thing: Thing | None) -> bool:
+        """Returns whether an object is of this colour and shape."""
         return thing is not None and self.colour in (None, thing.colour) and self.shape in (None, thing.shape)
 
     def __str__(self) -> str:
@@ -28,7 +29,10 @@ class Sort:
 
 @dataclass(frozen=True)
 class Question:
-    """A query asks for an attribute of one object. Every other kind is about a sum over all the small objects."""
+    """A question about a scene's small objects.
+
+    A query asks for an attribute of one object. Every other kind is about a sum over all the small objects.
+    """
 
     kind: Kind
     first: Sort = Sort()
@@ -42,6 +46,7 @@ class Question:
     """The spot that a query names. Without one, it is about the only object of the first sort."""
 
     def text(self, spots: Sequence[Spot]) -> str:
+        """Returns the question in words."""
         first, second = self.first, self.second
         total = f"the number of {first}s {'plus' if self.sign > 0 else 'minus'} the number of {second}s"
         cover = None if self.spot is None else spots[self.spot].cover
@@ -55,7 +60,7 @@ class Question:
         }[self.kind]
 
     def possible(self, spots: Sequence[Spot], seen: Collection[int]) -> set[str]:
-        """The answers that some filling of the unseen spots would give. Empty if a query has no one subject."""
+        """Returns the answers that some filling of the unseen spots would give. Empty if a query has no one subject."""
         unseen = [index for index in range(len(spots)) if index not in seen and self.is_about(index)]
         if self.attribute:
             found = [spots[index].thing for index in seen if self.is_about(index)]
@@ -67,6 +72,7 @@ class Question:
         return {str(total) if self.exceeds is None else "yes" if total > self.exceeds else "no" for total in sums}
 
     def is_about(self, spot: int) -> bool:
+        """Returns whether what a spot holds can bear on the answer."""
         return self.spot in (None, spot)
 
     def _weight(self, thing: Thing | None) -> int:
@@ -81,7 +87,10 @@ def _weights(question: Question) -> set[int]:
 def draw_question(
     kind: Kind, attributes: Sequence[Attribute], most: int, hidden: bool, rng: random.Random
 ) -> tuple[Question, list[str]]:
-    """A question with its candidate answers, for a scene that is yet to be made. No count is above `most`."""
+    """Returns a random question with its candidate answers, for a scene that is yet to be made.
+
+    No count is above `most`.
+    """
     attribute = rng.choice(attributes)
     other: dict[str, Any] = {name: rng.choice(VALUES[name]) for name in attributes if name != attribute}
     if kind == "query":

@@ -1,4 +1,4 @@
-"""A problem's scene and question as JSON, which it keeps in its `avr` field."""
+"""Saves and reads a problem's scene and question, as the JSON in its `avr` field."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -25,10 +25,13 @@ _JSON = TypeAdapter(_Record)
 
 
 def to_json(state: State) -> dict[str, Any]:
+    """Returns a state's scene and question as JSON."""
     return _JSON.dump_python(_Record(1, state.scene, state.question), mode="json")
 
 
 def first_state(problem: Problem) -> State:
+    """Reads a problem's scene and question, checks them, and returns the state in which its episodes begin."""
+
     def refusal(cause: str) -> BadProblem:
         return BadProblem(f"problem {problem.id}: {cause}; `metareason data generate --config avr-tiny` makes problems")
 

@@ -23,15 +23,17 @@ _LOOK = _SIDE**2 + 3
 
 
 def regions(image: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each region's hue, and its look: its shading in a small square, its width and height, and how low it lies."""
+    """Yields each region of one hue, with its look: its shading in a small square, its width and height, and how low it
+    lies.
+    """
     angle, saturation, brightness = cv2.split(cv2.cvtColor(image, cv2.COLOR_RGB2HSV))
     hues = (angle * (HUES / 360) + 0.5).astype(np.uint8)
     hues[hues == HUES] = 0
     hues[saturation < _LEAST_SATURATION] = HUES
     for hue in range(HUES):
-        if not (own := hues == hue).any():
+        if not (of_hue := hues == hue).any():
             continue
-        _, labels = cv2.connectedComponents(own.view(np.uint8))
+        _, labels = cv2.connectedComponents(of_hue.view(np.uint8))
         for label in range(1, labels.max() + 1):
             x, y, width, height = cv2.boundingRect((region := labels == label).view(np.uint8))
             box = np.s_[y : y + height, x : x + width]
@@ -65,7 +67,7 @@ class Regions(PreTrainedModel):
             nn.init.zeros_(module.bias)
 
     def forward(self, pixel_values: torch.Tensor, **_: Any) -> BaseModelOutput:
-        """(pictures, 3, height, width), from 0 to 1, to (pictures, VECTORS, width)."""
+        """Encodes (pictures, 3, height, width), from 0 to 1, as (pictures, VECTORS, width)."""
         images = pixel_values.permute(0, 2, 3, 1).float().contiguous().cpu().numpy()
         found = [(n * HUES + hue, look) for n, image in enumerate(images) for hue, look in regions(image)]
         places = torch.tensor([place for place, _ in found], dtype=torch.long, device=self.device)

@@ -30,7 +30,10 @@ class Thing:
 
 @dataclass(frozen=True)
 class Cover:
-    """A tall object stands in front of its spot, which may be empty. A flat one is stacked on the thing there."""
+    """A large object that hides a spot.
+
+    A tall object stands in front of its spot, which may be empty. A flat one is stacked on the thing there.
+    """
 
     colour: Colour
     shape: Literal["block", "cylinder"]

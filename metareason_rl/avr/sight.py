@@ -1,4 +1,4 @@
-"""What the simulator says of a state: its picture, the spots in view, and the options that follow."""
+"""Builds what the agent observes in a state: its picture, the spots in view, and its options."""
 
 import random
 import string
@@ -12,18 +12,20 @@ SEEN_AREA = 0.9
 
 
 def look(state: State, pixels: int) -> View:
+    """Renders a state, and returns its picture, the spots in view and the options."""
     image = simulator.render(state.bodies(), state.camera, state.scene.table, pixels)
     return View(Picture.of(image), spots_in_view(state) if state.steps else state.seen, options(state))
 
 
 def spots_in_view(state: State) -> frozenset[int]:
+    """Returns the spots that the camera can see."""
     bodies = state.bodies(probes=True)
     areas = simulator.visible_areas(bodies, state.camera, state.scene.table)
     return frozenset(b.spot for b, area in zip(bodies, areas, strict=True) if b.size == "small" and area >= SEEN_AREA)
 
 
 def options(state: State) -> tuple[Option, ...]:
-    """The right answer, three to five distractors, and one or two leads, shuffled.
+    """Returns a step's options, shuffled: the right answer, three to five distractors, and one or two leads.
 
     A distractor is a wrong answer, or an action that exposes nothing. A lead exposes a spot, and the first one a spot
     that bears on the question. Where too few leads are left, idle actions fill in: a shorter list would tell the agent

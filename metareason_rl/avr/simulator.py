@@ -1,4 +1,4 @@
-"""Pictures and segmentation masks from PyBullet, whose own software renderer needs no display and no OpenGL."""
+"""Renders pictures and segmentation masks with PyBullet, whose software renderer needs no display."""
 
 import itertools
 import math
@@ -28,7 +28,7 @@ _SIDES = 24
 
 
 def _import_quietly() -> Any:
-    """PyBullet writes its build time to standard error, from C."""
+    """Imports PyBullet with standard error shut, since it writes its build time there from C."""
     terminal = os.dup(2)
     try:
         with open(os.devnull, "w") as null:
@@ -49,7 +49,7 @@ def _client() -> int:
 
 
 def _cylinder(radius: float, height: float) -> dict[str, Any]:
-    """A mesh with a sharp rim. PyBullet's own cylinder is shaded like a cone."""
+    """Returns a cylinder's mesh, with a sharp rim. PyBullet's own cylinder is shaded like a cone."""
     ring = [(math.cos(angle), math.sin(angle)) for angle in np.linspace(0, math.tau, _SIDES + 1)]
     vertices, normals = [], []
     for a, b in itertools.pairwise(ring):
@@ -62,7 +62,10 @@ def _cylinder(radius: float, height: float) -> dict[str, Any]:
 
 @cache
 def _solid(shape: str, width: float, depth: float, height: float, copy: int) -> int:
-    """Making a body takes longer than a render, so each is made once, and kept out of sight between renders."""
+    """Returns the id of a PyBullet body of this shape and size.
+
+    Making a body takes longer than a render, so each is made once, and kept out of sight between renders.
+    """
     sizes = {
         "block": {"shapeType": bullet.GEOM_BOX, "halfExtents": (width / 2, depth / 2, height / 2)},
         "cylinder": {"shapeType": bullet.GEOM_MESH, **_cylinder(width / 2, height)},
@@ -75,7 +78,10 @@ def _solid(shape: str, width: float, depth: float, height: float, copy: int) -> 
 def _shoot(
     bodies: Sequence[Body], camera: Camera, table: tuple[float, float], pixels: int, swell: float, picture: bool
 ) -> tuple[np.ndarray, list[int]]:
-    """The picture, and each body's pixels in the mask. `swell` enlarges the small bodies."""
+    """Renders the bodies, and returns the picture and each body's pixels in the mask.
+
+    `swell` enlarges the small bodies.
+    """
     client, copies = _client(), Counter[tuple[Any, ...]]()
     placed: list[tuple[int, tuple[float, ...], tuple[float, ...]]] = []
     for body in bodies:
@@ -115,11 +121,12 @@ def _shoot(
 
 
 def render(bodies: Sequence[Body], camera: Camera, table: tuple[float, float], pixels: int) -> Image.Image:
+    """Returns the camera's picture of the bodies on the table."""
     return Image.fromarray(_shoot(bodies, camera, table, pixels, 1, picture=True)[0])
 
 
 def visible_areas(bodies: Sequence[Body], camera: Camera, table: tuple[float, float], swell: float = 1) -> list[float]:
-    """What the segmentation mask shows of each body, in faces of a small block at its distance."""
+    """Returns each body's visible area in the segmentation mask, in faces of a small block at its distance."""
     pixels = round(_MASK_PIXELS_A_UNIT * (max(table) + 2))
     _, counts = _shoot(bodies, camera, table, pixels, swell, picture=False)
     focal, eye = pixels / 2 / math.tan(math.radians(FIELD_OF_VIEW / 2)), camera.eye(table)

@@ -20,7 +20,10 @@ _ACTIONS = [
 
 
 def _phrases() -> list[str]:
-    """An option is one token, the same in the list and in the reply, so that choosing it is a single act of copying."""
+    """Returns the phrases that each get a token of their own.
+
+    An option is one token, the same in the list and in the reply, so that choosing it is a single act of copying.
+    """
     things = [*map(str, [*tallies.BROAD, *tallies.NARROW]), *tallies.COVERS, "small object", "large object"]
     questions = ["What colour is the ", "What shape is the ", " behind the ", " under the ", "Is there a ", "How many "]
     questions += ["s are there", "Are there more ", "s than ", "What is the number of ", "Is the number of "]
@@ -33,7 +36,7 @@ def _phrases() -> list[str]:
 
 
 def _tokenizer() -> Any:
-    """Any other text is read byte by byte."""
+    """Builds a tokenizer with a token for each phrase. Any other text is read byte by byte."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     bytewise = Tokenizer(models.BPE({letter: number for number, letter in enumerate(alphabet)}, []))
     bytewise.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
@@ -44,10 +47,12 @@ def _tokenizer() -> Any:
 
 
 def _ready_to_copy(decoder: Any, vocabulary: Mapping[str, int]) -> None:
-    """From the usual random weights, copying an option out of the list is the last thing that a small network learns.
+    """Initialises the decoder's weights so that it can copy an option from the list.
 
-    So the embeddings are large enough to stay distinct, actions resemble one another and the object that they name,
-    and the last layer passes on whatever it attends to. The network has only to learn where to look.
+    From the usual random weights, copying an option out of the list is the last thing that a small network learns.
+
+    So the embeddings are large enough to stay distinct, actions resemble one another and the object that they name, and
+    the last layer passes on whatever it attends to. The network has only to learn where to look.
     """
     embeddings = decoder.embed_tokens.weight.normal_(std=0.25)
     acting = 0.15 * torch.randn_like(embeddings[0])
@@ -63,6 +68,7 @@ def _ready_to_copy(decoder: Any, vocabulary: Mapping[str, int]) -> None:
 
 
 def build(picture_size: int, folder: Path) -> None:
+    """Builds the untrained `physvlm-small` model, and saves it in `folder`."""
     tokenizer, encoder = _tokenizer(), RegionsConfig()
     decoder = Qwen3Config(
         vocab_size=len(tokenizer),

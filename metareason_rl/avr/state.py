@@ -66,7 +66,10 @@ class State:
         return frozenset(filter(self.question.is_about, unseen if len(self.possible) > 1 else ()))
 
     def bodies(self, probes: bool = False) -> list[Body]:
-        """With `probes`, a block stands for whatever a spot holds, so that what comes of it tells nothing of that."""
+        """Returns the objects as they now stand.
+
+        With `probes`, a block stands for whatever a spot holds, so that what comes of it tells nothing of that.
+        """
         bodies, places = [], dict(zip(self.moved, self.scene.free, strict=False))
         for index, spot in enumerate(self.scene.spots):
             if probes:
@@ -79,6 +82,7 @@ class State:
         return bodies
 
     def actions(self) -> list[Action]:
+        """Returns the actions that the agent can take now."""
         camera = self.camera
         height, way = (HIGH, "up") if camera.elevation == LOW else (LOW, "down")
         actions = [
@@ -95,6 +99,7 @@ class State:
         return actions
 
     def after(self, action: Action, exposed: frozenset[int] = frozenset()) -> Self:
+        """Returns the state after an action that exposes these spots."""
         state, target = replace(self, seen=self.seen | exposed, steps=self.steps + 1), action.target
         if isinstance(target, Camera):
             return replace(state, camera=target)
@@ -105,7 +110,7 @@ class State:
         return replace(state, moved=(*self.moved, target))
 
     def _names(self) -> list[tuple[str, int | None]]:
-        """A large object of each colour, with its spot, or None if it is not on the table.
+        """Returns a large object of each colour, with its spot, or None if it is not on the table.
 
         So the words do not say what the scene holds. No action names a small object, which might be the answer.
         """

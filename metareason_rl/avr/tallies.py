@@ -1,4 +1,4 @@
-"""Traces in the style `avr.reasons=tally`: counts in place of sentences, for a policy that knows no language."""
+"""Writes traces for `avr.reasons=tally`: counts in place of sentences, for a policy that knows no language."""
 
 from metareason_rl.avr.questions import THINGS, Sort
 from metareason_rl.avr.scene import VALUES
@@ -22,7 +22,9 @@ def _line(name: object, count: int) -> str:
 
 
 def caption(state: State, view: View) -> tuple[Message, ...]:
-    """The small objects in the view, by shape, by colour and by both, and then the large ones."""
+    """Returns a captioning exchange that counts a view's small objects by shape, by colour and by both, and then the
+    large ones.
+    """
     things = [state.scene.spots[index].thing for index in view.spots]
     colours = {thing.colour for thing in things if thing}
     sorts = [*BROAD, *(sort for sort in NARROW if sort.colour in colours)]
@@ -34,7 +36,9 @@ def caption(state: State, view: View) -> tuple[Message, ...]:
 
 
 def reasons(state: State, choice: Option) -> str:
-    """What has been seen of the objects that the question is about, and how many spots that matter are unseen."""
+    """Returns reasoning as counts: what has been seen of the objects in question, and how many spots that matter are
+    unseen.
+    """
     question, spots = state.question, state.scene.spots
     about = set(filter(question.is_about, range(len(spots))))
     things = [spots[index].thing for index in about & state.seen]

@@ -1,4 +1,4 @@
-"""Active visual reasoning as the rest of the product sees it."""
+"""Builds the `Task` of active visual reasoning, through which commands use this environment."""
 
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from metareason_rl.task import ModelHooks, Task, TraceHooks
 
 
 def task(config: Config) -> Task:
+    """Builds the `Task` of active visual reasoning from a config."""
     options = config.avr
     environment.instructions(options)  # a missing file shows now, not in a worker
 

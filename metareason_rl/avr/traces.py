@@ -1,4 +1,4 @@
-"""The paper's three kinds of trace, written from the ground truth of one episode of the oracle."""
+"""Writes the paper's three kinds of SFT trace, from the ground truth of one episode of the oracle."""
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +17,7 @@ from rollouts.trajectory import Problem
 
 
 async def traces_of(problem: Problem, sandbox: Sandbox, options: AVROptions) -> list[Trace]:
+    """Plays the oracle's episode of a problem, and returns its caption, views and decision traces."""
     environment = AVREnvironment(problem, sandbox, options)
     decisions, trajectory = await replay(problem, environment, _decisions(environment))
     system = tuple(message for message in trajectory.prompt if message.role == "system")
@@ -53,7 +54,7 @@ def _caption(state: State, view: View) -> tuple[Message, ...]:
 
 
 def _views(environment: AVREnvironment) -> tuple[Message, ...]:
-    """All the views at once, and then the question."""
+    """Returns an exchange that shows all the views at once, and then asks the question."""
     (first, opening), *later = environment.history
     shown: list[str | Picture] = [opening.picture]
     findings, seen = [f"The first view shows {_things(first, first.seen)}."], first.seen
@@ -86,7 +87,7 @@ def _styled(options: AVROptions, state: State, choice: Option, sentences: str) -
 
 
 def _reasons(state: State, options: Sequence[Option], choice: Option) -> str:
-    """What is uncertain, what each action would reveal, and the choice."""
+    """Returns reasoning in sentences: what is uncertain, what each action would reveal, and the choice."""
     lines = [f"So far I have seen {_things(state, state.seen)}."]
     if not state.wanted:
         return f"{lines[0]} Nothing unseen could change the answer, so I choose {choice.letter}.\n"

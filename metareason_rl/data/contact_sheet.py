@@ -1,4 +1,4 @@
-"""A page of sampled problems or traces, to look at. Pillow sets the text, so none of it is read as markup."""
+"""Draws a page of sampled problems or traces. Pillow sets the text, so none of it is read as markup."""
 
 import io
 import random
@@ -41,10 +41,12 @@ class Card:
 
 
 def sample(items: Sequence[T], seed: int) -> list[T]:
+    """Returns a seeded sample of the items for the sheet, in their order."""
     return [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), min(SAMPLE, len(items))))]
 
 
 def problem_card(problem: Problem, sandbox: Sandbox) -> Card:
+    """Returns a problem's card on the sheet: its picture, its figure's render, its question and its answer."""
     render: Picture | str = "no figure"
     if "figure" in problem.extra:
         figure, style = Figure.from_json(problem.extra["figure"]), RenderStyle()
@@ -61,6 +63,7 @@ def problem_card(problem: Problem, sandbox: Sandbox) -> Card:
 
 
 def trace_card(trace: Trace) -> Card:
+    """Returns a trace's card on the sheet: its first and last pictures, its question and its ending."""
     pictures = [picture for message in trace.messages for picture in message.pictures]
     pair = pictures[0] if pictures else "no picture", pictures[-1] if pictures[1:] else "no later picture"
     question = next(message.text for message in trace.messages if message.role == "user")
@@ -68,7 +71,7 @@ def trace_card(trace: Trace) -> Card:
 
 
 def write_sheet(cards: Sequence[Card], path: Path) -> int:
-    """Returns how many distinct characters no installed font could show."""
+    """Writes the cards as one picture. Returns how many distinct characters no installed font could show."""
     texts = [[plain(" ".join(text.split()), 600) for text in (card.id, card.question, card.answer)] for card in cards]
     characters = set("…").union(*(text for lines in texts for text in lines))
     default = str(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"))
@@ -111,7 +114,7 @@ def _fitted(picture: Picture | str) -> Image.Image | str:
 
 
 def _fonts(characters: Iterable[str], default: str) -> dict[str, ImageFont.FreeTypeFont]:
-    """For each character, the first font that has it. The one that ships with Matplotlib has no Chinese."""
+    """Returns, for each character, the first font that has it. The one that ships with Matplotlib has no Chinese."""
     fonts: dict[str, ImageFont.FreeTypeFont] = {}
     missing = set(characters)
     for path in (default, *sorted(findSystemFonts())):

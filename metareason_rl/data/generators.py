@@ -1,4 +1,4 @@
-"""A user's own generator of problems. What it makes is checked as the rows of a file are."""
+"""Loads a user's own generator of problems, and checks what it makes as the rows of a file are checked."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +16,7 @@ from rollouts.trajectory import ROW_FIELDS, Problem
 
 
 def loaded(name: str) -> Callable[[int, int, str], Iterator[Problem]]:
-    """`name` is `file.py:function` or `package.module:function`."""
+    """Loads a user's generator, named as `file.py:function` or `package.module:function`, and wraps it in checks."""
     function = load_function(name)
     try:
         inspect.signature(function).bind(1, 0, "train")
@@ -44,12 +44,14 @@ def loaded(name: str) -> Callable[[int, int, str], Iterator[Problem]]:
 
 def _fields(made: object) -> dict[str, Any]:
     if isinstance(made, Problem):
-        own: dict[str, Any] = {
+        row_fields: dict[str, Any] = {
             key: list(value) if isinstance(value, tuple) else value
             for key, value in asdict(made).items()
             if key in (*ROW_FIELDS, "extra")
         }
-        return own.pop("extra") | {key: value for key, value in own.items() if value is not None or key == "answer"}
+        return row_fields.pop("extra") | {
+            key: value for key, value in row_fields.items() if value is not None or key == "answer"
+        }
     if not isinstance(made, Mapping):
         raise UserError(f"it must yield a Problem or a dict, not {type(made).__name__}")
     return dict(made)

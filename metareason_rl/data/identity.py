@@ -1,4 +1,4 @@
-"""What makes two problems the same, and a split that keeps apart those that share a picture."""
+"""Finds duplicate problems, and makes a held-out split that keeps together those that share a picture."""
 
 import hashlib
 import json
@@ -33,16 +33,20 @@ class Identity(NamedTuple):
         return cls(_question(problem), picture, figure)
 
     def marks(self) -> list[tuple[str, str]]:
-        """Two problems are the same if they have one of these in common."""
+        """Returns the keys by which duplicates are found. Two problems are the same if they have one in common."""
         return [(self.question, shown) for shown in (self.picture, self.figure) if shown] or [(self.question, "")]
 
 
 def identities(problems: Sequence[Problem]) -> list[Identity]:
+    """Returns each problem's identity, showing progress while it reads their pictures."""
     return [Identity.of(problem) for problem in counted(problems, "pictures", len(problems))]
 
 
 def repeats(problems: Sequence[Problem], others: Sequence[Problem], whole_rows: bool) -> set[str]:
-    """The ids of those of `problems` that are among `others`. With `whole_rows`, their other fields must agree too."""
+    """Returns the ids of the `problems` that are also among `others`.
+
+    With `whole_rows`, their other fields must agree too.
+    """
 
     def marks(chosen: Sequence[Problem]) -> list[set[tuple[str, ...]]]:
         pairs = zip(chosen, identities(chosen), strict=True)
@@ -50,13 +54,16 @@ def repeats(problems: Sequence[Problem], others: Sequence[Problem], whole_rows: 
 
     # Reading pictures is the slow part, and only a problem with the same question can be the same.
     shared = set(map(_question, problems)) & set(map(_question, others))
-    ours, theirs = ([problem for problem in own if _question(problem) in shared] for own in (problems, others))
+    ours, theirs = ([problem for problem in side if _question(problem) in shared] for side in (problems, others))
     known = set[tuple[str, ...]]().union(*marks(theirs))
-    return {problem.id for problem, own in zip(ours, marks(ours), strict=True) if own & known}
+    return {problem.id for problem, keys in zip(ours, marks(ours), strict=True) if keys & known}
 
 
 def held_out_part(problems: Sequence[Problem], count: int, whole_rows: bool) -> set[str]:
-    """The ids of about `count` problems that share no picture or figure with the rest. No seed changes them."""
+    """Returns the ids of about `count` problems to hold out, which share no picture or figure with the rest.
+
+    No seed changes them.
+    """
     from networkx.utils import UnionFind
 
     known = identities(problems)
@@ -70,10 +77,11 @@ def held_out_part(problems: Sequence[Problem], count: int, whole_rows: bool) -> 
     members: dict[str, list[int]] = {}
     for index, root in enumerate(roots):
         members.setdefault(root, []).append(index)
-    ordered = sorted(members.values(), key=lambda own: hashlib.sha256(alone[own[0]].encode()).digest())
+    ordered = sorted(members.values(), key=lambda group: hashlib.sha256(alone[group[0]].encode()).digest())
     chosen: list[int] = []
-    for own in ordered:
-        chosen += own if len(chosen) + len(own) <= count else []
+    for group in ordered:
+        if len(chosen) + len(group) <= count:
+            chosen += group
     chosen = chosen or min(ordered, key=len)
     return {problems[index].id for index in chosen}
 

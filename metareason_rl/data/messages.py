@@ -1,4 +1,4 @@
-"""Messages as JSON. A picture is a file in a folder beside the JSON, written once."""
+"""Converts messages to and from JSON. A picture is a file in a folder beside the JSON, written once."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,17 +9,22 @@ from rollouts.messages import Message, Picture
 
 
 class PictureFolder:
-    """`name` is the folder's path relative to `root`, the folder of the JSON file."""
+    """A folder of pictures that a JSON file refers to.
+
+    `name` is the folder's path relative to `root`, the folder of the JSON file.
+    """
 
     def __init__(self, root: Path, name: str = "pictures") -> None:
         self.root, self._name = root, name
 
     def save(self, picture: Picture) -> str:
+        """Writes a picture into the folder, and returns its relative path."""
         relative = f"{self._name}/{picture.digest}.png"
         write_once(self.root / relative, picture.png)
         return relative
 
     def named_in(self, messages: Iterable[Mapping[str, Any]]) -> list[Path]:
+        """Returns the paths of the pictures that messages in JSON refer to."""
         parts = (part for message in messages if isinstance(message["content"], list) for part in message["content"])
         return [self.root / part["image"] for part in parts if part["type"] == "image"]
 

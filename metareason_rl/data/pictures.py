@@ -1,4 +1,4 @@
-"""A problem's own picture, as a model is shown it."""
+"""Loads a problem's own picture, as a model is shown it."""
 
 import struct
 from pathlib import Path
@@ -16,7 +16,10 @@ DAMAGE = (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, str
 
 
 def load_original(problem: Problem, longest: int, least: int = 0) -> Picture:
-    """The problem's own picture, upright. Its longer side is at most `longest`, and else is enlarged to `least`."""
+    """Returns the problem's own picture, upright.
+
+    Its longer side is at most `longest`, and else is enlarged to `least`.
+    """
     image = upright(problem, longest)
     if (factor := min(least, longest) / max(image.size)) > 1:
         image = image.resize((round(image.width * factor), round(image.height * factor)), Image.Resampling.LANCZOS)
@@ -24,18 +27,19 @@ def load_original(problem: Problem, longest: int, least: int = 0) -> Picture:
 
 
 def under_figure(problem: Problem, figure: Figure, longest: int, least: int) -> Picture | None:
-    """The picture that the figure is to be drawn on, if it lies on one."""
+    """Returns the picture that the figure is to be drawn on, or None if it lies on none."""
     if not (figure.picture and problem.image):
         return None
     picture, (width, height) = load_original(problem, longest, least), figure.picture
-    own = picture.open().size
-    if abs(own[1] * width / height - own[0]) > 0.02 * own[0] + 1 + width / height:
+    actual = picture.open().size
+    if abs(actual[1] * width / height - actual[0]) > 0.02 * actual[0] + 1 + width / height:
         size = f"{width:g} × {height:g}"
         raise BadProblem(f"problem {problem.id}: its figure lies on a picture of {size}, and not on {problem.image}")
     return picture
 
 
 def upright(problem: Problem, longest: int) -> Image.Image:
+    """Loads a problem's picture upright and in RGB, no longer than `longest`."""
     path = Path(problem.image or "")
     if not path.is_file():
         raise BadProblem(f"problem {problem.id}: the picture {path} is not a file")
@@ -47,7 +51,7 @@ def upright(problem: Problem, longest: int) -> Image.Image:
 
 
 def as_seen(file: Image.Image, longest: int) -> Image.Image:
-    """Upright and in RGB, as on white paper. Raises one of `DAMAGE`."""
+    """Returns a picture upright and in RGB, as on white paper. Raises one of `DAMAGE`."""
     image = ImageOps.exif_transpose(file)
     if image.mode[0] in "IF":
         # Converting deep grey clips it. Whole numbers may use fewer bits than they have, and fractions have any scale.
@@ -62,7 +66,7 @@ def as_seen(file: Image.Image, longest: int) -> Image.Image:
 
 
 def _with_dark_ink(image: Image.Image) -> Image.Image:
-    """White strokes on a clear ground are meant for a dark page, and would vanish on white. They become black."""
+    """Turns white strokes on a clear ground black. They are meant for a dark page, and would vanish on white."""
     pixels = np.array(image)
     drawn, white = pixels[..., 3] > 127, pixels[..., :3].min(2) > 200
     outline = drawn & ~np.all([np.roll(drawn, step, axis) for step in (1, -1) for axis in (0, 1)], axis=0)

@@ -48,13 +48,13 @@ def stream_problems(
     if not ids:
         raise UserError(f"{source}: holds no problems")
     counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
-    say(f"{source}: {len(ids)} problem{'s' * (len(ids) > 1)} ({counts})")
+    say(f"{source}: {len(ids)} problem{'s' if len(ids) > 1 else ''} ({counts})")
     for note, (count, first) in sorted(notes.items()):
         say(f"  {count:>5}  {note} (first: {first})")
 
 
 def pictures_of(path: Path) -> Path:
-    """The folder for the pictures of a file of problems that have no lasting place of their own."""
+    """Returns the folder for the pictures of a file of problems that have no lasting place of their own."""
     return path.absolute().parent / f"{path.stem}.pictures"
 
 

@@ -1,4 +1,4 @@
-"""What `data check` finds in problems and traces, as lines of text."""
+"""Writes the report of `data check` on problems and traces, as lines of text."""
 
 from __future__ import annotations
 
@@ -28,13 +28,14 @@ SHOWN_GROUPS = 12
 
 
 def plain(text: object, longest: int = 60) -> str:
-    """One short line that cannot steer a terminal: control characters are written as escapes."""
+    """Returns text as one short line that cannot steer a terminal: control characters are written as escapes."""
     whole = str(text)
     shown = printable(whole[:longest]).replace("\n", "\\n").replace("\t", "\\t")
     return f"{shown}…" if len(whole) > longest else shown
 
 
 def counts(problems: Sequence[Problem]) -> Iterator[str]:
+    """Yields report lines that count the problems by kind, level and category."""
     yield _row("with a figure", sum("figure" in p.extra for p in problems))
     yield _row("picture-only", sum(bool(p.image) and "figure" not in p.extra for p in problems))
     yield _row("text-only", sum(not p.image and "figure" not in p.extra for p in problems))
@@ -47,7 +48,7 @@ def counts(problems: Sequence[Problem]) -> Iterator[str]:
 
 
 def without_figures(problems: Sequence[Problem]) -> Iterator[str]:
-    """Why the pictures that have no figure have none."""
+    """Yields report lines on why pictures were given no figure."""
     reasons: dict[str, list[str]] = {}
     for problem in problems:
         if problem.image and "figure" not in problem.extra and (reason := problem.path_reason):
@@ -85,6 +86,8 @@ def prompts(
 
 
 def unreadable(problems: Sequence[Problem], sandbox: Sandbox) -> Iterator[str]:
+    """Yields the report line on reference answers that the checker cannot read."""
+
     def readable(problem: Problem) -> bool:
         parts = _values(problem)
         if problem.choices:
@@ -102,6 +105,7 @@ def unreadable(problems: Sequence[Problem], sandbox: Sandbox) -> Iterator[str]:
 
 
 def duplicates(problems: Sequence[Problem], known: Sequence[Identity], sandbox: Sandbox) -> Iterator[str]:
+    """Yields report lines on repeated problems, and on those whose answers disagree."""
     first: dict[tuple[str, str], Problem] = {}
     repeats, conflicts = [], []
     for problem, identity in zip(problems, known, strict=True):
@@ -130,7 +134,7 @@ def shared(
 
 
 def trace_files(source: str) -> list[TraceFiles]:
-    """The traces of each role in `source`; none if it is not a file of traces."""
+    """Returns the traces of each role in `source`; none if it is not a file of traces."""
     path = Path(source).expanduser()
     if not holds_traces(path):
         return []
@@ -139,6 +143,7 @@ def trace_files(source: str) -> list[TraceFiles]:
 
 
 def traces(files: Sequence[TraceFiles], chat: ChatFormat) -> Iterator[str]:
+    """Yields report lines on the traces' kinds and lengths, and on those that the model cannot take."""
     yield _groups("by kind", (row["kind"] for file in files for _, row in file.rows))
     lengths, refused = [], []
     for trace in (trace for file in files for trace in counted(file, "traces", len(file))):
@@ -153,7 +158,7 @@ def traces(files: Sequence[TraceFiles], chat: ChatFormat) -> Iterator[str]:
 
 
 def _values(problem: Problem) -> tuple[str, ...]:
-    """The parts of the answer, with a choice's value in place of its letter."""
+    """Returns the parts of the answer, with a choice's value in place of its letter."""
     parts = (problem.answer,) if isinstance(problem.answer, str) else problem.answer or ()
     choices = dict(zip(string.ascii_uppercase, problem.choices or (), strict=False))
     return tuple(choices.get(part, part) for part in parts)

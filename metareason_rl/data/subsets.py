@@ -15,11 +15,14 @@ _NO_VALUE = re.compile(r"(?i)\b(?:of the above|of these|both|neither)\b|以上|\
 
 
 def matching(problems: Sequence[Problem], where: Mapping[str, Any]) -> list[Problem]:
-    """Values are compared as text. A field that is a list matches if any of its entries does."""
+    """Returns the problems whose fields have the values in `where`.
+
+    Values are compared as text. A field that is a list matches if any of its entries does.
+    """
     kept = list(problems)
     for field, wanted in where.items():
         values, allowed = [_texts(_value(problem, field)) for problem in kept], _texts(wanted)
-        if not (kept := [problem for problem, own in zip(kept, values, strict=True) if own & allowed]):
+        if not (kept := [problem for problem, found in zip(kept, values, strict=True) if found & allowed]):
             seen = sorted(set().union(*values) - {"null"})
             has = f"its values are {', '.join(seen[:12])[:300]}" if seen else "none has that field"
             raise UserError(f"no problem has {field} = {', '.join(sorted(allowed))}; {has}")
@@ -39,7 +42,7 @@ def _texts(value: Any) -> set[str]:
 
 
 def without_choices(problem: Problem) -> Problem | None:
-    """The problem with its answer as a value, or None if it makes no sense without its choices."""
+    """Returns the problem with its answer as a value, or None if it makes no sense without its choices."""
     if not problem.choices or problem.answer is None:
         return replace(problem, choices=None)
     values = dict(zip(ascii_uppercase, problem.choices, strict=False))

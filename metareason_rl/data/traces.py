@@ -1,4 +1,4 @@
-"""Traces: whole conversations for SFT, and their files."""
+"""Defines, reads and writes traces, which are whole conversations for SFT."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Trace:
     """The places in `messages` of replies that carry no loss, such as a mistake that the trace recovers from."""
 
     def tokens(self, chat: ChatFormat) -> Tokens:
-        """Exactly the ids and loss mask of a rollout in which the policy writes the same text."""
+        """Returns exactly the ids and loss mask of a rollout in which the policy writes the same text."""
         from rollouts.transcript import Transcript
 
         replies = [index for index, message in enumerate(self.messages) if message.role == "assistant"]
@@ -71,8 +71,10 @@ class _Script:
 
     async def reply(self) -> Reply:
         text = next(self._turns, None)
-        self.said += text is not None
-        return Reply("", StopReason.NO_ANSWER) if text is None else Reply(text)
+        if text is None:
+            return Reply("", StopReason.NO_ANSWER)
+        self.said += 1
+        return Reply(text)
 
     def observe(self, messages: Sequence[Message]) -> bool:
         return True
@@ -98,6 +100,7 @@ async def replay(problem: Problem, environment: Environment, turns: Iterable[str
 
 
 def picture_folder(path: Path) -> PictureFolder:
+    """Returns the folder for the pictures of a file of traces."""
     return PictureFolder(path.parent, f"{path.stem}-pictures")
 
 
@@ -107,6 +110,7 @@ def write_traces(traces: Iterable[Trace], path: Path) -> None:
 
 
 def holds_traces(path: Path) -> bool:
+    """Returns whether a file's first row is a trace and not a problem."""
     try:
         _, row = next(read_json_lines(path), (0, {})) if path.is_file() else (0, {})
     except (UserError, OSError):
@@ -118,7 +122,7 @@ class TraceFiles(Sequence[Trace]):
     """One role's traces in several files. Rows are checked at once; pictures are read when a trace is asked for."""
 
     def __init__(self, paths: Iterable[str], role: str = "reasoner", kinds: Collection[str] = ()) -> None:
-        """With `kinds`, only traces of those kinds."""
+        """Reads and checks the rows. With `kinds`, it keeps only traces of those kinds."""
         self.rows: list[tuple[PictureFolder, dict[str, Any]]] = []
         tools: dict[str, Any] = {}
         for path in map(Path, paths):
@@ -145,6 +149,7 @@ class TraceFiles(Sequence[Trace]):
 
 
 def check_kinds(wanted: Collection[str], present: Iterable[object]) -> None:
+    """Raises a `UserError` if a wanted kind of trace is not present."""
     found = sorted(set(map(str, present)))
     if missing := [kind for kind in wanted if kind not in found]:
         raise UserError(f"sft.kinds: there are no traces of the kind {missing[0]!r}, only {', '.join(found)}")

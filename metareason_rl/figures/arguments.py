@@ -18,7 +18,7 @@ class Argument(NamedTuple):
 
 
 def _find(figure: Figure, name: str) -> str | None:
-    """The point that `name` means. A policy reads names off a picture, where A_1, A1 and A₁ look the same."""
+    """Returns the point that `name` means. A policy reads names off a picture, where A_1, A1 and A₁ look the same."""
 
     def look(name: str) -> str:
         return unicodedata.normalize("NFKC", name).translate(_SPELLINGS)

@@ -1,4 +1,4 @@
-"""Lays out a figure's own picture as the ground that the figure is drawn on."""
+"""Lays out a problem's picture as the background that its figure is drawn on."""
 
 import math
 from typing import NamedTuple
@@ -31,7 +31,9 @@ class Backdrop(NamedTuple):
 
 
 def backdrop(figure: Figure, picture: Image.Image, style: RenderStyle) -> Backdrop:
-    """The picture, on a white canvas that grows where a construction leaves it."""
+    """Returns a problem's picture as the background to draw on, on a white canvas that grows where a construction
+    leaves it.
+    """
     assert figure.picture
     most = style.size if style.square else _MOST_GROWTH * max(picture.size)
     style = style.model_copy(update={"size": max(picture.size)})

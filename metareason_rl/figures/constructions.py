@@ -126,7 +126,9 @@ def draw_circle_intersection(sketch: Sketch, linear: AnyLinear, center: Point, n
 
 
 def _step_inwards(sketch: Sketch, point: str, direction: complex) -> complex:
-    """A place along `direction` from `point`, or against it: inside the figure if there is room, so the view stays."""
+    """Returns a place along `direction` from `point`, or against it: inside the figure if there is room, so the view
+    stays.
+    """
     bounds = sketch.figure.solid_bounds
     origin = sketch[point]
     if bounds.distance(origin) > 0:

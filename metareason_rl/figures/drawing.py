@@ -1,4 +1,4 @@
-"""The work of a turn, as it runs in a sandbox worker."""
+"""Applies a turn's tool calls and renders the figure, inside a sandbox worker."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,6 +22,7 @@ def _imported(tools: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def draw(figure: Figure, style: RenderStyle, view: View, picture: Picture | None = None) -> bytes:
+    """Renders a figure, and returns it as PNG."""
     # Imported here so that only workers load Matplotlib.
     from metareason_rl.figures.render import encode, render
 
@@ -36,7 +37,7 @@ def apply_and_draw(
     view: View,
     picture: Picture | None = None,
 ) -> tuple[list[tuple[bool, str]], Mapping[str, Any] | None, bytes]:
-    """Each call's outcome and, if any succeeded, the new figure as JSON and its picture."""
+    """Applies tool calls, and returns each one's outcome and, if any succeeded, the new figure as JSON and its picture."""
     outcomes = []
     for call in calls:
         figure, ok, message = toolbox.apply(figure, call, tools)

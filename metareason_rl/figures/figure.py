@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 
 class FigureError(UserError):
-    """The JSON is not a figure."""
+    """Raised when JSON is not a valid figure."""
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,12 @@ class Figure:
         return TOLERANCE * self.bounds.size
 
     def stroke(self, linear: Linear) -> Stroke:
+        """Returns a segment or line of the figure, by the coordinates of its ends."""
         return Stroke(self.points[linear.points[0]], self.points[linear.points[1]], linear.type == "line")
 
     def renamed(self, names: Mapping[str, str]) -> Self:
+        """Returns the figure with its points renamed."""
+
         def new(old: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(names.get(name, name) for name in old)
 
@@ -123,7 +126,7 @@ class Figure:
         return replace(self, points=points, shapes=tuple(shapes), labels=labels, written=new(self.written), marks=marks)
 
     def as_printed(self) -> Self:
-        """The figure apart from its picture, with no name for a point that has no letter there."""
+        """Returns the figure apart from its picture, with no name for a point that has no letter there."""
         unnamed = self.renamed({name: f"point_{number}" for number, name in enumerate(self.written)})
         return replace(unnamed, picture=None, written=())
 
@@ -169,7 +172,9 @@ class Figure:
 
 
 def quote(value: object) -> str:
-    """`value` for a message: short, on one line, safe to encode, and unable to spell a tag or a special token."""
+    """Returns `value` quoted for a message: short, on one line, safe to encode, and unable to spell a tag or a special
+    token.
+    """
     text = reprlib.repr(value).replace("<", "‹").replace(">", "›")
     return text if len(text) <= 40 else text[:37] + "..."
 

@@ -33,7 +33,7 @@ _AROUND = sorted(
 # Where a side's label may go: a shift along the side as a share of it, the side of it, a step outwards, and a price.
 _ALONG = sorted(
     (
-        (shift, side, step, abs(shift) + 0.12 * (side < 0) + step / 2)
+        (shift, side, step, abs(shift) + (0.12 if side < 0 else 0) + step / 2)
         for shift in (0, 0.08, -0.08, 0.16, -0.16, 0.24, -0.24, 0.32, -0.32)
         for side in (1, -1)
         for step in (0, 0.3, 0.7, 1.3)
@@ -51,7 +51,10 @@ class Placed(NamedTuple):
 
 class Layout:
     def __init__(self, figure: Figure, style: RenderStyle, view: View, ink: np.ndarray | None = None) -> None:
-        """`ink` is that of a picture to draw on, which already has the labels and most of the names."""
+        """Lays out a figure's strokes, marks and text.
+
+        `ink` is that of a picture to draw on, which already has the labels and most of the names.
+        """
         self.em = style.em
         self.points = {name: view.pixel(point) for name, point in figure.points.items()}
         self.circles = [(self.points[c.center], c.radius * view.scale, c.dashed) for c in figure.circles]
@@ -114,7 +117,10 @@ class Layout:
             self.dashed += uncovered(stroke.start, stroke.end, self.solid + self.dashed, self._tolerance)
 
     def _add_marks(self, figure: Figure) -> None:
-        """The second mark of a type has two ticks or arrows, and so on."""
+        """Adds the marks of equal or parallel sides and of equal angles.
+
+        The second mark of a type has two ticks or arrows, and so on.
+        """
         counts: Counter[str] = Counter()
         for mark in figure.marks:
             counts[mark.type] += 1
@@ -140,7 +146,7 @@ class Layout:
                     self._mark(line)
 
     def _rays(self, point: complex, strokes: list[Stroke]) -> list[complex]:
-        """The directions in which `strokes` leave `point`."""
+        """Returns the directions in which `strokes` leave `point`."""
         rays, near = [], 2 * self._tolerance
         for start, end, _ in strokes:
             length = abs(end - start)
@@ -152,7 +158,7 @@ class Layout:
         return rays
 
     def _openest(self, point: complex) -> complex:
-        """The middle of the widest gap between the solid shapes at `point`, outwards if several are as wide."""
+        """Returns the direction of the widest gap between the solid shapes at `point`, outwards if several are as wide."""
         outwards = unit(point - self._middle) if abs(point - self._middle) > 1 else -1j
         rays = self._rays(point, self.solid)
         for center, radius, dashed in self.circles:
@@ -172,7 +178,9 @@ class Layout:
             yield point + direction * (reach + step * self.em), price
 
     def _is_unclear(self, label: Label) -> bool:
-        """Whether a side is not drawn, or solid shapes meet inside it so that its label could be that of a part."""
+        """Returns whether a side is not drawn, or solid shapes meet inside it so that its label could be that of a
+        part.
+        """
         start, end = (self.points[name] for name in label.at)
         if uncovered(start, end, self.solid + self.dashed, self._tolerance):
             return True
@@ -181,7 +189,10 @@ class Layout:
         return any(abs(place.imag) <= near < place.real < abs(end - start) - near for place in places)
 
     def _label_side(self, label: Label, unclear: bool) -> None:
-        """An unclear side has its label on a dimension line, far enough out for names to fit in between."""
+        """Places the label of a side.
+
+        An unclear side has its label on a dimension line, far enough out for names to fit in between.
+        """
         start, end = (self.points[name] for name in label.at)
         text = set_label(label.text)
         size = self._size(text, 0.95 * self.em)
@@ -208,7 +219,9 @@ class Layout:
             self._page.add_stroke(stroke)
 
     def _arms(self, label: Label) -> tuple[complex, complex, float, float]:
-        """An angle's vertex, the direction of its first arm, the signed turn to the other, and the shorter's length."""
+        """Returns an angle's vertex, the direction of its first arm, the signed turn to the other, and the shorter's
+        length.
+        """
         start, vertex, end = (self.points[name] for name in label.at)
         turn = cmath.phase(unit(end - vertex) / unit(start - vertex))
         return vertex, unit(start - vertex), turn, min(abs(start - vertex), abs(end - vertex))
@@ -265,7 +278,7 @@ class Layout:
         return text, size, candidates()
 
     def _size(self, text: Text, size: float) -> float:
-        """`size`, or less if the text would not fit on the page."""
+        """Returns `size`, or less if the text would not fit on the page."""
         page = self._page
         return size / max(
             1, 2 * size * text.half.real / (page.width - 4), 2 * size * text.half.imag / (page.height - 4)

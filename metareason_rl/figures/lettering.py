@@ -40,6 +40,7 @@ class Outline(NamedTuple):
     advance: float
 
     def moved(self, offset: complex, scale: float = 1) -> "Outline":
+        """Returns the outline, scaled and shifted."""
         return Outline(self.vertices * scale + offset, self.codes, self.advance * scale)
 
     @property
@@ -71,7 +72,7 @@ _NOTHING = Outline(np.zeros(0, complex), np.zeros(0, np.uint8), 0)
 
 @lru_cache(maxsize=4096)
 def set_name(name: str) -> Text:
-    """A point's name in italics, with whatever follows an underscore, or trailing digits, as a subscript."""
+    """Typesets a point's name in italics, with whatever follows an underscore, or trailing digits, as a subscript."""
     match = re.fullmatch(r"([^\W\d_]+)(['′’]*)(?:_\{?([^\W_]+)\}?|(\d+))?(['′’]*)", name)
     if not match:
         return _center(_row([_glyph(character, False) for character in name]))

@@ -12,12 +12,12 @@ HOPELESS = 8.0
 
 
 def extent(half: complex, direction: complex) -> float:
-    """How far a box with this half-size reaches from its center in a direction."""
+    """Returns how far a box with this half-size reaches from its center in a direction."""
     return half.real * abs(direction.real) + half.imag * abs(direction.imag)
 
 
 def boundary(half: complex, direction: complex) -> float:
-    """How far from its center a ray leaves a box with this half-size."""
+    """Returns how far from its center a ray leaves a box with this half-size."""
     return 1 / max(abs(direction.real) / half.real, abs(direction.imag) / half.imag)
 
 
@@ -30,16 +30,17 @@ class Page:
         self._ink: np.ndarray | None = None
 
     def add_ink(self, ink: np.ndarray) -> None:
-        """A picture's own marks, as a mask of the whole page."""
+        """Keeps text off a picture's own marks, which are given as a mask of the whole page."""
         self._ink = np.pad(ink.cumsum(0).cumsum(1), ((1, 0), (1, 0)))
 
     def add_stroke(self, stroke: Stroke) -> None:
-        """A stroke of no length keeps text off a point."""
+        """Keeps text off a stroke or, if it has no length, off a point."""
         middle, half = (stroke.start + stroke.end) / 2, (stroke.end - stroke.start) / 2
         normal = unit(half) * 1j
         self._strokes.append((middle.real, middle.imag, abs(half.real), abs(half.imag), normal.real, normal.imag))
 
     def add_circle(self, center: complex, radius: float) -> None:
+        """Keeps text off a circle."""
         self._circles.append((center.real, center.imag, radius))
 
     def place(self, half: complex, candidates: Iterable[tuple[complex, float]]) -> complex:
@@ -62,7 +63,9 @@ class Page:
         return best
 
     def _crowding(self, x: float, y: float, w: float, h: float, enough: float) -> float:
-        """0 for a box that is clear, 1 for each thing that it touches, and more for each that it covers."""
+        """Returns how crowded a box is: 0 if it is clear, 1 for each thing that it touches, and more for each that it
+        covers.
+        """
         clearance, total = self.clearance, 0.0
         if self._ink is not None:
             left, right = (min(max(round(x + side * (w + clearance)), 0), self.width) for side in (-1, 1))

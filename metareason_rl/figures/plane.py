@@ -35,11 +35,12 @@ class Box(NamedTuple):
         return longer if longer > 1e-12 else 1.0
 
     def distance(self, point: complex) -> float:
+        """Returns a point's distance from the box, which is 0 inside it."""
         below, above = self.low - point, point - self.high
         return math.hypot(max(below.real, above.real, 0), max(below.imag, above.imag, 0))
 
     def clip(self, origin: complex, direction: complex) -> tuple[float, float]:
-        """The range of t for which origin + t * direction is inside. The origin must be inside."""
+        """Returns the range of t for which origin + t * direction is inside. The origin must be inside."""
         first, last = -math.inf, math.inf
         below, above = self.low - origin, self.high - origin
         for step, low, high in (direction.real, below.real, above.real), (direction.imag, below.imag, above.imag):
@@ -49,26 +50,29 @@ class Box(NamedTuple):
 
 
 def unit(vector: complex) -> complex:
-    """The direction of `vector`; to the right if it has none."""
+    """Returns the unit vector along `vector`, or one to the right if it has no length."""
     return vector / abs(vector) if vector else 1 + 0j
 
 
 def relative(point: complex, start: complex, end: complex) -> complex:
-    """How far `point` is along the line from `start` towards `end` (real part), and to the left of it (imaginary)."""
+    """Returns how far `point` is along the line from `start` towards `end` (real part), and to the left of it
+    (imaginary).
+    """
     return (point - start) * unit(end - start).conjugate()
 
 
 def foot(point: complex, start: complex, end: complex) -> complex:
+    """Returns the foot of the perpendicular from a point to the line through `start` and `end`."""
     return start + relative(point, start, end).real * unit(end - start)
 
 
 def within(point: complex, start: complex, end: complex, tolerance: float) -> bool:
-    """Whether the foot of `point` is on the segment."""
+    """Returns whether the foot of `point` is on the segment."""
     return -tolerance <= relative(point, start, end).real <= abs(end - start) + tolerance
 
 
 def uncovered(start: complex, end: complex, strokes: Iterable[Stroke], tolerance: float) -> list[Stroke]:
-    """The parts of a segment along which none of `strokes` runs."""
+    """Returns the parts of a segment along which none of `strokes` runs."""
     length, direction = abs(end - start), unit(end - start)
     turn = direction.conjugate()
     covered = []

@@ -32,7 +32,7 @@ def render(
     view: View | None = None,
     picture: Image.Image | None = None,
 ) -> Image.Image:
-    """The picture of `figure`. `view` is that of its last picture, and is kept if the figure still fits.
+    """Paints `figure` as an image. `view` is that of its last picture, and is kept if the figure still fits.
 
     Given the `picture` that the figure lies on, it draws on that only what has been added to the figure.
     """
@@ -65,8 +65,10 @@ def render(
     for polygon in layout.shaded:  # one at a time, or two that overlap could cancel
         paint([_polyline(polygon)], color=SHADE)
     paint([_polyline(stroke[:2]) for stroke in layout.guides], 0.55 * style.line_width, GUIDE)
-    kinds = (True, layout.dashed, style.auxiliary_width), (False, layout.solid, style.line_width)
-    for dashed, strokes, width in kinds[: 1 if ground else 2]:
+    kinds = [(True, layout.dashed, style.auxiliary_width)]
+    if not ground:  # A picture to draw on already has the solid strokes.
+        kinds.append((False, layout.solid, style.line_width))
+    for dashed, strokes, width in kinds:
         circles = [_circle(center, radius) for center, radius, is_dashed in layout.circles if is_dashed == dashed]
         paint([_polyline(stroke[:2]) for stroke in strokes] + circles, width, AUXILIARY if dashed else INK)
     paint([_polyline(arc) for arc in layout.arcs], 2.4 * style.line_width)
@@ -80,7 +82,10 @@ def render(
 
 
 def encode(image: Image.Image) -> bytes:
-    """An RGB image as PNG. Pillow tries every filter on every row, which takes longer than drawing the figure."""
+    """Encodes an RGB image as PNG.
+
+    Pillow tries every filter on every row, which takes longer than drawing the figure.
+    """
     rows = np.zeros((image.height, 1 + 3 * image.width), np.uint8)
     rows[:, 1:] = np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, -1)
     header = struct.pack(">2I5B", image.width, image.height, 8, 2, 0, 0, 0)

@@ -1,4 +1,4 @@
-"""A figure while a tool adds to it. The rules that every tool must keep are here, so that no tool repeats them."""
+"""Holds a figure while a tool adds to it, and enforces the rules that every tool must keep."""
 
 from dataclasses import replace
 
@@ -11,7 +11,10 @@ _ASKEW = 0.02
 
 
 class Refusal(Exception):
-    """The call cannot be carried out. The message is for the policy, so it is short and holds no coordinates."""
+    """Raised when a tool call cannot be carried out.
+
+    The message is for the policy, so it is short and holds no coordinates.
+    """
 
 
 class Sketch:
@@ -25,17 +28,19 @@ class Sketch:
         return self.figure.points[name]
 
     def ends(self, linear: Linear) -> tuple[complex, complex]:
+        """Returns the coordinates of a segment's or line's two points, and refuses the call if they coincide."""
         start, end, _ = self.figure.stroke(linear)
         if abs(end - start) <= self.tolerance:
             raise Refusal(f"{' and '.join(linear.points)} are the same point; give two different points.")
         return start, end
 
     def name_at(self, place: complex) -> str | None:
-        """The point that is already at `place`, if there is one."""
+        """Returns the name of the point that is already at `place`, if there is one."""
         name = min(self.figure.points, key=lambda name: abs(self[name] - place))
         return name if abs(self[name] - place) <= self.tolerance else None
 
     def add_point(self, name: str, place: complex) -> None:
+        """Adds a named point, or refuses the call if the name or the place will not do."""
         bounds = self.before.bounds
         place = complex(place)
         if not (bounds.distance(place) <= MAX_WIDTHS * bounds.size and abs(place) <= MAX_COORDINATE):
@@ -59,6 +64,7 @@ class Sketch:
             self._add(replace(linear, dashed=True), str(linear))
 
     def join(self, start: str, end: str) -> None:
+        """Draws the segment between two named points."""
         self.add_linear(Linear("segment", (start, end)))
 
     def reach(self, linear: Linear, name: str) -> None:
@@ -68,6 +74,7 @@ class Sketch:
             self.join(min(linear.points, key=lambda end: abs(self[end] - self[name])), name)
 
     def add_circle(self, center: str, radius: float) -> None:
+        """Draws a dashed circle, unless it is already there."""
         if radius > MAX_COORDINATE:
             raise Refusal("The circle would be too large.")
         differences = (abs(self[c.center] - self[center]) + abs(c.radius - radius) for c in self.figure.circles)
@@ -75,7 +82,7 @@ class Sketch:
             self._add(Circle(center, radius, dashed=True), f"circle {center}")
 
     def drawn_through(self, point: str, direction: complex) -> Linear | None:
-        """A stroke of the figure that passes through `point` in that direction, as far as the eye can tell."""
+        """Returns a stroke of the figure that passes through `point` in that direction, as far as the eye can tell."""
         for linear in self.before.linears:
             start, end, endless = self.before.stroke(linear)
             on = abs(plane.relative(self[point], start, end).imag) <= self.tolerance if start != end else False
@@ -85,7 +92,10 @@ class Sketch:
         return None
 
     def need_stroke(self) -> None:
-        """For a tool that is there to draw a line. A new dot on a line that was already drawn is not its work."""
+        """Has the call refused if it drew no new stroke.
+
+        For a tool that is there to draw a line, a new dot is not enough.
+        """
         if self.figure.shapes == self.before.shapes:
             self._added.clear()
 
@@ -94,7 +104,7 @@ class Sketch:
         self._added.append(description)
 
     def finish(self) -> tuple[Figure, str]:
-        """The new figure and what was drawn. A call that added nothing new is refused."""
+        """Returns the new figure and what was drawn. A call that added nothing new is refused."""
         repeated = "".join(f" {note}." for note in self._repeated)
         if not self._added:
             raise Refusal(f"Nothing new to draw:{repeated}" if repeated else "That is already drawn.")

@@ -23,7 +23,7 @@ class Result(NamedTuple):
 
 
 class ToolCrashed(Exception):
-    """A tool raised something other than a `Refusal`."""
+    """Raised when a tool raises something other than a `Refusal`."""
 
 
 def tool(function: Tool) -> Tool:
@@ -34,7 +34,10 @@ def tool(function: Tool) -> Tool:
 
 @cache
 def named(tools: tuple[str, ...]) -> dict[str, Callable[..., None]]:
-    """By the names that a policy calls. Each entry is a built-in name, or a user's `file.py:function`."""
+    """Returns the tools' functions, by the names that a policy calls.
+
+    Each entry is a built-in name, or a user's `file.py:function`.
+    """
     found: dict[str, Callable[..., None]] = {}
     for entry in tools:
         if (name := entry.rpartition(":")[2]) in found:
@@ -62,7 +65,7 @@ def apply(figure: Figure, call: object, tools: Sequence[str] = DEFAULT_TOOLS) ->
 
 
 def schemas(tools: Sequence[str] = DEFAULT_TOOLS) -> tuple[dict[str, Any], ...]:
-    """The tools in OpenAI's function format."""
+    """Returns the tools' schemas, in OpenAI's function format."""
     functions = []
     for name, function in named(tuple(tools)).items():
         arguments, required = _signature(function)
@@ -76,7 +79,7 @@ def schemas(tools: Sequence[str] = DEFAULT_TOOLS) -> tuple[dict[str, Any], ...]:
 
 @cache
 def _signature(function: Callable[..., None]) -> tuple[dict[str, Argument], tuple[str, ...]]:
-    """A tool's arguments, and the names of those that are required."""
+    """Returns a tool's arguments, and the names of those that are required."""
     parameters = list(inspect.signature(function).parameters.values())
     if not (parameters and (function.__doc__ or "").strip()) or inspect.iscoroutinefunction(function):
         raise UserError(f"{function.__name__} must be a plain function of a Sketch, with a docstring for the policy")

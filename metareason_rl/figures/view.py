@@ -1,4 +1,4 @@
-"""How a figure is to look, and where it lies in its picture. Importing this does not import Matplotlib."""
+"""Defines the style of a render, and the map from a figure to pixels. Importing this does not import Matplotlib."""
 
 from __future__ import annotations
 
@@ -54,8 +54,11 @@ class View(NamedTuple):
 
     @classmethod
     def of(cls, figure: Figure, style: RenderStyle, previous: View | None = None) -> View:
-        """`previous` if the figure still fits in it. Without one, the view of the solid shapes stands in for it, so
-        that auxiliary shapes do not move a figure even when it is drawn afresh."""
+        """Returns the view in which a figure is rendered.
+
+        `previous` if the figure still fits in it. Without one, the view of the solid shapes stands in for it, so that
+        auxiliary shapes do not move a figure even when it is drawn afresh.
+        """
         view = previous or cls._fit(figure.solid_bounds, style)
         room = style.margin * 0.6
         inside = Box(complex(room, room), complex(view.width - room, view.height - room))
@@ -77,4 +80,5 @@ class View(NamedTuple):
         return cls(side(extent.real), side(extent.imag), bounds.center, scale)
 
     def pixel(self, point: complex) -> complex:
+        """Converts a point from the figure's coordinates to pixels."""
         return (point - self.center) * self.scale + complex(self.width, self.height) / 2

@@ -12,13 +12,17 @@ _outputs: dict[tuple[int, int], Path] = {}
 
 
 def guard(output: Path) -> None:
-    """From now on, opening this file is an error. Outputs are written elsewhere and renamed, so writing it is not."""
+    """Makes it an error to open `output` from now on.
+
+    Outputs are written elsewhere and renamed, so writing it is not.
+    """
     if output.is_file():
         _outputs[output.stat().st_dev, output.stat().st_ino] = output
         _watch()
 
 
 def release() -> None:
+    """Lets the guarded files be opened again."""
     _outputs.clear()
 
 

@@ -28,7 +28,10 @@ _NOT_BLANK = re.compile("[^\\s\ufeff]")
 
 
 class NotUnicode(UserError):
-    """No other encoding is guessed: every guess garbles signs such as ∠, × or ° in some ordinary file."""
+    """Raised for a file that is not Unicode text.
+
+    No other encoding is guessed: every guess garbles signs such as ∠, × or ° in some ordinary file.
+    """
 
 
 class Written(float):
@@ -46,6 +49,7 @@ class Written(float):
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    """Returns a file's whole text, and refuses one that is too long."""
     with open_text(path, encoding) as file:
         text = file.read(MAX_DOCUMENT + 1)
     if len(text) > MAX_DOCUMENT:
@@ -54,9 +58,12 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 @lru_cache(maxsize=32)
-def read_prompt(own: str | None, packaged: Path) -> str:
-    """The text of the user's own file or, if none is named, of the packaged one. An empty name means no text."""
-    return "" if own == "" else read_text(Path(own).expanduser() if own else packaged).strip()
+def read_prompt(custom: str | None, packaged: Path) -> str:
+    """Returns the text of the user's prompt file or, if none is named, of the packaged one.
+
+    An empty name means no text.
+    """
+    return "" if custom == "" else read_text(Path(custom).expanduser() if custom else packaged).strip()
 
 
 def read_json(path: Path, encoding: str | None = None) -> Any:
@@ -78,6 +85,7 @@ def read_json_lines(path: Path, encoding: str | None = None, *, written: bool = 
 
 
 def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """Yields a file's lines, and refuses one that is too long."""
     with open_text(path, encoding) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), 1):
             if len(line) > MAX_ROW:
@@ -134,11 +142,13 @@ def read_json_items(path: Path, encoding: str | None = None) -> Iterator[tuple[i
                 yield value(MAX_ROW)
                 if (mark := peek()) not in (",", "]"):
                     raise UserError(f"{path}, line {line}: not valid JSON: expected , or ]; is the file cut short?")
-                at += mark == ","
+                if mark == ",":
+                    at += 1
             at += 1
 
 
 def parse_json(text: str, where: str, *, written: bool = False) -> Any:
+    """Parses JSON, with errors that name `where` and say what to mend."""
     try:
         value = json.loads(text, object_pairs_hook=_object, parse_float=Written if written else None)
     except json.JSONDecodeError as error:
@@ -179,7 +189,7 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[IO[str]]:
 
 @contextmanager
 def seekable(path: Path) -> Iterator[Path]:
-    """The file itself or, since a pipe can be read only once, a copy of what comes through it."""
+    """Yields a path that can be read more than once: the file itself, or a copy of what comes through a pipe."""
     if path.is_file():
         yield path
         return

@@ -43,6 +43,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
 
 def write_file(path: Path, content: str | bytes, *, durable: bool = True) -> None:
+    """Writes a file so that it appears whole or not at all."""
     data = content.encode() if isinstance(content, str) else content
     if path.is_char_device() or path.is_fifo():  # such as /dev/stdout, which cannot be replaced
         path.write_bytes(data)
@@ -52,7 +53,7 @@ def write_file(path: Path, content: str | bytes, *, durable: bool = True) -> Non
 
 
 def write_once(path: Path, data: bytes) -> None:
-    """For a file that is named after its content, of which there may be thousands."""
+    """Writes a file that is named after its content, unless it is already there. There may be thousands."""
     if not os.path.isfile(path) or path.stat().st_size != len(data):
         write_file(path, data, durable=False)
 

@@ -1,4 +1,4 @@
-"""Tool calls as a policy writes them: JSON between <tool_call> tags."""
+"""Formats and parses tool calls as a policy writes them: JSON between <tool_call> tags."""
 
 import json
 import math
@@ -13,7 +13,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class WrittenCall(NamedTuple):
-    """A call as it was read. Every field is safe to write as strict JSON in UTF-8."""
+    """A tool call as it was parsed from a turn. Every field is safe to write as strict JSON in UTF-8."""
 
     name: str = ""
     arguments: Mapping[str, Any] = {}
@@ -22,12 +22,12 @@ class WrittenCall(NamedTuple):
 
 
 def format_call(name: str, arguments: Mapping[str, Any]) -> str:
-    """The call as Qwen's chat template writes it."""
+    """Returns the call as Qwen's chat template writes it."""
     return f"{OPEN}\n{json.dumps({'name': name, 'arguments': arguments}, ensure_ascii=False)}\n{CLOSE}"
 
 
 def parse_calls(text: str, limit: int) -> list[WrittenCall]:
-    """The first `limit` calls in `text`. Every opening tag starts one, however malformed."""
+    """Parses the first `limit` tool calls in `text`. Every opening tag starts one, however malformed."""
     return [_read(block.partition(OPEN)[0]) for block in text.split(OPEN, limit)[1:]]
 
 

@@ -1,4 +1,4 @@
-"""The converter: a picture and its text become a figure, and nothing is solved.
+"""Asks the converter model to write the figure that a picture shows, and reads its reply.
 
 The model writes points as a list, in whole thousandths of a unit box. A strict schema allows no free keys, and no
 grammar can bound the decimals of a number.
@@ -26,15 +26,17 @@ _TEXT = r'^[^"\\\n\r\t]{1,32}$'
 
 
 def record(**properties: Any) -> dict[str, Any]:
-    """An object's schema as strict servers want it. Its keys are written in this order."""
+    """Returns the JSON schema of an object, as strict servers want it. Its keys are written in this order."""
     return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
 
 def array(items: Any, least: int, most: int) -> dict[str, Any]:
+    """Returns the JSON schema of a list of `least` to `most` items."""
     return {"type": "array", "items": items, "minItems": least, "maxItems": most}
 
 
 def one_of(*words: str) -> dict[str, Any]:
+    """Returns the JSON schema of a string that is one of the words."""
     return {"type": "string", "enum": list(words)}
 
 
@@ -60,7 +62,7 @@ class Conversion:
 
 
 async def convert(model: Model, question: str, picture: Picture, instructions: str) -> Conversion:
-    """Raises `Unavailable` in an outage."""
+    """Asks the converter model for the figure in a picture. Raises `Unavailable` in an outage."""
     text, fault = question, ""
     for repairing in (False, True):
         try:
@@ -79,7 +81,10 @@ async def convert(model: Model, question: str, picture: Picture, instructions: s
 
 
 def pair(name: str, question: str, picture: Picture, figure: Figure, instructions: str) -> Trace:
-    """The SFT sample for a known figure. Raises `FigureError` if the converter could not write that figure."""
+    """Returns the converter's SFT sample for a known figure.
+
+    Raises `FigureError` if the converter could not write that figure.
+    """
     target = Message("assistant", (write_figure(figure),))
     return Trace(name, "converter", (*_messages(question, picture, instructions), target))
 
@@ -89,7 +94,9 @@ def _messages(question: str, picture: Picture, instructions: str) -> tuple[Messa
 
 
 def write_figure(figure: Figure) -> str:
-    """The reply that stands for `figure`, in the schema's key order and spacing, whatever its own origin and unit."""
+    """Returns `figure` as the converter's JSON reply, in the schema's key order and spacing, whatever its origin and
+    unit.
+    """
     low, scale = figure.bounds.low, BOX / figure.bounds.size
     places = {name: (point - low) * scale for name, point in sorted(figure.points.items())}
     whole = figure.to_json()
@@ -113,7 +120,7 @@ def write_figure(figure: Figure) -> str:
 
 
 def parse_reply(text: str) -> Any:
-    """A server that ignores the schema may put the JSON in a code fence."""
+    """Parses the JSON in a model's reply. A server that ignores the schema may put the JSON in a code fence."""
     return parse_json(text.strip().removeprefix("```json").strip("`").strip(), "the reply")
 
 

@@ -17,7 +17,7 @@ _SECONDS = 30
 
 
 async def digitised(problem: Problem, sandbox: Sandbox, remember: bool = True) -> dict[str, Any]:
-    """`figure` as JSON, or the `reason` that there is none."""
+    """Digitises a problem's picture in the sandbox, and returns `figure` as JSON or the `reason` that there is none."""
     if not remember:
         return await _run(problem, None, sandbox)
     parts = [_version(), fingerprint.of_files([Path(str(problem.image))]), json.dumps(problem.question)]
@@ -31,7 +31,7 @@ async def digitised(problem: Problem, sandbox: Sandbox, remember: bool = True) -
 
 
 async def laid_on_ink(problem: Problem, figure: Figure, sandbox: Sandbox) -> dict[str, Any]:
-    """The same for a figure that a model wrote, whose points are first snapped to the picture's ink."""
+    """Snaps a model's figure to the picture's ink, and returns `figure` as JSON or the `reason` that it does not fit."""
     return await _run(problem, figure, sandbox)
 
 

@@ -27,10 +27,12 @@ PRELOAD = ("metareason_rl.figures.drawing", "metareason_rl.figures.render")
 
 
 def system_prompt(options: GeometryOptions, drawing: bool) -> str:
+    """Returns the system prompt for a policy with the drawing tools, or without them."""
     return read_prompt(options.system_prompt, PROMPTS / ("reasoner.txt" if drawing else "reasoner_text.txt"))
 
 
 def question(problem: Problem) -> str:
+    """Returns a problem's question as the policy reads it, with its choices and the number of its parts."""
     choices = zip(string.ascii_uppercase, problem.choices or (), strict=False)
     lines = [problem.question.strip(), *(f"{letter}. {choice}" for letter, choice in choices)]
     if problem.parts > 1:
@@ -40,7 +42,10 @@ def question(problem: Problem) -> str:
 
 @alru_cache(maxsize=128, key=lambda problem, longest, sandbox: (problem.image, longest, sandbox))
 async def _original(problem: Problem, longest: int, sandbox: Sandbox) -> Picture:
-    """The episodes of a group load their picture once. A job has one sandbox, so no job gets another's picture."""
+    """Loads a problem's own picture, through a cache.
+
+    The episodes of a group load their picture once. A job has one sandbox, so no job gets another's picture.
+    """
     return await asyncio.to_thread(load_original, problem, longest)
 
 
@@ -60,15 +65,21 @@ async def render(figure: Figure, style: RenderStyle, sandbox: Sandbox, ground: P
 
 @alru_cache(maxsize=128, key=_key)
 async def _apply_and_draw(sandbox: Sandbox, *arguments: Any) -> Any:
-    """The episodes of a group often make the same calls, and at the same time."""
+    """Applies tool calls and renders the figure in the sandbox, through a cache.
+
+    The episodes of a group often make the same calls, and at the same time.
+    """
     return await sandbox.run(drawing.apply_and_draw, *arguments)
 
 
 @alru_cache(maxsize=128, key=lambda problem, *rest: _key(problem.image, *rest))
 async def _is_render(problem: Problem, figure: Figure, sandbox: Sandbox) -> bool:
-    """Whether the problem's picture is only the figure's render, as a generated problem's is."""
-    own, drawn = await _original(problem, RenderStyle().size, sandbox), await render(figure, RenderStyle(), sandbox)
-    return own.open().size == drawn.open().size and own.open().tobytes() == drawn.open().tobytes()
+    """Returns whether the problem's picture is only the figure's render, as a generated problem's is."""
+    original, drawn = (
+        await _original(problem, RenderStyle().size, sandbox),
+        await render(figure, RenderStyle(), sandbox),
+    )
+    return original.open().size == drawn.open().size and original.open().tobytes() == drawn.open().tobytes()
 
 
 class GeometryEnvironment:
@@ -85,6 +96,7 @@ class GeometryEnvironment:
         self._calls = 0
 
     async def open(self) -> Opening:
+        """Returns the episode's first messages, with the problem's pictures, and its tools."""
         problem, options = self.problem, self.options
         try:
             pictures = await self._pictures()
@@ -95,7 +107,10 @@ class GeometryEnvironment:
         return Opening((*system, Message("user", (*pictures, question(problem)))), toolbox.schemas(self.tools))
 
     async def _pictures(self) -> list[Picture]:
-        """One picture, unless the problem has both a figure and a picture of its own that the figure is not on."""
+        """Returns the pictures that open an episode.
+
+        There are two only if the problem has a figure, and a picture that the figure is not on.
+        """
         problem, figure, options, sandbox = self.problem, self.figure, self.options, self.sandbox
         if not figure or (figure.picture and problem.image and not self.tools):
             return [await _original(problem, options.max_picture_size, sandbox)] if problem.image else []
@@ -109,6 +124,7 @@ class GeometryEnvironment:
         return [await _original(problem, options.max_picture_size, sandbox), drawn]
 
     async def step(self, text: str) -> Step:
+        """Carries out a turn's tool calls and returns the new picture, or ends the episode if there are none."""
         if OPEN not in (text := spoken(text)):
             answer = extract(text, self.problem.parts)
             return Step(stop=StopReason.ANSWERED if answer else StopReason.NO_ANSWER, answer=answer)

@@ -1,4 +1,4 @@
-"""The figure judge: may the reasoner draw on this figure in place of the picture?"""
+"""Asks the figure judge whether a converted figure matches the picture well enough to draw on."""
 
 import json
 from collections.abc import Collection
@@ -27,7 +27,7 @@ class Ruling:
 
 
 def constrains(question: str, points: Collection[str]) -> bool:
-    """Whether the text names most of the points. Any figure meets a text such as "Find x"."""
+    """Returns whether the question names most of the points. Any figure meets a text such as "Find x"."""
     return 2 * len(set(mentions(question).points) & set(points)) > len(points)
 
 

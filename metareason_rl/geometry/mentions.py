@@ -1,4 +1,4 @@
-"""The points that a question names, and the names that it leaves free."""
+"""Finds the points that a question names, and the names that it leaves free."""
 
 import itertools
 import re
@@ -30,6 +30,7 @@ class Mentions(NamedTuple):
 
 
 def mentions(question: str) -> Mentions:
+    """Finds the points, segments and circles' centres that a question names."""
     text = (
         unicodedata.normalize("NFKC", re.sub("[²³]", " ; ", question.replace("″", "''")))
         .replace("′", "'")
@@ -46,7 +47,10 @@ def mentions(question: str) -> Mentions:
 
 
 def free_names(taken: Collection[str], text: str) -> Iterator[str]:
-    """New names, in the order in which a pupil gives them. None is in `text`, and I and O would pass for digits."""
+    """Yields unused names for new points, in the order in which a pupil gives them.
+
+    None is in `text`, and I and O would pass for digits.
+    """
     letters = string.ascii_uppercase.replace("I", "").replace("O", "")
     used = {*taken, *re.findall("[A-Z](?![a-z])", text), *mentions(text).points}
     numbered = (f"{letter}_{number}" for number in itertools.count(1) for letter in letters)

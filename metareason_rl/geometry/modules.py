@@ -1,4 +1,4 @@
-"""The paper's measures of the converter and the figure judge, on problems whose figure is known."""
+"""Evaluates the converter and the figure judge as the paper does, on problems whose figure is known."""
 
 import itertools
 import random
@@ -18,6 +18,7 @@ from rollouts.trajectory import Problem
 
 
 async def try_converter(preparation: Preparation, problem: Problem, services: Services) -> dict[str, Any]:
+    """Converts one problem's picture, and returns how the result compares with the known figure."""
     conversion = await preparation.convert(problem, services)
     laid = await laid_on_ink(problem, conversion.figure, services.sandbox) if conversion.figure else {}
     figure = Figure.from_json(laid["figure"]).as_printed() if "figure" in laid else conversion.figure
@@ -33,6 +34,7 @@ async def try_converter(preparation: Preparation, problem: Problem, services: Se
 
 
 def measure_converter(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Returns the converter's metrics from the results of `try_converter`."""
     return {
         **share("eval/accuracy", [row["accuracy"] for row in rows]),
         "eval/problems": len(rows),
@@ -52,6 +54,7 @@ async def try_figure_judge(preparation: Preparation, problem: Problem, services:
 
 
 def measure_figure_judge(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Returns the figure judge's metrics from the results of `try_figure_judge`."""
     rulings = [(kind, accepted) for row in rows for kind, accepted in row["accepted"].items()]
     figures = {
         **share("eval/accuracy", [row["accuracy"] for row in rows]),
@@ -73,6 +76,7 @@ def _with_known_figures(problems: Sequence[Problem]) -> list[Problem]:
 
 
 def modules(preparation: Preparation) -> dict[str, Module]:
+    """Returns what `eval --module` can evaluate: the converter and the figure judge."""
     return {
         "converter": Module(_with_known_figures, partial(try_converter, preparation), measure_converter),
         "figure_judge": Module(_with_known_figures, partial(try_figure_judge, preparation), measure_figure_judge),

@@ -30,11 +30,14 @@ class Preparation:
         self._judging = instructions("figure_judge", judge_role, figure_judge.PROMPT)
 
     def roles(self, problem: Problem) -> tuple[str, ...]:
+        """Returns the helper models that preparing a problem may need."""
         lacking = self._options.tools and problem.image and "figure" not in problem.extra
         return ("converter", "figure_judge") if lacking and self._has_converter else ()
 
     async def prepare(self, problem: Problem, services: Services) -> Problem:
-        """The problem with its path and the reason, and with a figure if one was made and accepted."""
+        """Finds a figure for a problem if it can, and returns the problem with the way that it will be solved and the
+        reason.
+        """
 
         def taking(path: str, reason: str, **more: Any) -> Problem:
             # In `extra` too, so that a file which `data convert` writes says how each figure was made.
@@ -69,10 +72,12 @@ class Preparation:
         return taking(CONVERTED, f"the figure was accepted: {ruling.reason}", figure=laid["figure"])
 
     async def convert(self, problem: Problem, services: Services) -> converter.Conversion:
+        """Asks the converter for a problem's figure."""
         picture = await self._picture(problem)
         return await converter.convert(services.models["converter"], problem.question, picture, self._converting)
 
     async def judge(self, problem: Problem, figure: Figure, services: Services) -> figure_judge.Ruling:
+        """Renders a figure, and asks the figure judge whether it may stand for the problem's picture."""
         try:
             drawn = await render(figure, self._options.render, services.sandbox)
         except SandboxError as error:

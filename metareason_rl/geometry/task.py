@@ -1,4 +1,4 @@
-"""Geometry as the rest of the product sees it."""
+"""Builds the geometry `Task`, through which commands use this environment."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,6 +24,7 @@ from rollouts.trajectory import Problem
 
 
 def task(config: Config) -> Task:
+    """Builds the geometry `Task` from a config."""
     generators = _generators(config)
     if config.data.generator not in generators and ":" not in config.data.generator:
         raise UserError(
@@ -70,6 +71,7 @@ def _ours(config: Config) -> tuple[str, ...]:
 
 
 def trace_settings(config: Config) -> TraceSettings:
+    """Returns the settings from a config that building traces needs."""
     return TraceSettings(
         options=config.geometry,
         limits=config.training_sampling,

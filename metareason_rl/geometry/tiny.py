@@ -1,4 +1,4 @@
-"""Yes-or-no questions about a circle among six named points, one kind for each drawing tool.
+"""Generates the toy task: yes-or-no questions about a circle among six points, one kind for each drawing tool.
 
 The picture is too small for the policy to read the names, and every figure has a question of the same kind with
 each answer. So the picture and the question give nothing away, and only what the tool draws does.
@@ -28,7 +28,7 @@ def _along(point: complex, start: complex, end: complex) -> float:
 
 
 def _clearance(start: complex, end: complex) -> float:
-    """The distance from the circle's centre, which is the origin, to a segment."""
+    """Returns the distance from the circle's centre, which is the origin, to a segment."""
     return abs(start + (end - start) * min(1, max(0, _along(0, start, end))))
 
 
@@ -104,6 +104,7 @@ def _problem(name: str, kind: str, rng: random.Random) -> Problem:
 
 
 def generate(n: int, seed: int = 0, split: str = "train") -> Iterator[Problem]:
+    """Yields n yes-or-no problems of the toy task, taking its kinds in turn."""
     rng = random.Random(f"tiny/{split}/{seed}")
     for index, kind in zip(range(n), itertools.cycle(KINDS)):
         yield _problem(f"tiny-{split}-{seed}-{index}", kind, rng)

@@ -1,4 +1,4 @@
-"""Whether two figures are the same but for their pose, and ways to make a figure that is not."""
+"""Tests whether two figures are the same but for their pose, and alters a figure so that it is not."""
 
 import itertools
 import random
@@ -15,7 +15,10 @@ TOLERANCE = 0.025
 
 
 def _graph(figure: Figure) -> networkx.Graph:
-    """Points, and a node for each drawn piece between neighbours, each straight join of pieces, and each circle."""
+    """Returns a figure's incidences as a graph.
+
+    Points, and a node for each drawn piece between neighbours, each straight join of pieces, and each circle.
+    """
     near = TOLERANCE * figure.bounds.size
     graph, neighbours = networkx.Graph(), networkx.Graph()
     for name in figure.points:
@@ -51,7 +54,10 @@ def _graph(figure: Figure) -> networkx.Graph:
 
 
 def same_figure(first: Figure, second: Figure) -> bool:
-    """The same named points, shapes and incidences. Lengths, angles, labels and how lines are cut up do not count."""
+    """Returns whether two figures have the same named points, shapes and incidences.
+
+    Lengths, angles, labels and how lines are cut up do not count.
+    """
     return networkx.is_isomorphic(_graph(first), _graph(second), dict.__eq__, dict.__eq__)
 
 
@@ -84,7 +90,7 @@ ALTERATIONS: dict[str, Callable[[Figure, random.Random], Figure]] = {
 
 
 def alterations(figure: Figure, rng: random.Random) -> Iterator[tuple[str, Figure]]:
-    """Figures whose topology really differs, at most one of each kind, in random order."""
+    """Returns altered figures whose topology really differs, at most one of each kind."""
     if len(figure.points) > 1 and figure.shapes:
         for kind in rng.sample(sorted(ALTERATIONS), len(ALTERATIONS)):
             tries = (ALTERATIONS[kind](figure, rng) for _ in range(10))

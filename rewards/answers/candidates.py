@@ -15,13 +15,17 @@ _REMARK = re.compile(rf"\s*\((?=[^()]*(?:{REJECTED}))([^()]*)\)")
 
 
 def offered(answer: str) -> str:
+    """Returns an answer without the values that it rejects or repeats."""
     answer = _without_rejected(answer)
     pieces = split(answer, OR)
     return " or ".join(kept) if 1 < len(pieces) < 9 and len(kept := distinct(pieces)) < len(pieces) else answer
 
 
 def _without_rejected(answer: str) -> str:
-    """A remark such as `(rejected)` strikes out the value before it, unless it names another."""
+    """Returns an answer without the values that it rejects.
+
+    A remark such as `(rejected)` strikes out the value before it, unless it names another.
+    """
     if not re.search(REJECTED, answer):
         return answer
     kept = []
@@ -79,7 +83,7 @@ def _as_chain(first: str, second: str) -> str | None:
 
 
 def unrounded(answer: str, references: Sequence[str], asked: Sequence[Rounding]) -> str:
-    """Where the answer is one of the references rounded as the question asks, it is replaced by that reference."""
+    """Returns the answer, with a reference in place of any value that is that reference rounded as the question asks."""
     targets = [text for reference in references for text in alternatives(reference)]
 
     def replaced(piece: str) -> str:

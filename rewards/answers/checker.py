@@ -46,14 +46,17 @@ async def check(
 
 
 def readable(reference: str | Sequence[str] | None) -> bool:
-    """Whether answers can be told right from wrong without a judge. Run it in the sandbox, with PRELOAD."""
+    """Returns whether answers to this reference can be graded without a judge. Run it in the sandbox, with PRELOAD."""
     from rewards.answers import grading
 
     return reference is not None and grading.readable(reference)
 
 
 class _Grade:
-    """Arrives in a worker as `grading.grade`. Any import that takes is over before the deadline starts to count."""
+    """A stand-in that a worker unpickles as `grading.grade`.
+
+    Any import that takes is over before the deadline starts to count.
+    """
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pkgutil.resolve_name, ("rewards.answers.grading:grade",)

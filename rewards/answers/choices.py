@@ -22,7 +22,7 @@ _LABELS = [
 
 
 def label(text: str) -> tuple[int | None, str]:
-    """The index of the letter, if any, and the value: `(C) 60°` gives 2 and `60°`."""
+    """Splits a choice into the index of its letter, if any, and its value: `(C) 60°` gives 2 and `60°`."""
     for pattern in _LABELS:
         if match := pattern.fullmatch(_LEAD.sub("", text)):
             value = (match["value"] or "").strip()
@@ -32,6 +32,7 @@ def label(text: str) -> tuple[int | None, str]:
 
 
 def compare_choice(answer: str, reference: str, choices: Sequence[str]) -> Match:
+    """Compares an answer to a multiple-choice problem with its reference, by letter and by value."""
     choices = _without_labels(choices)
     if len(wanted := _letters(reference, len(choices))) > 1 and not _holders(reference, choices):
         return Match.EXACT if _letters(answer, len(choices)) == wanted and not re.search(OR, answer) else Match.NO
@@ -58,14 +59,17 @@ def compare_choice(answer: str, reference: str, choices: Sequence[str]) -> Match
         return Match.UNKNOWN  # The reference is a value that fits several choices.
     if not value:
         return Match.EXACT
-    own, best = compare(value, choices[letter]), _best(value, choices)
+    with_picked, best = compare(value, choices[letter]), _best(value, choices)
     if best and not best & right:
         return Match.NO
-    return Match.UNKNOWN if pictured and not best else own
+    return Match.UNKNOWN if pictured and not best else with_picked
 
 
 def compare_without_choices(answer: str, reference: str) -> Match:
-    """The choices may still be in the question or the picture."""
+    """Compares an answer with the reference of a problem that lists no choices.
+
+    The choices may still be in the question or the picture.
+    """
     match = compare(answer, reference)
     if match.right:
         return match
@@ -92,7 +96,9 @@ def _without_labels(choices: Sequence[str]) -> Sequence[str]:
 
 
 def _pick(text: str, choices: Sequence[str]) -> tuple[int | None, str]:
-    """Like `label`, but a choice's own text is a value, and so is a small letter that the choices use."""
+    """Splits an answer as `label` does, but a choice's own text is a value, and so is a small letter that the choices
+    use.
+    """
     letter, value = label(text)
     if letter is None or letter >= len(choices):
         return None, text
@@ -104,7 +110,7 @@ def _pick(text: str, choices: Sequence[str]) -> tuple[int | None, str]:
 
 
 def _letters(text: str, count: int) -> set[int]:
-    """The choices in a text that holds nothing but letters, such as `B, C` or `(B) or (C)`."""
+    """Returns the choices in a text that holds nothing but letters, such as `B, C` or `(B) or (C)`."""
     letters = re.sub(rf"{OR}|{LIST}|[\s()./&]", "", text)
     known = ascii_uppercase[:count]
     return {known.index(letter) for letter in letters} if all(letter in known for letter in letters) else set()
@@ -115,24 +121,24 @@ def _holders(text: str, choices: Sequence[str]) -> set[int]:
 
 
 def picks_several(text: str, count: int) -> bool:
-    """As in `B, C` or `C. 60°, D. 120°`."""
+    """Returns whether an answer picks several choices, as in `B, C` or `C. 60°, D. 120°`."""
     labelled = {label(piece)[0] for piece in split(text, f"{OR}|{LIST}") if _LABELLED.match(piece)}
     return len(_letters(text, count)) > 1 or len(labelled) > 1
 
 
 def _twins(index: int, choices: Sequence[str]) -> set[int]:
-    """A choice, and those that are written just like it: some data sets list one twice."""
+    """Returns a choice, and those that are written just like it: some data sets list one twice."""
     return {other for other, choice in enumerate(choices) if choice.split() == choices[index].split()}
 
 
 def _equals_one(index: int, others: set[int], choices: Sequence[str]) -> bool:
-    """Whether a choice is the same number in the same unit as one of the others, as `1/2` and `0.5` are."""
-    own, *rest = ((text, split_unit(text)[1], "°" in text) for text in (choices[i] for i in (index, *others)))
-    return any(other[1:] == own[1:] and compare(own[0], other[0]) is Match.EXACT for other in rest)
+    """Returns whether a choice is the same number in the same unit as one of the others, as `1/2` and `0.5` are."""
+    chosen, *rest = ((text, split_unit(text)[1], "°" in text) for text in (choices[i] for i in (index, *others)))
+    return any(other[1:] == chosen[1:] and compare(chosen[0], other[0]) is Match.EXACT for other in rest)
 
 
 def _best(value: str, choices: Sequence[str]) -> set[int]:
-    """The choices that a value matches best, if it matches any."""
+    """Returns the choices that a value matches best, if it matches any."""
     matches = [(compare(value, choice), value.split() == choice.split()) for choice in choices]
     best = max(matches)
     return set().union(*(_twins(i, choices) for i, match in enumerate(matches) if match == best and match[0].right))

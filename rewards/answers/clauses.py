@@ -59,15 +59,17 @@ class Clause(NamedTuple):
     """It stands in brackets."""
 
     def going_on(self, text: str) -> "Clause":
+        """Returns a clause with this text that continues the same part of the answer."""
         return Clause(text.strip(), self.label, self.in_tags)
 
 
 def box(index: int) -> str:
+    """Returns the private character that stands for the box with this index."""
     return chr(0xE000 + index)
 
 
 def plain(text: str) -> str:
-    """Without what only sets the text: dollar signs, fonts, bullets and spacing."""
+    """Returns text without its formatting: dollar signs, fonts, bullets and spacing."""
     text = text.translate(_PUNCTUATION)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)  # type: ignore[call-overload]
@@ -75,7 +77,7 @@ def plain(text: str) -> str:
 
 
 def clauses(text: str) -> list[Clause]:
-    """`text` is plain."""
+    """Splits text, from which `plain` has removed the formatting, into clauses."""
     text = _with_asides(_LABEL.sub(rf"{_PART}\1{_PART}", text)) + "\n"
     found, start, closed, label = [], 0, text.rfind(END), ""
     breaks: set[str | None] = {"stop"}
@@ -91,7 +93,10 @@ def clauses(text: str) -> list[Clause]:
 
 
 def _with_asides(text: str) -> str:
-    """Brackets that hold words, or stand apart after a box, become breaks. Those of a formula keep their commas."""
+    """Turns into breaks the brackets that hold words, or stand apart after a box.
+
+    Those of a formula keep their commas.
+    """
     marks, opened = list(text), []
     for bracket in re.finditer(r"[(\[\])]", text):
         end = bracket.start()

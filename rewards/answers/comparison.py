@@ -30,7 +30,10 @@ _VARIABLE = re.compile(r"(?<![a-z\\])[a-zα-ορ-ω]{1,2}(?![a-z])|∠|[A-Z].*[-
 
 
 class Match(IntEnum):
-    """Ordered, so that `min` means "all of them" and `max` "any of them"."""
+    """How well an answer matches a reference.
+
+    It is ordered, so that `min` means "all of them" and `max` "any of them".
+    """
 
     NO = 0
     UNKNOWN = 1
@@ -44,6 +47,7 @@ class Match(IntEnum):
 
 
 def compare(answer: str, reference: str) -> Match:
+    """Returns how well a normalized answer matches a normalized reference."""
     if not answer:
         return Match.NO
     if answer.split() == reference.split():
@@ -63,7 +67,7 @@ def compare(answer: str, reference: str) -> Match:
 
 
 def alternatives(text: str) -> list[str]:
-    """The values that `a or b`, `±a` or a set in braces stands for."""
+    """Returns the values that `a or b`, `±a` or a set in braces stands for."""
     content = inside(text)
     if content and text[0] == "⦃":
         pieces = split(content, f"{OR}|,")
@@ -74,7 +78,7 @@ def alternatives(text: str) -> list[str]:
 
 
 def items(text: str, count: int = 0) -> list[str]:
-    """The entries of a list. `30,120` is one number, unless it takes two entries to reach `count`."""
+    """Returns the entries of a list. `30,120` is one number, unless it takes two entries to reach `count`."""
     pieces = [piece for piece in split(text, LIST) if piece]
     return pieces if len(pieces) >= count else [piece for piece in split(text, f"{LIST}|,") if piece]
 
@@ -126,7 +130,10 @@ def _single(answer: str, reference: Reading) -> Match:
 
 
 def _hedge(pieces: list[str], reference: Reading) -> Match:
-    """Several answers where one is wanted are wrong, unless they are one value in several forms."""
+    """Compares several offered answers with one reference.
+
+    Several answers where one is wanted are wrong, unless they are one value in several forms.
+    """
     if any(len(re.findall(r"\b[a-z]{2,}\b", piece)) > 3 for piece in pieces):
         return Match.UNKNOWN  # A sentence that happens to hold an "or".
     if len(pieces) > 4 or not all(pieces):
@@ -164,7 +171,10 @@ def _readings(answer: Reading, reference: Reading) -> Match:
 
 
 def _same_bars(answer: str, reference: str) -> bool:
-    """Variables are tried at positive values, where `|k|` equals `k`. So the same terms must have bars."""
+    """Returns whether two expressions take the absolute values of the same terms.
+
+    Variables are tried at positive values, where `|k|` equals `k`. So the same terms must have bars.
+    """
     try:
         ours, theirs = (
             [evaluate(term).samples for term in re.findall(r"\|([^|]+)\|", text) if _VARIABLE.search(term)]
@@ -277,7 +287,7 @@ def _quantities(answer: Quantity, reference: Quantity) -> Match:
 
 
 def _with_variable_m(quantity: Quantity) -> Quantity:
-    """Beside `m/2`, the `m` of `0.5m` is not metres."""
+    """Rereads the unit `m` as a variable. Beside `m/2`, the `m` of `0.5m` is not metres."""
     if quantity.unit is None or quantity.expression.variables or replace(quantity.unit, power=1) != METRE:
         return quantity
     power = evaluate(f"m^{quantity.unit.power}")
@@ -285,7 +295,7 @@ def _with_variable_m(quantity: Quantity) -> Quantity:
 
 
 def _numbers(answer: Quantity, reference: Quantity, factor: Any) -> Match:
-    """`factor` takes the answer to the reference's unit."""
+    """Compares two quantities by value. `factor` takes the answer to the reference's unit."""
     ours, theirs = answer.expression, reference.expression
     if all(abs(a * factor - b) < EPSILON for a, b in zip(ours.samples, theirs.samples, strict=True)):
         return Match.EXACT

@@ -49,11 +49,11 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}", "|": "|"}
 
 
 class Unreadable(Exception):
-    """The text is not mathematics that we can read with certainty."""
+    """Raised when a text is not mathematics that we can read with certainty."""
 
 
 class Void(Exception):
-    """The text has no value worth comparing: it is undefined, contradicts itself or is too costly."""
+    """Raised when a text has no value worth comparing: it is undefined, contradicts itself or is too costly."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ class Expression:
 
 
 def evaluate(text: str) -> Expression:
+    """Parses a mathematical expression, and returns its values at sample points of its variables."""
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)  # type: ignore[call-overload]
     shape = _Shape(_MIXED.sub(_mixed_number, text))
@@ -201,7 +202,9 @@ class _Shape:
 
 
 def canonical(name: str) -> str:
-    """One spelling for `AB` and `BA`, for `m∠ABC` and `∠CBA`, and for `x_1` and `x_{1}`."""
+    """Returns a name's canonical spelling, which is the same for `AB` and `BA`, `m∠ABC` and `∠CBA`, and `x_1` and
+    `x_{1}`.
+    """
     name = re.sub(r"[\s{}]|^m\s*(?=[∠⌒])", "", name)
     if match := re.fullmatch("(∠(?=...$)|⌒|(?=..$))([A-Z]+)", name):
         return match[1] + min(match[2], match[2][::-1])

@@ -12,7 +12,9 @@ _LEAD, _NEAR = 160, 600
 
 
 def extract(text: str, parts: int = 1) -> tuple[str, ...]:
-    """The answer, one text a box, each with whatever beside it bears on its value. Empty if it is missing or cut off.
+    """Extracts a response's answer: one text for each box, with whatever beside it bears on its value.
+
+    It is empty if the answer is missing or cut off.
 
     It is what the answer tags hold, boxed or not. Without tags it is the last box, with those that are listed beside
     it, or that the number of `parts` calls for.
@@ -33,7 +35,10 @@ def extract(text: str, parts: int = 1) -> tuple[str, ...]:
 
 
 def _tagged(text: str) -> tuple[str, str, str]:
-    """The text before, in and after the last answer tags. Pairs with only a conjunction between them count as one."""
+    """Returns the text before, in and after the last answer tags.
+
+    Pairs with only a conjunction between them count as one.
+    """
     first, *pieces = text.split("<answer>")
     inside, closed, after = pieces.pop().partition("</answer>")
     blocks = [inside] if closed else []
@@ -47,7 +52,7 @@ def _tagged(text: str) -> tuple[str, str, str]:
 
 
 def _boxes(text: str) -> tuple[tuple[str, ...], list[str]]:
-    """The outermost boxes and the stretches of text around them. A box that never closes voids them all."""
+    """Returns the outermost boxes and the stretches of text around them. A box that never closes voids them all."""
     boxes, outside = [], []
     depth = start = 0
     for token in _TOKEN.finditer(text):
@@ -72,6 +77,6 @@ def _unboxed(text: str) -> str:
 
 
 def _masked(outside: list[str]) -> str:
-    """The text with one character in place of each box."""
+    """Returns the text with one character in place of each box."""
     near = [text if len(text) < 2 * _NEAR else f"{text[:_NEAR]} etc.\n{text[-_NEAR:]}" for text in outside]
     return near[0][-_LEAD:] + "".join(box(index) + text for index, text in enumerate(near[1:]))

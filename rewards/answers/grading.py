@@ -19,6 +19,7 @@ _LOOSE = re.compile(rf"{VAGUE.pattern}|[<>≤≥≠]|[\d°]\s*(?:\\?to|∽|至|�
 def grade(
     boxes: Sequence[str], reference: str | Sequence[str], choices: Sequence[str] = (), question: str = ""
 ) -> Verdict:
+    """Returns the verdict on a response's boxes, for each part of the reference."""
     verdict = _grade(boxes, reference, [normalize(choice) for choice in choices], question)
     if False not in verdict.parts:
         return verdict
@@ -35,7 +36,7 @@ def grade(
 
 
 def _is_void(answer: str, reference: str, choices: Sequence[str]) -> bool:
-    """Whether the answer offers more candidates than the reference has, or has no value that can be worked out."""
+    """Returns whether the answer offers more candidates than the reference has, or has no value that can be worked out."""
     answer, reference = normalize(answer), normalize(reference)
     if _LOOSE.search(answer) and not any(_LOOSE.search(text) for text in (reference, *map(normalize, choices))):
         return True
@@ -73,7 +74,7 @@ def _grade(boxes: Sequence[str], reference: str | Sequence[str], choices: Sequen
 
 
 def _are_cases(references: Sequence[str], question: str) -> bool:
-    """Whether a list holds the possible values of one thing, and not the parts of an answer."""
+    """Returns whether a list holds the possible values of one thing, and not the parts of an answer."""
     names = {re.sub(r"_?\d$", "", _name(text)) for text in references}
     return len(names) == 1 and (names != {""} or (wants_every_value(question) and "(2)" not in normalize(question)))
 
@@ -83,7 +84,10 @@ def _either(references: Sequence[str]) -> str:
 
 
 def _whole(answers: Sequence[str], reference: str, choices: Sequence[str], question: str) -> bool | None:
-    """Several boxes offer several values, unless they restate one, or the question asks for one of them by its name."""
+    """Grades all the boxes against a reference that has one part.
+
+    Several boxes offer several values, unless they restate one, or the question asks for one of them by its name.
+    """
     answers, names = list(filter(None, answers)), [_name(answer) for answer in answers if answer]
     if len(set(names)) == len(names) > 1 and all(names) and len(alternatives(reference)) == 1:
         if (asked := [_name(reference)] if _name(reference) else asked_names(question, names, 1)) and asked[0] in names:
@@ -93,6 +97,7 @@ def _whole(answers: Sequence[str], reference: str, choices: Sequence[str], quest
 
 
 def readable(reference: str | Sequence[str]) -> bool:
+    """Returns whether every part of a reference can be read as a value or a choice."""
     parts = [normalize(part) for part in ([reference] if isinstance(reference, str) else reference)]
     pieces = [piece for part in parts for text in _implied_parts(part) for piece in alternatives(text)]
     return bool(pieces) and all(_is_value(piece) or label(piece)[0] is not None for piece in pieces)
@@ -122,7 +127,10 @@ def _is_value(text: str) -> bool:
 
 
 def _implied_parts(reference: str) -> list[str]:
-    """`5、8` is an answer in two parts, and `①、③` and `A, C` are not."""
+    """Splits a reference that is really several parts.
+
+    `5、8` is an answer in two parts, and `①、③` and `A, C` are not.
+    """
     if _is_value(reference) or len(alternatives(reference)) > 1:
         return [reference]
     parts = _numbered(reference) or items(reference)
@@ -131,7 +139,7 @@ def _implied_parts(reference: str) -> list[str]:
 
 
 def _numbered(text: str) -> list[str]:
-    """The entries of `(1) 5; (2) 8`."""
+    """Returns the entries of `(1) 5; (2) 8`."""
     first, *rest = re.split(r"(?:^|(?<=[\s,;]))\(([1-9a-e])\)\s*(?=[^\s,;)*/+^])", text)
     marks = "".join(rest[::2])
     if first or len(marks) < 2 or not ("123456789".startswith(marks) or "abcde".startswith(marks)):
@@ -162,7 +170,7 @@ def _in_parts(
 
 
 def _order(answers: Sequence[str], references: Sequence[str], question: str) -> list[int]:
-    """Which answer is for each part. One that has a part's name goes there, and the others keep their order."""
+    """Returns which answer is for each part. One that has a part's name goes there, and the others keep their order."""
     names, wanted = list(map(_name, answers)), list(map(_name, references))
     if any(names) and not (all(wanted) and len(set(wanted)) == len(wanted)):
         wanted = asked_names(question, names, len(wanted)) or [""] * len(wanted)
@@ -174,7 +182,7 @@ def _order(answers: Sequence[str], references: Sequence[str], question: str) -> 
 
 
 def _pieces(answer: str, count: int) -> list[str]:
-    """The parts in a single box."""
+    """Splits a single box into the parts of an answer."""
     if numbered := _numbered(answer):
         return numbered
     return pieces if len(pieces := split(answer, ";")) > 1 else items(answer, count)

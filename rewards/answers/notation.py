@@ -136,12 +136,15 @@ def split(text: str, separator: str) -> list[str]:
 
 
 def inside(text: str) -> str | None:
-    """What is in the brackets, if one pair of them encloses the whole text."""
+    """Returns what is in the brackets, if one pair of them encloses the whole text."""
     if len(text) < 2 or text[0] not in "([{⦃" or text[-1] not in ")]}⦄":
         return None
     depth = 0
     for character in text[:-1]:
-        depth += (character in "([{⦃") - (character in ")]}⦄")
+        if character in "([{⦃":
+            depth += 1
+        elif character in ")]}⦄":
+            depth -= 1
         if depth == 0:
             return None
     return text[1:-1].strip()

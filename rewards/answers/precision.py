@@ -1,4 +1,4 @@
-"""The arithmetic in which values are compared."""
+"""Sets up the high-precision arithmetic in which values are compared."""
 
 import mpmath
 

@@ -1,4 +1,4 @@
-"""What a question says about its answer: how to round it, which parts it has, and whether it has several values."""
+"""Reads what a question says of its answer: how to round it, which parts it has, and whether it has several values."""
 
 import re
 from collections.abc import Sequence
@@ -37,10 +37,12 @@ class Rounding(NamedTuple):
     """The unit whose whole numbers are asked for."""
 
     def places(self, value: Any) -> int:
+        """Returns the decimal places to which this value is to be rounded."""
         return self.digits - 1 - int(MATH.floor(MATH.log10(abs(value)))) if self.significant else self.digits
 
 
 def roundings(question: str) -> list[Rounding]:
+    """Returns the ways of rounding that a question asks for."""
     found = []
     for match in _ROUNDING.finditer(question.replace("$", "")):
         if match[1]:
@@ -53,11 +55,15 @@ def roundings(question: str) -> list[Rounding]:
 
 
 def wants_every_value(question: str) -> bool:
+    """Returns whether a question asks for all possible values."""
     return bool(_SEVERAL.search(question))
 
 
 def asked_names(question: str, used: Sequence[str], count: int) -> list[str]:
-    """The names of the `count` things that are asked for, in order, or none. `used` are the names in the answer."""
+    """Returns the names of the `count` things that are asked for, in order, or none.
+
+    `used` are the names in the answer.
+    """
     text = " ; ".join(_ASKING.findall(normalize(question))) or normalize(question)
     text = re.sub(r"\bm\s*(?=∠)", "", text)
     places: dict[str, int] = {}
@@ -72,6 +78,6 @@ def asked_names(question: str, used: Sequence[str], count: int) -> list[str]:
 
 
 def name_key(name: str) -> str:
-    """One spelling for `AD` and `|DA|`, and for `Area` and `area`."""
+    """Returns a key by which names are compared, which is the same for `AD` and `|DA|`, and for `Area` and `area`."""
     name = canonical(name.strip().strip("|"))
     return name.lower() if name.istitle() and len(name) > 2 and name.isalpha() else name

@@ -46,9 +46,12 @@ class _Entry:
 
 
 def with_surroundings(text: str, contents: Sequence[str], parts: int | None = None) -> tuple[str, ...]:
-    """`contents` are the boxes that stand in `text`. All of them count, or with `parts`, only the last few."""
+    """Returns the boxes that count, each with the text beside it that bears on its value.
+
+    `contents` are the boxes that stand in `text`. All of them count, or with `parts`, only the last few.
+    """
     boxes = dict(zip(re.findall(BOX, text), contents, strict=True))
-    found = [own for clause in clauses(_absorb_units(plain(text), boxes)) for own in _one_box_each(clause)]
+    found = [piece for clause in clauses(_absorb_units(plain(text), boxes)) for piece in _one_box_each(clause)]
     boxed = [index for index, clause in enumerate(found) if re.search(BOX, clause.text)]
     if parts is not None:
         listed = re.search("[,;、]| and ", contents[-1])
@@ -77,14 +80,20 @@ def _absorb_units(text: str, boxes: dict[str, str]) -> str:
 
 
 def _one_box_each(clause: Clause) -> list[Clause]:
-    """Boxes that an operator joins are one expression, and stay together."""
+    """Splits a clause so that each piece has one box.
+
+    Boxes that an operator joins are one expression, and stay together.
+    """
     apart = rf"(?<={BOX})(?=\s*{BOX}|\s*+[A-Za-z∠].*{BOX}|(?:(?!{BOX}).)*(?:{WORD}).*{BOX})"
     first, *rest = re.split(apart, clause.text)
     return [clause._replace(text=first), *map(clause.going_on, rest)]
 
 
 def _last_few(found: Sequence[Clause], boxed: list[int], parts: int) -> list[int]:
-    """An earlier box is a step on the way, unless it is listed with the last one or is needed for a part."""
+    """Returns which of the last boxes make up the answer.
+
+    An earlier box is a step on the way, unless it is listed with the last one or is needed for a part.
+    """
     first = max(0, len(boxed) - parts)
     while first and boxed[first] == boxed[first - 1] + 1:
         clause = found[boxed[first]]
@@ -103,7 +112,7 @@ def _add(entries: list[_Entry], entry: _Entry, alternative: bool) -> None:
 
 
 def _boxed(clause: Clause, boxes: dict[str, str], named: bool) -> tuple[_Entry, str]:
-    """A box with the mathematics that touches it, and the words after that."""
+    """Returns a box with the mathematics that touches it, and the words after that."""
     text, places = clause.text, [match.start() for match in re.finditer(BOX, clause.text)]
     start = max(
         (match.end() for match in _BOUNDARY.finditer(text, 0, places[0] + 1) if match.end() <= places[0]), default=0
@@ -133,7 +142,7 @@ def _filled(text: str, boxes: dict[str, str]) -> str:
 
 
 def _is_doubtful(lead: str) -> bool:
-    """Whether the words before a box may do more than lead up to it."""
+    """Returns whether the words before a box may do more than lead up to it."""
     lead = re.split(THEN, lead)[-1].strip()
     denied = rf"{DENIAL}(?:(?!{WORD}).|{LEADS}|{FILLER}|think|believe|sure|true|[会能])*+$"
     if re.search(rf"{HEDGE}|{RETRACTION}|{denied}|{OPERATION}(?: of)?(?: the)?(?: [a-z]+)?(?<! is)$", lead):
@@ -142,7 +151,7 @@ def _is_doubtful(lead: str) -> bool:
 
 
 def _name(lead: str) -> str:
-    """What a box is said to be, as in `AD =`, `∠B is` or `the area is`."""
+    """Returns what a box is said to be, as in `AD =`, `∠B is` or `the area is`."""
     match = re.search(
         r"(?:^|(?<=[\s\u4e00-\u9fff]))((?:∠|\\angle )?\w[A-Z_{}\d']*|[A-Za-z]{3,})\s*(?:[=≈:]|is|的?长?度?[为是])$",
         lead,
@@ -151,7 +160,7 @@ def _name(lead: str) -> str:
 
 
 def _candidate(text: str) -> str:
-    """The value that a clause offers, if it says nothing else."""
+    """Returns the value that a clause offers, if it says nothing else."""
     match = _VALUE.fullmatch(text)
     if not match or not re.search(rf"{NUMBER}|^\(?[A-Ha-z]\)?$", match["value"]) or re.search(_BOUND, text):
         return ""
@@ -160,13 +169,16 @@ def _candidate(text: str) -> str:
 
 
 def _rivals(value: str, name: str, alternative: bool) -> bool:
-    """An equation offers another answer only if it is about the same thing, as `x = 9` is beside `x = 4`."""
-    own, other = (re.sub(r"\s|_\{?\d\}?", "", text) for text in (value.partition("=")[0], name))
-    return "=" not in value or own in ("", other) or (alternative and not other and own.isalpha())
+    """Returns whether a value beside a box offers another answer.
+
+    An equation offers another answer only if it is about the same thing, as `x = 9` is beside `x = 4`.
+    """
+    subject, other = (re.sub(r"\s|_\{?\d\}?", "", text) for text in (value.partition("=")[0], name))
+    return "=" not in value or subject in ("", other) or (alternative and not other and subject.isalpha())
 
 
 def _before(found: Sequence[Clause], boxes: dict[str, str]) -> list[_Entry]:
-    """The values that are listed before the first box, which is in the last of these clauses."""
+    """Returns the values that are listed before the first box, which is in the last of these clauses."""
     *earlier, clause = found
     name, lead = _boxed(clause, boxes, named=False)[0].name, re.split(BOX, clause.text)[0]
     if re.search(WORD, re.sub(FILLER, "", lead)) or (lead and not clause.alternative and not name):
@@ -187,7 +199,7 @@ def _before(found: Sequence[Clause], boxes: dict[str, str]) -> list[_Entry]:
 
 
 def _is_phrase(text: str) -> bool:
-    """A few words that are not known to be harmless, such as `a kite` or `doubled`."""
+    """Returns whether text is a few words that are not known to be harmless, such as `a kite` or `doubled`."""
     known = re.match(f"{GOES_ON}|{REASON}|{THEN}|{DENIAL} |{FILLER}", text) or re.search("[=<>]", text)
     return not known and 0 < len(re.findall(WORD, text)) < 4
 

@@ -73,7 +73,10 @@ RADIAN = Unit("angle", 180 / MATH.pi)
 
 
 def split_unit(text: str) -> tuple[str, Unit | None]:
-    """The text without its unit, and the unit. Degree signs are left for `expressions`, since they can be anywhere."""
+    """Splits a value into its text and its unit.
+
+    Degree signs are left for `expressions`, since they can be anywhere.
+    """
     match = _UNIT.search(text)
     if match is None:
         return text, None
@@ -84,13 +87,16 @@ def split_unit(text: str) -> tuple[str, Unit | None]:
     unit = next(unit for index, unit in enumerate(_UNITS) if match[f"u{index}"])
     mark = match["braced"] or match["raised"] or match["typed"] or (match["word"] or "").lower()
     power = 2 if match["square"] or mark in ("2", "squared") else 3 if match["cubic"] or mark else 1
-    if own := _POWERS.get(unit.dimension):  # A litre is a cubic decimetre.
-        return (number, Unit("length", unit.size, own)) if power == 1 else (text, None)
+    if length_power := _POWERS.get(unit.dimension):  # A litre is a cubic decimetre.
+        return (number, Unit("length", unit.size, length_power)) if power == 1 else (text, None)
     return number, Unit(unit.dimension, unit.size and unit.size**power, power)
 
 
 def _is_variable(match: re.Match[str], before: str) -> bool:
-    """A lone letter is a unit if it is set as text. So are `m` and `L` after one number, as in `4√3m`."""
+    """Returns whether a final letter is a variable and not a unit.
+
+    A lone letter is a unit if it is set as text. So are `m` and `L` after one number, as in `4√3m`.
+    """
     letter = match["name"]
     if not (letter.isascii() and letter.isalpha()):
         return False

@@ -86,16 +86,16 @@ def read(text: str) -> Reading:
 
 
 def read_interval(text: str, name: str) -> Relation:
-    """`(2, 10]` says of x that 2 < x ≤ 10."""
+    """Reads an interval as a relation: `(2, 10]` says of x that 2 < x ≤ 10."""
     if len(ends := split(inside(text) or "", ",")) != 2 or text[0] not in "([":
         raise Unreadable
-    low = "" if re.fullmatch(r"-\s*∞", ends[0]) else ends[0] + "<≤"[text[0] == "["]
-    high = "" if re.fullmatch(r"\+?\s*∞", ends[1]) else "<≤"[text[-1] == "]"] + ends[1]
+    low = "" if re.fullmatch(r"-\s*∞", ends[0]) else ends[0] + ("≤" if text[0] == "[" else "<")
+    high = "" if re.fullmatch(r"\+?\s*∞", ends[1]) else ("≤" if text[-1] == "]" else "<") + ends[1]
     return read_relation(f"{low} {name} {high}")
 
 
 def read_series(text: str) -> Sequence | None:
-    """Plain numbers as dimensions, such as `6 × 8`, or with hyphens between them, as in `4-5` and `30°-60°-90°`."""
+    """Reads plain numbers as dimensions, such as `6 × 8`, or with hyphens between them, as in `4-5` and `30°-60°-90°`."""
     for kind, joint in _JOINTS.items():
         pieces = split(text.rpartition("=")[2].strip(), joint)
         if len(pieces) > 1 and all(_PLAIN.fullmatch(split_unit(piece)[0]) for piece in pieces):
@@ -111,6 +111,7 @@ def read_series(text: str) -> Sequence | None:
 
 
 def read_relation(text: str) -> Relation:
+    """Reads an equation, an inequality, or several that are joined by "and"."""
     if len(clauses := split(text, AND)) > 1:
         both = list(map(read_relation, clauses))
         return Relation(sum((one.conditions for one in both), ()), frozenset().union(*(one.variables for one in both)))
@@ -127,7 +128,7 @@ def read_relation(text: str) -> Relation:
 
 
 def rounds_to(value: Any, rounded: Any, places: int) -> bool:
-    """Whether `rounded` is `value` to that many places, with halves going away from zero."""
+    """Returns whether `rounded` is `value` to that many places, with halves going away from zero."""
     if MATH.im(value):
         return False
     scale = MATH.mpf(10) ** places
@@ -136,7 +137,10 @@ def rounds_to(value: Any, rounded: Any, places: int) -> bool:
 
 
 def words_key(text: str) -> str:
-    """Words without what does not change them: case, articles, spacing and quotation marks."""
+    """Returns a key by which answers in words are compared.
+
+    Words without what does not change them: case, articles, spacing and quotation marks.
+    """
     text = re.sub(r"^(?:[Aa]n?|[Tt]he)\s+(?=[A-Za-z][a-z]{2})", "", text)
     if re.search("[a-z]{2}", text) or text.isalpha():
         text = text.casefold()
@@ -171,7 +175,7 @@ def _chain(text: str) -> Reading:
 
 
 def _is_name(term: str) -> bool:
-    """Such as `x`, `∠1`, `S_{△ABC}`, `tan C`, `AB:CD` or `Area`; not `2x`."""
+    """Returns whether a term is a name, such as `x`, `∠1`, `S_{△ABC}`, `tan C`, `AB:CD` or `Area`, and not `2x`."""
     bare = re.sub(r"_\s*(?:\{[^{}]*\}|\w)|∠\s*\d+|(?<=[A-Z])\d|\([a-z],\s*[a-z]\)", "x", term)
     return bool(re.search(r"[^\W\d]", bare)) and not re.search(
         r"[\dπ√,;、①-⑳]|^-|(?i:\bno[tr]?\b|never|n't)|不|非", bare
@@ -179,7 +183,7 @@ def _is_name(term: str) -> bool:
 
 
 def _exact_one(quantities: list[Quantity], approximate: bool) -> Quantity:
-    """The number in a chain of which all the others are restatements or roundings."""
+    """Returns the number in a chain of which all the others are restatements or roundings."""
     for exact in sorted(quantities, key=lambda quantity: (quantity.places is not None, -(quantity.places or 0))):
         if all(_restates(other, exact, approximate) for other in quantities):
             return exact

@@ -1,4 +1,4 @@
-"""What checking an answer found."""
+"""Defines `Verdict`, the result of checking an answer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,10 +1,13 @@
-"""The kinds of words that stand beside an answer, in English and in Chinese. Each is a regular expression."""
+"""Defines regular expressions for the kinds of words that stand beside an answer, in English and in Chinese."""
 
 from rewards.answers.units import UNIT
 
 
 def _any(english: str, chinese: str) -> str:
-    """Of words between spaces. An underscore is a space inside a phrase."""
+    """Returns a regular expression for any of the words, which are given between spaces.
+
+    An underscore is a space inside a phrase.
+    """
     return rf"(?i:(?<![a-z])(?:{'|'.join(english.split())})(?![a-z])|{'|'.join(chinese.split())})".replace("_", r"\s+")
 
 

@@ -24,6 +24,7 @@ IMPORTERS: list[Callable[[Path, str | None], Iterator[Row] | None]] = [
 
 
 def read_rows(source: str, encoding: str | None = None) -> Iterator[Row]:
+    """Yields the rows of a file, a folder or a Hugging Face data set, through the importer that recognises it."""
     if "://" in source:
         raise UserError(f"{source}: a URL is not read; download it, or name a Hugging Face data set as OWNER/NAME")
     if not source.strip():

@@ -29,6 +29,7 @@ _COMMA = re.compile(r"(?<![\d,.])(?:\d+|\d{1,3}(?:[.\s]\d{3})+),\d+(?![\d,.])")
 
 
 def text(value: Any, field: str) -> str | None:
+    """Returns a cell's value as text, or None if it is empty."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
     if isinstance(value, bool):
@@ -47,7 +48,7 @@ def text(value: Any, field: str) -> str | None:
 
 
 def graded(value: Any, field: str, row: Row) -> str:
-    """An answer or a choice."""
+    """Reads a cell that holds an answer or a choice, and refuses one that a spreadsheet has garbled."""
     written = text(value, field) or ""
     if _DATE.fullmatch(written) or (row.table and _TIME.fullmatch(written)):
         raise UserError(
@@ -58,7 +59,10 @@ def graded(value: Any, field: str, row: Row) -> str:
 
 
 def _with_decimal_points(written: str, row: Row) -> str:
-    """A spreadsheet writes semicolons between cells where its numbers have a decimal comma."""
+    """Rewrites decimal commas as points.
+
+    A spreadsheet writes semicolons between cells where its numbers have a decimal comma.
+    """
     assert row.table
     european, seen = row.table.delimiter == ";", row.table.numbers
 

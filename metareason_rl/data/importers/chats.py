@@ -1,4 +1,4 @@
-"""Rows that hold a chat: verl's and EasyR1's prompts, and the conversations of LLaMA-Factory and ms-swift.
+"""Reads rows that hold a chat: verl's and EasyR1's prompts, and the conversations of LLaMA-Factory and ms-swift.
 
 Their instructions on the answer's format are taken out, since they would fight ours.
 """
@@ -63,7 +63,7 @@ def _role(turn: Any) -> str | None:
 
 
 def _read_answer(reply: str | None, row: Row) -> None:
-    """A reply is the answer alone, or a solution that ends by giving it."""
+    """Takes a row's answer from the chat's reply. A reply is the answer alone, or a solution that ends by giving it."""
     if reply is None:
         return
     said = spoken(reply).strip()

@@ -22,7 +22,10 @@ def _marker(letter: str) -> str:
 
 
 def choices_of(value: Any, extra: dict[str, Any], row: Row) -> tuple[str, ...] | None:
-    """`value` is the cell that holds them all, if there is one. Columns that are used are taken out of `extra`."""
+    """Returns a row's choices, or None if it has none.
+
+    `value` is the cell that holds them all, if there is one. Columns that are used are taken out of `extra`.
+    """
     value = _from_columns(extra) if value is None else _from_cell(value) if isinstance(value, str) else value
     if isinstance(value, Mapping):
         if sorted(key.upper() for key in value) != list(ascii_uppercase[: len(value)]):
@@ -45,7 +48,10 @@ def choices_of(value: Any, extra: dict[str, Any], row: Row) -> tuple[str, ...] |
 
 
 def _from_columns(extra: dict[str, Any]) -> list[Any] | None:
-    """`A`, `B`, `C` or `Option 1`, `Option 2`. Small letters alone are more often a triangle's sides."""
+    """Returns the choices in columns such as `A`, `B`, `C` or `Option 1`, `Option 2`.
+
+    Small letters alone are more often a triangle's sides.
+    """
     series: dict[str, dict[str, str]] = {}
     for column in extra:
         if (match := _COLUMN.fullmatch(name := plain_name(column))) and (match[1] or not column.islower()):
@@ -74,7 +80,7 @@ def _from_cell(cell: str) -> Any:
 
 
 def _lettered(text: str) -> tuple[str, list[str], str] | None:
-    """The text before the last run of `A. … B. …`, its entries, and the lines after it."""
+    """Returns the text before the last run of `A. … B. …`, its entries, and the lines after it."""
     for first in reversed(list(re.finditer(_marker("A"), text))[-8:]):
         marks = [first]
         for letter in "BCDEFGH":
@@ -89,7 +95,7 @@ def _lettered(text: str) -> tuple[str, list[str], str] | None:
 
 
 def lifted(question: str) -> tuple[str, list[str] | None]:
-    """The question without the choices that it lists, and those choices."""
+    """Returns the question without the choices that it lists, and those choices."""
     if not (found := _lettered(question)):
         return question, None
     before, entries, after = found

@@ -56,28 +56,36 @@ _ABSENT: Any = object()
 
 
 def check_columns(columns: Mapping[str, str]) -> None:
+    """Raises a `UserError` if a mapping of columns names a field that problems do not have."""
     if unknown := sorted(set(columns) - set(NAMES)):
         raise UserError(f"columns: {unknown[0]!r} is not a field; write FIELD=COLUMN with one of {', '.join(NAMES)}")
 
 
 def plain_name(column: str) -> str:
-    """`Final Answer`, `finalAnswer` and `final-answer` are all `final_answer`."""
+    """Returns a column's name in snake case.
+
+    `Final Answer`, `finalAnswer` and `final-answer` are all `final_answer`.
+    """
     return re.sub(r"[\s-]+|(?<=[a-z])(?=[A-Z])", "_", column.strip()).lower()
 
 
 def is_header(cells: Iterable[Any]) -> bool:
-    """Whether a table's line names a question and an answer. The rows of `grade` have a response for a question."""
+    """Returns whether a table's line names a question and an answer.
+
+    The rows of `grade` have a response for a question.
+    """
     names = {plain_name(str(cell)) for cell in cells}
-    return sum(not names.isdisjoint(own) for own in (NAMES["question"], NAMES["answer"], ["response"])) >= 2
+    return sum(not names.isdisjoint(spellings) for spellings in (NAMES["question"], NAMES["answer"], ["response"])) >= 2
 
 
 def named(header: Sequence[str], cells: Sequence[Any]) -> dict[str, Any]:
+    """Returns a line's cells by their columns' names."""
     pairs = enumerate(zip(header, cells, strict=False), 1)
     return {name or f"column_{number}": cell for number, (name, cell) in pairs if name or cell != ""}
 
 
 def split(fields: Mapping[str, Any], columns: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Our fields, and all the others."""
+    """Splits a row's columns into a problem's fields and all the others."""
     found, extra = {}, dict(fields)
     for field, column in columns.items():
         value = fields.get(column, _ABSENT)

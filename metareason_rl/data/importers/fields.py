@@ -28,6 +28,7 @@ _PROOF = re.compile(r"\b(prove|proof|show that)\b|证明|求证", re.IGNORECASE)
 
 
 def to_problem(row: Row, default_id: str, columns: Mapping[str, str], pictures: Path) -> Problem:
+    """Turns an imported row into a checked `Problem`."""
     found, extra = split(row.fields, columns)
     if "question" not in found:
         raise _no_column("question", row)
@@ -38,12 +39,12 @@ def to_problem(row: Row, default_id: str, columns: Mapping[str, str], pictures: 
     if not _MARKER.sub("", question).strip():
         raise UserError("the question is empty")
     choices = choices_of(found.get("choices"), extra, row)
-    (question, *own), captioned = _with_captions([question, *(choices or ())], len(sources), "figure" in found)
+    (question, *choice_texts), captioned = _with_captions([question, *(choices or ())], len(sources), "figure" in found)
     if "answer" not in found and "<answer>" in str(found.get("solution")):
         found["answer"] = found.pop("solution")
     if "answer" not in found and not _PROOF.search(question):
         raise _no_column("answer", row)
-    question, answer, choices = _reference(found, question, tuple(own) or None, row)
+    question, answer, choices = _reference(found, question, tuple(choice_texts) or None, row)
     if not choices and isinstance(answer, str) and re.fullmatch("[A-E]", answer):
         _explain_letter(answer, question, bool(sources or "figure" in found), extra, row)
     figure = found.get("figure")
@@ -76,7 +77,7 @@ def to_problem(row: Row, default_id: str, columns: Mapping[str, str], pictures: 
 
 
 def to_graded(row: Row) -> tuple[Problem, str]:
-    """The problem and the response of a row for `grade`. It needs no question, and its picture is not read."""
+    """Returns the problem and the response of a row for `grade`. It needs no question, and its picture is not read."""
     found, extra = split(row.fields, {})
     responses = [value for column, value in extra.items() if plain_name(column) == "response"]
     if len(responses) != 1 or "answer" not in found:
@@ -113,7 +114,7 @@ def _with_captions(texts: list[str], pictures: int, has_figure: bool) -> tuple[l
 def _reference(
     found: Mapping[str, Any], question: str, choices: tuple[str, ...] | None, row: Row
 ) -> tuple[str, str | tuple[str, ...] | None, tuple[str, ...] | None]:
-    """The question, the answer and the choices."""
+    """Returns a row's question, answer and choices."""
     value = found.get("answer", "")
     shorter, listed = lifted(question)
     if listed and not choices and isinstance(cells.listed(value), str | int | float):
@@ -130,7 +131,10 @@ def _reference(
 
 
 def _explain_letter(answer: str, question: str, pictured: bool, extra: Mapping[str, Any], row: Row) -> None:
-    """A letter with no choices must be a point's name, or a choice in the picture."""
+    """Checks an answer that is a letter in a row without choices.
+
+    A letter with no choices must be a point's name, or a choice in the picture.
+    """
     stems = [re.sub(r"(?<=.)(?:\d|_[a-z])$", "", plain_name(column)) for column in extra]
     unread = [column for column, stem in zip(extra, stems, strict=True) if stems.count(stem) > 2]
     if unread or not (pictured or re.search(rf"{answer}(?![a-z])(?<!^A(?= [a-z]))", question)):
@@ -170,7 +174,7 @@ def _paragraphs(value: Any, separator: str = "\n") -> Any:
 
 
 def _without_nulls(value: Any) -> Any:
-    """Parquet gives every row the keys of all rows."""
+    """Drops null entries, since parquet gives every row the keys of all rows."""
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value

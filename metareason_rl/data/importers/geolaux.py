@@ -1,4 +1,4 @@
-"""GeoLaux: Chinese problems with written solutions and, for some, the construction and its picture."""
+"""Imports GeoLaux: Chinese problems with written solutions and, for some, the construction and its picture."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from rollouts.errors import UserError
 
 
 def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
+    """Reads GeoLaux's rows, or returns None if the path is not GeoLaux."""
     files = path.glob("*.json") if path.is_dir() else [path]
     found = [f for f in files if tables.first_row_has(f, "problem_text", "number_answer", "original_image_name")]
     return map(_problem, tables.read(found[0], encoding) or ()) if len(found) == 1 else None

@@ -1,4 +1,4 @@
-"""Geometry3K: a folder for each problem, holding data.json and img_diagram.png. Its annotations are not read."""
+"""Imports Geometry3K: a folder for each problem, with data.json and img_diagram.png. Its annotations are not read."""
 
 import os
 from collections.abc import Iterator
@@ -13,7 +13,10 @@ _KEPT = ("unit", "problem_type_graph", "problem_type_goal", "source")
 
 
 def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
-    """One problem's folder, a split, or a folder that holds a single split."""
+    """Reads Geometry3K from one problem's folder, a split, or a folder that holds a single split.
+
+    Returns None for any other path.
+    """
     if not path.is_dir():
         return None
     if _is_problem(path):

@@ -1,4 +1,4 @@
-"""GeoQA as G-LLaVA publishes it: NAME_questions.jsonl, with choices in the text, beside NAME_answers.jsonl."""
+"""Imports GeoQA as G-LLaVA publishes it: NAME_questions.jsonl, with choices in the text, and NAME_answers.jsonl."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from rollouts.errors import UserError
 
 
 def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
+    """Reads GeoQA's rows, or returns None if the path is not GeoQA."""
     found = [
         file
         for file in (path.glob("*questions.jsonl") if path.is_dir() else [path])

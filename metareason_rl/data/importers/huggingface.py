@@ -1,4 +1,4 @@
-"""Hugging Face data sets, by name or in a folder, as NAME[:CONFIG][@SPLIT]. `datasets` runs no code from them."""
+"""Imports Hugging Face data sets, by name or folder, as NAME[:CONFIG][@SPLIT]. `datasets` runs no code from them."""
 
 import os
 import re
@@ -20,7 +20,10 @@ _SIGNS = (*_SAVED, "*.parquet", "data/*.parquet", "*/*-of-*.parquet")
 
 
 def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
-    """A folder written by `save_to_disk`, or a copy of a data set's repository."""
+    """Reads a folder written by `save_to_disk`, or a copy of a data set's repository.
+
+    Returns None for any other path.
+    """
     if path.is_dir() and any(next(path.glob(sign), None) for sign in _SIGNS):
         loose = [file for file in path.glob("*.parquet") if not re.search(r"\d\.parquet$|-of-", file.name)]
         if not loose:  # Otherwise `datasets` would run unrelated files together as one split.
@@ -29,7 +32,7 @@ def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
 
 
 def read_named(source: str) -> Iterator[Row]:
-    """A source that is not a path as it stands. Whatever looks like a mistyped path stays away from the hub."""
+    """Reads a Hugging Face data set by its name. Whatever looks like a mistyped path stays away from the hub."""
     parts = _PARTS.fullmatch(source)
     name, config, split = parts.groups() if parts else (source, None, None)
     if os.path.isdir(name):

@@ -35,19 +35,19 @@ def is_picture_name(value: Any) -> bool:
 
 
 def pictures_of(value: Any, extra: dict[str, Any], row: Row) -> list[Any]:
-    """The pictures in the `image` field or, if it has none, in the columns of `extra` that hold pictures."""
-    own = _items(value)
+    """Returns the pictures in the `image` field or, if it has none, in the columns of `extra` that hold pictures."""
+    in_field = _items(value)
     others = sorted((name for name in extra if _holds_pictures(name, extra[name], row)), key=lambda n: (len(n), n))
     usable = [name for name in others if not _REVEALING.search(name)]
     stems = {re.sub(r"[\W_]*\d+$", "", name).lower() for name in usable}
-    if own:  # `image` may go on as `image_2`.
+    if in_field:  # `image` may go on as `image_2`.
         usable = [name for name in usable if re.fullmatch(r"(?i)(?:image|img|picture)[\W_]*[2-9]", name)]
     elif len(stems) > 1:
         raise UserError(f"both {usable[0]!r} and {usable[-1]!r} could be the image; choose with --columns image=COLUMN")
     for name in others:
         if name not in usable and name != "auxiliary_image" and not isinstance(extra[name], dict):
             row.notes.append(f"the column {name!r} names a picture that the policy does not see")
-    return own + [item for name in usable for item in _items(extra.pop(name))]
+    return in_field + [item for name in usable for item in _items(extra.pop(name))]
 
 
 def _items(value: Any) -> list[Any]:
@@ -68,7 +68,7 @@ def _holds_pictures(name: str, value: Any, row: Row) -> bool:
 
 
 def picture_file(items: list[Any], row: Row, store: Path, captioned: bool = False) -> str | None:
-    """The absolute path of the one picture that shows all the items. New files go in `store`."""
+    """Returns the absolute path of the one picture that shows all the items. New files go in `store`."""
     if len(items) > MAX_PICTURES:
         raise UserError(f"{len(items)} pictures are more than the limit of {MAX_PICTURES} for a row")
     sources = [_locate(item, row.folder) for item in items]
@@ -107,7 +107,10 @@ def _file(name: str, folder: Path) -> Path | None:
 
 
 def _load(source: Path | bytes, row: Row) -> tuple[Image.Image, str]:
-    """The picture as the policy will be shown it, so that one which loads here loads then; and its format."""
+    """Loads a picture as the policy will be shown it, so that one which loads here loads then.
+
+    Also returns its format.
+    """
     name = f"the image {source}" if isinstance(source, Path) else "the embedded image"
     too_large = UserError(f"{name} is past the limit of {MAX_BYTES:,} bytes or {MAX_PIXELS:,} pixels")
     if (source.stat().st_size if isinstance(source, Path) else len(source)) > MAX_BYTES:
@@ -151,6 +154,7 @@ def _join(loaded: Iterable[Image.Image], captioned: bool) -> bytes:
 
 
 def store_picture(data: bytes, kind: str, store: Path) -> str:
+    """Saves a picture in `store` under a hash of its content, and returns its path."""
     path = store / f"{hashlib.sha256(data).hexdigest()[:32]}.{kind}"
     write_once(path, data)
     return str(path.resolve())

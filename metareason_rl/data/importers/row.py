@@ -1,4 +1,4 @@
-"""What an importer yields."""
+"""Defines `Row`, the raw record that every importer yields."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

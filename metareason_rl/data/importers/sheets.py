@@ -1,4 +1,4 @@
-"""Spreadsheets, as FILE or FILE@SHEET."""
+"""Imports spreadsheets, named as FILE or FILE@SHEET."""
 
 import datetime
 import zipfile
@@ -18,6 +18,7 @@ SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
 def read(path: Path, sheet: str | None) -> Iterator[Row]:
+    """Yields the rows of a spreadsheet."""
     pasted = _has_pasted_pictures(path)
     try:
         with CalamineWorkbook.from_path(path) as book:
@@ -26,7 +27,8 @@ def read(path: Path, sheet: str | None) -> Iterator[Row]:
     except CalamineError as error:
         raise UserError(f"{path}: not a readable spreadsheet: {error}") from error
     headed = {
-        name: next((n for n, line in enumerate(own[:20]) if is_header(line)), None) for name, own in lines.items()
+        name: next((n for n, line in enumerate(sheet_lines[:20]) if is_header(line)), None)
+        for name, sheet_lines in lines.items()
     }
     chosen = (
         [name for name in lines if name == sheet] if sheet else [n for n in lines if headed[n] is not None] or [*lines]
@@ -57,7 +59,7 @@ def _has_pasted_pictures(path: Path) -> bool:
 
 
 def _cell(value: Any) -> Any:
-    """As the sheet shows it, which is to 15 digits."""
+    """Returns a cell's value as the sheet shows it, which is to 15 digits."""
     if isinstance(value, float):
         return int(value) if value.is_integer() else float(f"{value:.15g}")
     if isinstance(value, datetime.timedelta):

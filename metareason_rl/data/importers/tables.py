@@ -1,4 +1,4 @@
-"""Plain files of rows: JSON Lines, JSON, CSV, TSV and parquet."""
+"""Imports plain files of rows: JSON Lines, JSON, CSV, TSV and parquet."""
 
 import csv
 import itertools
@@ -20,7 +20,7 @@ _DELIMITERS = ",\t;|"
 
 
 def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
-    """A file, or a folder that holds just one such file."""
+    """Reads the rows of a file, or of a folder that holds just one such file. Returns None for any other path."""
     if path.is_dir():
         inside = [child for child in path.iterdir() if child.suffix.lower() in SUFFIXES and child.name[0] not in ".~"]
         return read(inside[0], encoding) if len(inside) == 1 else None
@@ -64,7 +64,7 @@ def _json(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, Any
 
 
 def _unwrap(document: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
-    """The rows of a file that is one object: a problem, a list under a key, rows by id, or pandas' columns."""
+    """Yields the rows of a file that is one object: a problem, a list under a key, rows by id, or pandas' columns."""
     questions = [
         value
         for key, value in document.items()
@@ -87,7 +87,7 @@ def _unwrap(document: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _is_rows(key: str, value: Any) -> bool:
-    """As in `{"questions": [{…}, {…}]}`."""
+    """Returns whether a key holds a list of rows, as in `{"questions": [{…}, {…}]}`."""
     return key.endswith("s") and isinstance(value, list)
 
 
@@ -143,6 +143,7 @@ def _parquet(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def arrow_rows(table: Any) -> list[dict[str, Any]]:
+    """Returns an Arrow table's rows as dicts, with 32-bit floats as they would be printed."""
     rows: list[dict[str, Any]] = table.to_pylist()
     for field in table.schema:
         if field.type == "float":  # As a double, the 32-bit 8.7 would be 8.699999809265137.
@@ -152,7 +153,7 @@ def arrow_rows(table: Any) -> list[dict[str, Any]]:
 
 
 def first_row_has(path: Path, *columns: str) -> bool:
-    """Whether a JSON file opens with rows that have these columns. It reads the start alone."""
+    """Returns whether a JSON file opens with rows that have these columns. It reads the start alone."""
     if path.suffix.lower() not in (".json", ".jsonl") or not path.is_file():
         return False
     with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""VLMEvalKit's TSV: pictures in base64, where a row may instead give the `index` of a row with the same picture."""
+"""Imports VLMEvalKit's TSV, where a picture is base64, or the `index` of a row with the same picture."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +8,7 @@ from metareason_rl.data.importers.row import Row
 
 
 def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
+    """Reads the rows of a VLMEvalKit TSV, or returns None if the path is not one."""
     if path.suffix.lower() != ".tsv" or not path.is_file():
         return None
     first = next(tables.read(path, encoding) or iter(()), None)

@@ -36,7 +36,10 @@ def generate(
 
 
 def _batches(recipes: Sequence[Recipe]) -> Iterator[list[Problem]]:
-    """Workers keep only a little ahead of the reader, so that memory stays level."""
+    """Yields the batches of problems in order, made by workers or read from the cache.
+
+    Workers keep only a little ahead of the reader, so that memory stays level.
+    """
     missing = deque(recipe for recipe in recipes if not _is_cached(recipe))
     workers = min(len(os.sched_getaffinity(0)), len(missing), _MOST_WORKERS)
     with Sandbox(workers, preload=[as_json.__module__]) if missing else nullcontext() as sandbox:

@@ -32,13 +32,16 @@ class Recipe(NamedTuple):
 
 
 def split_of(solved: Solved) -> str:
-    """The order plays no part, so that two solutions which differ only in that are on one side."""
+    """Returns `train` or `eval`, from a hash of the solution's theorems and constructions.
+
+    The order plays no part, so that two solutions which differ only in that are on one side.
+    """
     digest = hashlib.sha256(" ".join(sorted(solved.skeleton)).encode()).digest()
     return "train" if int.from_bytes(digest) % EVAL_ONE_IN else "eval"
 
 
 def compose(recipe: Recipe) -> tuple[list[Problem], Counter[str]]:
-    """The problems, and how many others were dropped, by the cause."""
+    """Returns a batch's problems, and how many others were dropped for each cause."""
     random = Random(f"{recipe.split} {recipe.seed} {recipe.number}")
     problems: list[Problem] = []
     dropped: Counter[str] = Counter()
@@ -66,5 +69,6 @@ def compose(recipe: Recipe) -> tuple[list[Problem], Counter[str]]:
 
 
 def as_json(recipe: Recipe) -> str:
+    """Composes a batch in a worker, and returns its problems as JSON."""
     gc.set_threshold(100_000)  # A scene makes many small objects and no cycles.
     return json.dumps(list(map(asdict, compose(recipe)[0])))

@@ -1,4 +1,4 @@
-"""A finished scene as theorems read it: its quantities, their values, and the shapes that are or could be drawn.
+"""Indexes a finished scene for the theorems: its quantities, their values, and the shapes that are or could be drawn.
 
 A quantity is a string: `O` is a radius, `AB` a length, `ABC` an angle, `#ABCD` an area, and `~AOB` an arc's length.
 Coordinates give values and the order of points. They never make a fact true.
@@ -59,14 +59,16 @@ class Board:
         self._needs: dict[str, int] = {}
 
     def angle(self, a: str, vertex: str, b: str) -> str:
+        """Returns the canonical name of the angle at `vertex` between two points."""
         a, b = self._ray[vertex + a], self._ray[vertex + b]
         return a + vertex + b if a < b else b + vertex + a
 
     def line(self, ends: str) -> str:
-        """The one name of the line through two points."""
+        """Returns the canonical name of the line through two points."""
         return pair(*[name for name in self.points if name in self.lines[pair(*ends)]][:2])
 
     def value(self, quantity: str) -> float:
+        """Returns the measure of a length, an angle, an area or an arc."""
         if quantity not in self._values:
             self._values[quantity] = self._measure(quantity)
         return self._values[quantity]
@@ -84,20 +86,22 @@ class Board:
         return turn * self.scene.radii[quantity[2]] if quantity[0] == "~" else math.degrees(turn)
 
     def tidy(self, quantity: str) -> str | None:
-        """Its value as text, if a solution may use it."""
+        """Returns a quantity's value as text, or None if it is too untidy for a solution to use."""
         if quantity not in self._texts:
             read = {"angle": exact.degrees, "arc": exact.times_pi}.get(kind(quantity), exact.number)
             self._texts[quantity] = read(self.value(quantity))
         return self._texts[quantity]
 
     def same(self, first: str, second: str) -> bool:
+        """Returns whether two quantities have the same value."""
         return exact.same(self.value(first), self.value(second))
 
     def measures(self, quantity: str, value: float) -> bool:
+        """Returns whether a quantity has this value."""
         return exact.same(self.value(quantity), value)
 
     def needs(self, quantity: str) -> int:
-        """What must be drawn before a quantity can be spoken of, as a mask."""
+        """Returns what must be drawn before a quantity can be spoken of, as a mask."""
         if quantity not in self._needs:
             mask = 0
             for stroke in self.strokes(quantity):
@@ -106,6 +110,7 @@ class Board:
         return self._needs[quantity]
 
     def strokes(self, quantity: str) -> Sequence[str]:
+        """Returns the strokes that must be drawn for a quantity to be seen."""
         match kind(quantity):
             case "radius":
                 return ["∘" + quantity]
@@ -116,7 +121,7 @@ class Board:
         return sides(quantity.lstrip("#"))
 
     def left(self, a: str, b: str, point: str) -> int:
-        """1 if the point is to the left of AB, -1 if it is to the right, and 0 if it is in line."""
+        """Returns 1 if the point is to the left of AB, -1 if it is to the right, and 0 if it is in line."""
         if point in self.lines[pair(a, b)]:
             return 0
         return 1 if ((self.points[point] - self.points[a]) / (self.points[b] - self.points[a])).imag > 0 else -1
@@ -126,11 +131,11 @@ class Board:
 
     @cached_property
     def betweens(self) -> list[str]:
-        """Three points in line, in order."""
+        """Every three points that are in line, in order."""
         return ["".join(three) for line in self.scene.lines for three in combinations(line, 3)]
 
     def beyond(self, start: str, vertex: str) -> list[str]:
-        """The ray from `vertex` that points away from `start`, if it is drawn."""
+        """Returns the ray from `vertex` that points away from `start`, if it is drawn."""
         return [
             ray for ray in self.rays[vertex] if ray != self._ray[vertex + start] and not self.left(start, vertex, ray)
         ]
@@ -156,7 +161,7 @@ class Board:
 
     @cached_property
     def quadrilaterals(self) -> list[str]:
-        """The convex ones."""
+        """The scene's convex quadrilaterals."""
         found = []
         for a, b, c, d in combinations(self.points, 4):
             for p, q, r, s in (a, b, c, d), (a, b, d, c), (a, c, b, d):
@@ -189,7 +194,7 @@ class Board:
 
     @cached_property
     def alike(self) -> list[tuple[str, str]]:
-        """Pairs of triangles of one shape, with their vertices in matching order."""
+        """Pairs of similar triangles, with their vertices in matching order."""
 
         @cache
         def shape(corners: str) -> tuple[float, ...]:

@@ -28,7 +28,10 @@ def fault(
     starts: int = 128,
     seed: int = 0,
 ) -> str | None:
-    """Why `answer` is not the one value that the givens allow, with each of them needed. None if it is."""
+    """Returns why the numerical check rejects `answer`, or None.
+
+    It must be the one value that the givens allow, with each of them needed.
+    """
     figure = _Figure(points, givens)
     true = figure.places / figure.size
     targets = np.array([given.get("value", 0) * figure.unit(given) for given in givens])
@@ -46,13 +49,16 @@ def fault(
 
 
 def measured(points: Mapping[str, Sequence[float]], givens: Sequence[Condition], asked: Condition) -> float:
-    """What is asked, on the figure as it is drawn."""
+    """Returns the asked quantity, measured on the figure as it is drawn."""
     figure = _Figure(points, givens)
     return float(figure.measure(asked, figure.places / figure.size) / figure.unit(asked))
 
 
 class _Figure:
-    """Places are complex, in units of the figure's size. A radius is the distance to one more unknown point."""
+    """A problem's conditions, as equations in the places of its points.
+
+    Places are complex, in units of the figure's size. A radius is the distance to one more unknown point.
+    """
 
     def __init__(self, points: Mapping[str, Sequence[float]], givens: Sequence[Condition]) -> None:
         self.givens, self.count = givens, len(points)
@@ -66,10 +72,11 @@ class _Figure:
         self.size = np.abs(self.places[:, None] - self.places).max()
 
     def unit(self, condition: Condition) -> float:
+        """Returns the factor from a condition's unit to the one used in solving."""
         return np.pi / 180 if condition["kind"] == "angle" else self.size ** -_DIMENSIONS.get(condition["kind"], 0)
 
     def measure(self, condition: Condition, places: np.ndarray) -> np.ndarray:
-        """A quantity's value, or how far a relation is from holding."""
+        """Returns a quantity's value, or how far a relation is from holding."""
         if condition["kind"] == "ratio":
             first, second = (self.measure(part, places) for part in condition["of"])
             return first / second
@@ -96,12 +103,15 @@ class _Figure:
         raise ValueError(f"there is no condition {condition['kind']!r}")
 
     def answers(self, asked: Condition, starts: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What is asked, or NaN, in the figure that each start leads to; and those figures."""
+        """Solves from each start, and returns the asked value (or NaN) in each resulting figure, and those figures."""
         places, errors = self._solve(starts, wanted)
         return np.where(errors < 1e-10, self.measure(asked, places) / self.unit(asked), np.nan), places
 
     def _solve(self, places: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Damped Gauss-Newton steps on all starts at once. Returns the places, and each start's largest error."""
+        """Solves the conditions from all starts at once, by damped Gauss-Newton steps.
+
+        Returns the places, and each start's largest error.
+        """
         n = places.shape[1]
         probes = _STEP * np.vstack([np.zeros(n), np.eye(n), 1j * np.eye(n)])
         places, errors, live = places.copy(), np.full(len(places), np.inf), np.arange(len(places))
@@ -120,7 +130,9 @@ class _Figure:
         return places, errors
 
     def is_arranged(self, places: np.ndarray) -> np.ndarray:
-        """Whether every three points turn as in the figure or its mirror image, or lie in line in the same order."""
+        """Returns whether every three points turn as in the figure or its mirror image, or lie in line in the same
+        order.
+        """
         a, b, c = np.array(list(combinations(range(self.count), 3))).T
         true, found = ((z[..., c] - z[..., a]) / (z[..., b] - z[..., a]) for z in (self.places, places))
         flat = abs(true.imag) < 1e-6

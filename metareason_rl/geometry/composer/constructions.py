@@ -1,4 +1,4 @@
-"""Ways to add one point, named `n`. A question can state some of them, and a solver can draw some with tools."""
+"""Defines the ways to add a point `n` to a scene. A question can state some, and a solver can draw some with tools."""
 
 import cmath
 import math
@@ -17,7 +17,9 @@ TOOLS: dict[Construction, set[str]] = {}
 
 
 def construction(stated: float = 0, auxiliary: float = 0, tools: str = "") -> Callable[[Construction], Construction]:
-    """The weights with which a question and a solver try it, and the tools that the solver needs."""
+    """Registers a construction, with the weights with which a question and a solver try it, and the tools that it
+    needs.
+    """
 
     def register(function: Construction) -> Construction:
         for weights, weight in (STATED, stated), (AUXILIARY, auxiliary):
@@ -34,7 +36,7 @@ def _linear(s: Scene, side: str, place: complex | None = None) -> dict[str, Any]
 
 
 def _towards(s: Scene, side: str, place: complex) -> str:
-    """A side, named in the direction in which it is extended to reach a place."""
+    """Returns a side, named in the direction in which it is extended to reach a place."""
     return side if along(place, s[side[0]], s[side[1]]) > 0 else side[::-1]
 
 

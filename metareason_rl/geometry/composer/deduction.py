@@ -79,9 +79,9 @@ class Deduction:
         for step in steps:
             mask = base
             for fact in step.fact, *step.premises:
-                if (own := needs[fact] if fact in needs else needs.setdefault(fact, self._need(fact))) is None:
+                if (fact_mask := needs[fact] if fact in needs else needs.setdefault(fact, self._need(fact))) is None:
                     break
-                mask |= own
+                mask |= fact_mask
             else:
                 for shape in step.seen.split():
                     for side in sides(shape):
@@ -92,7 +92,7 @@ class Deduction:
                     self.rules.append(Rule(step, source, mask, cost if step.text else 0))
 
     def _need(self, fact: Fact) -> int | None:
-        """What must be drawn to speak of a fact, or None if its number is too untidy to speak of."""
+        """Returns what must be drawn to speak of a fact, or None if its number is too untidy to speak of."""
         b = self.board
         if isinstance(fact, str):
             return b.needs(fact) if b.tidy(fact) else None
@@ -135,7 +135,7 @@ class Deduction:
                     )
 
     def independent(self, candidates: Iterable[F], barred: int) -> Iterator[F]:
-        """Each of the candidates that does not follow from those before it."""
+        """Yields each of the candidates that does not follow from those before it."""
         known: set[Fact] = set()
         missing, fresh = self._missing.copy(), [rule.step.fact for rule in self._axioms if not rule.mask & barred]
         for candidate in candidates:
@@ -151,7 +151,10 @@ class Deduction:
                 yield candidate
 
     def derive(self, givens: Iterable[str], drawn: int, barred: int, goal: Fact = "") -> dict[Fact, Known]:
-        """The figure already has what is in `drawn`, and nothing in `barred` may be added. It stops at a `goal`."""
+        """Returns every fact that follows from the givens, with its cheapest derivation.
+
+        The figure already has what is in `drawn`, and nothing in `barred` may be added. It stops at a `goal`.
+        """
         known: dict[Fact, Known] = {}
         missing, order, keep = self._missing.copy(), count(), ~drawn
         first = [Rule(Step(given, (), ""), None, self.board.needs(given)) for given in givens]
@@ -176,7 +179,7 @@ class Deduction:
 
 
 def proof(known: dict[Fact, Known], goal: Fact) -> list[Rule]:
-    """The steps to a goal, in the order of a solution: what needs less drawing comes first."""
+    """Returns the steps to a goal, in the order of a solution: what needs less drawing comes first."""
     rules: dict[Fact, Rule] = {}
 
     def reach(fact: Fact) -> None:

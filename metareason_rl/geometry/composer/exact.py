@@ -11,12 +11,13 @@ _SUMS = {round(b * math.sqrt(n) % 1, 8): (b, n) for n in (2, 3) for b in range(-
 
 
 def same(a: float, b: float) -> bool:
+    """Returns whether two numbers are equal but for rounding."""
     return abs(a - b) <= _CLOSE * (1 + abs(b))
 
 
 @lru_cache(maxsize=4096)
 def number(value: float) -> str | None:
-    """A positive value as LaTeX, if it is a small p√n/q or a + b√n."""
+    """Returns a positive value as LaTeX, if it is a small p√n/q or a + b√n."""
     for denominator in (1, 2, 3, 4, 5, 6, 8, 13):
         square = (value * denominator) ** 2
         if square > 0.5 and same(math.sqrt(round(square)) / denominator, value):
@@ -31,10 +32,12 @@ def number(value: float) -> str | None:
 
 
 def degrees(value: float) -> str | None:
+    """Returns an angle as text, if it is a whole number of degrees between 0 and 180."""
     return f"{round(value)}°" if same(round(value), value) and 0 < round(value) < 180 else None
 
 
 def times_pi(value: float) -> str | None:
+    """Returns a value as LaTeX, if it is a small fraction of π."""
     if not (found := fraction(value / math.pi, 60)) or found[1] > 9:
         return None
     top = f"{found[0] if found[0] > 1 else ''}π"
@@ -43,7 +46,7 @@ def times_pi(value: float) -> str | None:
 
 @lru_cache(maxsize=4096)
 def fraction(value: float, most: int = 16) -> tuple[int, int] | None:
-    """The value in lowest terms, if neither term is above `most`."""
+    """Returns the value in lowest terms, if neither term is above `most`."""
     for denominator in range(1, most + 1):
         if (numerator := round(value * denominator)) > most:
             break

@@ -1,4 +1,4 @@
-"""Quantities and facts as text, in the shorthand of `notation.latex`."""
+"""Writes quantities and facts as text, in the shorthand of `notation.latex`."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from metareason_rl.geometry.composer.steps import Fact, Step
 
 
 def symbol(quantity: str) -> str:
+    """Returns how a quantity is written in a formula, such as `∠ABC`."""
     match kind(quantity):
         case "radius":
             return "r"
@@ -22,12 +23,14 @@ def symbol(quantity: str) -> str:
 
 
 def terms(board: Board, first: str, second: str) -> tuple[int, int]:
+    """Returns the ratio of two quantities as two whole numbers."""
     found = exact.fraction(board.value(first) / board.value(second))
     assert found, "only tidy ratios become facts"
     return found
 
 
 def statement(board: Board, fact: Fact) -> str:
+    """Returns a fact as text, such as `$AB = 5$`."""
     if isinstance(fact, str):
         return f"${symbol(fact)} = {board.tidy(fact)}$"
     relation, first, second = fact
@@ -48,7 +51,10 @@ def statement(board: Board, fact: Fact) -> str:
 
 
 def sentence(board: Board, step: Step, previous: Fact | None) -> str:
-    """`previous` is what the sentence before this one showed, if that was a step too."""
+    """Returns one step of a solution as a sentence.
+
+    `previous` is what the sentence before this one showed, if that was a step too.
+    """
     text = step.text
     if previous is None:
         text = re.sub("^(Then|So) <>", "We have <>", text)
@@ -61,7 +67,7 @@ def sentence(board: Board, step: Step, previous: Fact | None) -> str:
 
 
 def calculation(board: Board, step: Step, short: bool = False) -> str:
-    """The formula in symbols, unless it is to be short, then in numbers, and then its value."""
+    """Returns a step's calculation as text: the formula in symbols (unless `short`), then in numbers, then its value."""
     operands = [premise for premise in step.premises if isinstance(premise, str)]
     values = [str(board.tidy(operand)) for operand in operands]
     chain = [symbol(str(step.fact)), _filled(step.formula, list(map(symbol, operands))), _filled(step.formula, values)]

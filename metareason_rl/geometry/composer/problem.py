@@ -25,7 +25,10 @@ _RUNS = ("ABCDE",) * 6 + ("PQRST", "PQRST", "DEFGH", "JKLMN", "EFGHJ", "KLMNP")
 
 
 def problem(solved: Solved) -> Problem:
-    """Raises `Unsuitable` if the figure is cramped, or the answer is not confirmed."""
+    """Turns a solved scene into a finished problem.
+
+    Raises `Unsuitable` if the figure is cramped, or the answer is not confirmed.
+    """
     dice = solved.board.scene
     _check_room(solved)
     question, names = Question(solved), _names(solved)
@@ -38,7 +41,10 @@ def problem(solved: Solved) -> Problem:
         for turn in passages(solved, question)
     ]
     turns = [replace(turn, sentences=[latex(one, names) for one in turn.sentences]) for turn in turns]
-    solution = "\n".join(one for index, turn in enumerate(turns) for one in turn.sentences[index > 0 :])
+    sentences = list(turns[0].sentences)
+    for turn in turns[1:]:
+        sentences += turn.sentences[1:]  # Its first sentence only says what the new picture shows.
+    solution = "\n".join(sentences)
     slips = _replayed(turns, Figure.from_json(figure), dice)
     texts = ["\n".join([*turn.sentences, *(format_call(*call) for call in turn.calls)]) for turn in turns]
     answer = latex(f"${question.answer}$", {}).strip("$")
@@ -57,7 +63,7 @@ def problem(solved: Solved) -> Problem:
 
 
 def _strokes(solved: Solved, mask: int) -> list[str]:
-    """Each straight stroke by its ends, with the constructions in `mask` made."""
+    """Returns each straight stroke by its ends, with the constructions in `mask` made."""
     board, strokes = solved.board, []
     for line in board.scene.lines:
         if len(there := [name for name in line if not board.masks[name] & ~mask]) > 1:
@@ -75,7 +81,10 @@ def _check_room(solved: Solved) -> None:
 
 
 def _names(solved: Solved) -> dict[str, str]:
-    """The shape takes a run of letters, as in an exam, and most often the points after it go on with the run."""
+    """Returns the letter that each point has in the finished problem.
+
+    The shape takes a run of letters, as in an exam, and most often the points after it go on with the run.
+    """
     scene = solved.board.scene
     corners = sorted(name for name in solved.stated[0].points if name != "O")
     run = scene.pick(_RUNS)[: len(corners)]
@@ -126,11 +135,13 @@ def _replayed(turns: list[Passage], figure: Figure, dice: Dice) -> list[int]:
 
 
 def _slips(call: Call, figure: Figure, dice: Dice) -> list[tuple[Call, str]]:
-    """Mistakes that a solver could make in a call, each with what its refusal teaches."""
+    """Returns mistaken versions of a call, each with what its refusal teaches."""
     tool, arguments = call
     slips = []
     if tool in ("draw_intersection_point", "draw_circle_intersection"):
-        short = {key: own | {"type": "segment"} if isinstance(own, dict) else own for key, own in arguments.items()}
+        short = {
+            key: value | {"type": "segment"} if isinstance(value, dict) else value for key, value in arguments.items()
+        }
         slips.append(((tool, short), "The point is beyond the end of a segment, so the call needs a line."))
     if "name" in arguments:
         taken = dice.pick(list(figure.points))

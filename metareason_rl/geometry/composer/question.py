@@ -1,4 +1,4 @@
-"""What a problem shows and says: its question, its labels and marks, and the same conditions as data."""
+"""Writes what a problem shows and says: its question, its labels and marks, and the same conditions as data."""
 
 from typing import Any
 
@@ -18,6 +18,7 @@ _REQUESTS = ("find {}.", "find {}.", "determine {}.", "calculate {}.", "work out
 
 
 def measured(quantity: str) -> dict[str, Any]:
+    """Returns a quantity as JSON, by its kind and its points."""
     return {"kind": kind(quantity), "points": list(quantity.lstrip("#~"))}
 
 
@@ -51,11 +52,13 @@ class Question:
                 self._mark(first, sign, second)
             if only:
                 self.read_off.append(f"${symbol(first)} {sign} {symbol(second)}$")
-        self.marked += [move] * only
-        return move.plain if only else dice.pick(move.says)
+        if only:
+            self.marked.append(move)
+            return move.plain
+        return dice.pick(move.says)
 
     def _is_whole(self, name: str) -> bool:
-        """Whether no point of the figure divides a side, and no stroke an angle, so that a mark is clear."""
+        """Returns whether no point of the figure divides a side, and no stroke an angle, so that a mark is clear."""
         board = self._board
         if len(name) == 2:
             return not any(pair(p, q) == pair(*name) and m in self._stated for p, m, q in board.betweens)
@@ -91,7 +94,7 @@ class Question:
             self.marks.append({"type": type_, "at": [list(first), list(second)]})
 
     def _value(self, given: str) -> str | None:
-        """Its words in the question, unless only the picture gives it."""
+        """Returns the words in which the question gives a value, or None if only the picture gives it."""
         board, dice, text = self._board, self._dice, str(self._board.tidy(given))
         can_label = kind(given) == "length" or (kind(given) == "angle" and self._is_whole(given))
         only = can_label and self._pictured and dice.chance(0.85)
@@ -127,10 +130,10 @@ class Question:
 
     def _worded(self, clauses: list[str], values: dict[str, str], request: str) -> str:
         dice, shape = self._dice, self._solved.stated[0]
-        own = [given for given in values if kind(given) in ("length", "angle") and set(given) <= set(shape.points)]
-        if own and "=" not in clauses[0] and " and " not in clauses[0] and dice.chance(0.6):
+        on_shape = [given for given in values if kind(given) in ("length", "angle") and set(given) <= set(shape.points)]
+        if on_shape and "=" not in clauses[0] and " and " not in clauses[0] and dice.chance(0.6):
             clauses[0] += dice.choice(", where ", ", in which " if "O" not in shape.points else ", and ") + listed(
-                [values.pop(given) for given in own]
+                [values.pop(given) for given in on_shape]
             )
         opening = dice.pick(_OPENINGS) if self.read_off or dice.chance(0.7) else ""
         sentences = [f"{clause}." for clause in (opening + clauses[0], *clauses[1:])]

@@ -49,6 +49,7 @@ class Move:
 
 
 def pair(a: str, b: str) -> str:
+    """Returns the canonical name of the segment between two points."""
     return a + b if a < b else b + a
 
 
@@ -72,8 +73,9 @@ class Scene(Dice):
         return self.points[name]
 
     def plus(self, move: Move) -> "Scene":
+        """Returns a copy of the scene with one more shape or construction."""
         scene = copy.copy(self)
-        vars(scene).update({key: own.copy() for key, own in vars(self).items() if isinstance(own, list | dict)})
+        vars(scene).update({key: value.copy() for key, value in vars(self).items() if isinstance(value, list | dict)})
         scene._add(move)
         return scene
 
@@ -96,7 +98,7 @@ class Scene(Dice):
         self._refuse_accidents(move)
 
     def _is_tidy(self, new: str) -> bool:
-        """Whether a new point has enough tidy lengths or angles for a solution to pass through it."""
+        """Returns whether a new point has enough tidy lengths or angles for a solution to pass through it."""
         ways = [place - self[new] for name, place in self.points.items() if name != new]
         if not self.by_angles:
             return sum(exact.number(abs(way)) is not None for way in ways) >= 3
@@ -111,7 +113,10 @@ class Scene(Dice):
             self.masks.setdefault(pair(*ends), mask)
 
     def _refuse_accidents(self, move: Move) -> None:
-        """A solver would trust an incidence that the picture shows, so each must follow from a move."""
+        """Rejects a new point that lies on a line or a circle by accident.
+
+        A solver would trust an incidence that the picture shows, so each must follow from a move.
+        """
         for new in move.points:
             for a, b in combinations([name for name in self.points if name != new], 2):
                 if abs(((self[new] - self[a]) / (self[b] - self[a])).imag) < 1e-6:
@@ -124,13 +129,15 @@ class Scene(Dice):
         return abs(self[ends[0]] - self[ends[1]])
 
     def on_circle(self, centre: str) -> list[str]:
+        """Returns the points that lie on the circle around `centre`."""
         return [name for name in self.points if math.isclose(self.length(centre + name), self.radii[centre])]
 
     def holds(self, side: str, place: complex) -> bool:
+        """Returns whether a place's foot lies between the ends of a side."""
         return 0 < along(place, self[side[0]], self[side[1]]) < 1
 
     def sides(self) -> list[str]:
-        """Each stroke by its ends, or by the corners of the shape that are on it."""
+        """Returns each stroke by its ends, or by the corners of the shape that are on it."""
         sides = []
         for line in self.lines:
             corners = [name for name in line if not self.masks[name]]
@@ -138,21 +145,25 @@ class Scene(Dice):
         return sides
 
     def unjoined(self) -> list[str]:
+        """Returns the pairs of points that no stroke joins."""
         return [pair(*ends) for ends in combinations(self.points, 2) if pair(*ends) not in self.masks]
 
     def off(self, side: str) -> list[str]:
-        """The points that are not in line with a side."""
+        """Returns the points that are not in line with a side."""
         a, b = self[side[0]], self[side[1]]
         return [name for name, place in self.points.items() if abs(((place - a) / (b - a)).imag) > 1e-6]
 
     def free_name(self) -> str:
+        """Returns the next letter that no point has."""
         return next(name for name in "CDEFGHJK" if name not in self.points)
 
     def degrees(self, low: int, high: int) -> int:
+        """Returns a random whole angle between `low` and `high`, most often a round one."""
         step = self.choice(5, 5, 2, 1)
         return step * self.integer(low / step, high / step)
 
     def height(self) -> float:
+        """Returns a random height for a new shape."""
         if self.by_angles:
             return 2 * math.e  # so that no length is tidy
         if self.chance(0.12):
@@ -160,7 +171,7 @@ class Scene(Dice):
         return self.choice(4, 6, 8, 12, 12, 12, 24) if self.chance(0.6) else self.integer(2, 16)
 
     def run(self, height: float) -> float:
-        """The other leg of a right triangle that has whole angles or a tidy hypotenuse."""
+        """Returns the other leg of a right triangle that has whole angles or a tidy hypotenuse."""
         if self.by_angles:
             return height / math.tan(math.radians(self.degrees(25, 72)))
         if not float(height).is_integer():
@@ -177,9 +188,10 @@ class Scene(Dice):
         )
 
     def width(self, height: float) -> float:
+        """Returns a random width that suits a shape of this height."""
         return self.run(height) if self.by_angles else self.integer(0.5 * height, 2 * height)
 
 
 def parsed(facts: str) -> list[tuple[str, str, str]]:
-    """Each fact as its first name, its sign and its second name."""
+    """Splits a string of facts into triples of a name, a sign and a name."""
     return re.findall(r"([A-Z]+)(\S)([A-Z]*)", facts)

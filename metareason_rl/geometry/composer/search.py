@@ -23,7 +23,7 @@ _ASKED = {"length": 1, "radius": 1, "angle": 1, "area": 0.2, "arc": 0.3, "ratio"
 
 
 def rounds(random: Random, tools: Collection[str], wanted: Callable[[Solved], bool]) -> Iterator[Iterator[Solved]]:
-    """For each of a few choices of givens in one new scene, the questions that they allow."""
+    """Builds one new scene and yields, for each of a few choices of givens, the questions that they allow."""
     try:
         scene, category = _scene(random, tools)
     except Unsuitable:
@@ -82,7 +82,7 @@ def _questions(
 
 
 def _simple(deduction: Deduction, stated: int) -> list[str]:
-    """The quantities that a question could give, in a random order that favours whole numbers on drawn lines."""
+    """Returns the quantities that a question could give, in a random order that favours whole numbers on drawn lines."""
     board, keys = deduction.board, {}
     for quantity in deduction.quantities:
         text, needs = str(board.tidy(quantity)), board.needs(quantity) & ~stated
@@ -107,7 +107,7 @@ def _needs(board: Board, quantities: Iterable[str]) -> int:
 
 
 def _promise(board: Board, goal: Fact, found: Known, stated: int) -> float:
-    """The chance that a fact is considered as a goal. Most need no line, or only a join, so those have less."""
+    """Returns the chance that a fact is considered as a goal. Most need no line, or only a join, so those have less."""
     if isinstance(goal, str):
         asked = 0 if kind(goal) == "angle" and board.measures(goal, 90) else _ASKED[kind(goal)]
     else:
@@ -128,14 +128,15 @@ def _without_spare_lines(solved: Solved, deduction: Deduction, barred: int) -> S
     # `derive` gives up on long ways, and a problem must not claim a need for a line if there is such a way without it.
     if known[goal].mask and goal not in deduction.independent([*givens, goal], ~drawn):
         return None
-    for bit in bits(known[goal].mask) if known[goal].mask.bit_count() > 1 else ():
-        if goal in (fewer := deduction.derive(givens, drawn, ~known[goal].mask | bit, goal)):
-            known = fewer
+    if known[goal].mask.bit_count() > 1:
+        for bit in bits(known[goal].mask):
+            if goal in (fewer := deduction.derive(givens, drawn, ~known[goal].mask | bit, goal)):
+                known = fewer
     return Solved(solved.board, solved.category, goal, proof(known, goal), drawn)
 
 
 def _is_fit(solved: Solved) -> bool:
-    """Whether the solution is of a fair length, cites every stated move, and has a use for every point."""
+    """Returns whether the solution is of a fair length, cites every stated move, and has a use for every point."""
     board, goal, rules = solved.board, solved.goal, solved.rules
     if isinstance(goal, str) and any(board.same(goal, given) for given in solved.givens):
         return False
@@ -154,7 +155,7 @@ def _is_fit(solved: Solved) -> bool:
 
 
 def _is_height(solved: Solved, *ends: str) -> bool:
-    """Whether a join to a constructed point is a perpendicular, which one construction would have given."""
+    """Returns whether a join to a constructed point is a perpendicular, which one construction would have given."""
     board = solved.board
     for foot, top in ends, ends[::-1]:
         if board.masks[foot] & ~solved.drawn:

@@ -13,6 +13,8 @@ _TRIANGLE, _QUADRILATERAL = "AB BC CA", "AB BC CD DA"
 
 
 def shape(category: str, weight: float = 1) -> Callable[[Shape], Shape]:
+    """Registers a shape that problems may start from, with its category and its weight in the draw."""
+
     def register(function: Shape) -> Shape:
         SHAPES[function, category] = weight
         return function
@@ -21,7 +23,7 @@ def shape(category: str, weight: float = 1) -> Callable[[Shape], Shape]:
 
 
 def _named(points: dict[str, complex], name: str, facts: str, implied: str = "") -> Move:
-    """A polygon whose name says everything."""
+    """Returns the move that draws a polygon which the question only names, such as a square."""
     corners = "".join(sorted(points))
     statement = f"${corners}$ is {'an' if name[0] in 'aeiou' else 'a'} {name}"
     says = (statement, statement, "triangle $ABC$ is equilateral" if len(points) == 3 else f"quadrilateral {statement}")
@@ -182,7 +184,10 @@ def zigzag(s: Scene) -> Move:
 
 
 def _in_circle(points: dict[str, complex], lines: str, says: tuple[str, ...], facts: str = "") -> Move:
-    """The first three points fix the circle, unless its centre is given."""
+    """Returns the move that draws points and lines in a circle.
+
+    The first three points fix the circle, unless its centre is given.
+    """
     on = [name for name in points if name != "O"]
     if "O" not in points:
         a, b, c, *_ = points.values()

@@ -26,7 +26,10 @@ _STUCK = (
 
 
 def passages(solved: Solved, question: Question) -> list[Passage]:
-    """One for each turn. Each but the first begins with a sentence on what the new picture shows."""
+    """Writes the solution as one passage for each turn.
+
+    Each but the first begins with a sentence on what the new picture shows.
+    """
     board, dice = solved.board, solved.board.scene
     turns, there = [Passage()], solved.drawn
     if question.read_off:
@@ -64,7 +67,10 @@ def passages(solved: Solved, question: Question) -> list[Passage]:
 
 
 def _told(solved: Solved, question: Question) -> Iterator[Rule | int]:
-    """A shape's properties are told together, when the first is needed. What the question says is not told again."""
+    """Yields the steps and constructions that the solution's text spells out.
+
+    A shape's properties are told together, when the first is needed. What the question says is not told again.
+    """
     untold = [move for move in solved.stated if move.because and move not in question.marked]
     for item in solved.plan:
         if isinstance(item, int) or item.step.text:
@@ -75,7 +81,7 @@ def _told(solved: Solved, question: Question) -> Iterator[Rule | int]:
 
 
 def _orders(solved: Solved, new: list[int]) -> Iterator[str]:
-    """Constructions that serve one aim are announced together."""
+    """Yields the sentences that announce new constructions. Constructions that serve one aim are announced together."""
     for aim, serving in groupby(new, solved.aim):
         moves = [solved.constructions[bit] for bit in serving]
         joins = [f"${move.lines}$" for move in moves if move.calls[0][0] == "draw_segment"]

@@ -1,4 +1,4 @@
-"""A question about a scene, with its derivation."""
+"""Holds a question about a scene with its derivation, and orders the derivation's steps and constructions."""
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -34,11 +34,12 @@ class Solved:
         there, later = self.drawn, bits(reduce(or_, (rule.mask for rule in self.rules)) & ~self.drawn)
         for rule in self.rules:
             aims = [self.aim(bit) for bit in bits(rule.mask & ~there)]
-            for bit in later if aims else ():
-                ready = not self._needs(bit) & ~(there | bit)
-                if not bit & there and (bit & rule.mask or (ready and self.aim(bit) in aims)):
-                    plan.append(bit)
-                    there |= bit
+            if aims:
+                for bit in later:
+                    ready = not self._needs(bit) & ~(there | bit)
+                    if not bit & there and (bit & rule.mask or (ready and self.aim(bit) in aims)):
+                        plan.append(bit)
+                        there |= bit
             plan.append(rule)
         return plan
 
@@ -46,7 +47,7 @@ class Solved:
         return self.board.masks[self.board.joins[bit]] if bit in self.board.joins else self.board.scene.needs[bit]
 
     def aim(self, bit: int) -> str:
-        """What a construction is for. Angles that lead to a length are only a means."""
+        """Returns what a construction is for. Angles that lead to a length are only a means."""
         served = [(rule.source, rule.step) for rule in self.rules if rule.mask & bit]
         aims = [(source, step) for source, step in served if isinstance(source, Theorem) and not source.is_minor]
         aims.sort(key=lambda one: _is_angle(one[1].fact) != _is_angle(self.goal))
@@ -86,4 +87,5 @@ def _is_angle(fact: Fact) -> bool:
 
 
 def bits(mask: int) -> list[int]:
+    """Returns each set bit of a mask, as a mask of its own."""
     return [1 << place for place in range(mask.bit_length()) if mask >> place & 1]

@@ -30,7 +30,7 @@ class Theorem(NamedTuple):
 
     @property
     def is_minor(self) -> bool:
-        """Bookkeeping has no aim. It counts towards neither a solution's skeleton nor its depth."""
+        """Whether this is only bookkeeping, which counts towards neither a solution's skeleton nor its depth."""
         return not self.aim
 
 
@@ -38,6 +38,8 @@ THEOREMS: list[Theorem] = []
 
 
 def theorem(aim: str = "") -> Callable[[Callable[[Board], Iterable[Step]]], Theorem]:
+    """Registers a function that yields a theorem's steps. `aim` says what a line that is drawn for it is for."""
+
     def register(steps: Callable[[Board], Iterable[Step]]) -> Theorem:
         THEOREMS.append(Theorem(steps.__name__, aim, steps))
         return THEOREMS[-1]
@@ -46,25 +48,29 @@ def theorem(aim: str = "") -> Callable[[Callable[[Board], Iterable[Step]]], Theo
 
 
 def ratio(first: str, second: str) -> Fact:
-    """That the ratio of two quantities is known. Two angles are only ever known to be equal."""
+    """Returns the fact that the ratio of two quantities is known. Two angles are only ever known to be equal."""
     return ("ratio", first, second) if first < second else ("ratio", second, first)
 
 
 def parallel(b: Board, first: str, second: str) -> Fact:
+    """Returns the fact that two lines are parallel."""
     return ("parallel", *sorted([b.line(first), b.line(second)]))
 
 
 def on(centre: str, *points: str) -> tuple[Fact, ...]:
+    """Returns the facts that the points lie on the circle around `centre`."""
     return tuple(("on", centre, point) for point in points)
 
 
 def sum_of(whole: str, first: str, second: str, text: str, seen: str = "") -> Iterator[Step]:
+    """Yields the steps that find any one of a whole and its two parts from the other two."""
     yield Step(whole, (first, second), text, "a + b", seen)
     yield Step(first, (whole, second), text, "a - b", seen)
     yield Step(second, (whole, first), text, "a - b", seen)
 
 
 def adding_to(total: int, angles: tuple[str, ...], text: str, *premises: Fact, seen: str = "") -> Iterator[Step]:
+    """Yields the steps that find any one of some angles from the others, when their sum is `total`."""
     formula = " - ".join([f"{total}°", *"abc"[: len(angles) - 1]])
     for index, angle in enumerate(angles):
         yield Step(angle, (*angles[:index], *angles[index + 1 :], *premises), text, formula, seen)

@@ -24,15 +24,17 @@ class Arc:
         return self.center + turns * (self.radius + np.real(turns**2 * np.conj(self.squash)))
 
     def offset(self, places: np.ndarray | complex) -> np.ndarray:
-        """From the whole circle, and positive outside it."""
+        """Returns each place's distance from the whole circle, positive outside it."""
         rays = places - self.center
         return np.abs(rays) - np.abs(self._rim(np.exp(1j * np.angle(rays))) - self.center)
 
     def gap(self, places: np.ndarray | complex) -> np.ndarray:
+        """Returns each place's distance from the drawn part of the circle."""
         degrees = np.rint(np.angle(places - self.center, deg=True)).astype(int) % 360
         return np.where(self.drawn[degrees], np.abs(self.offset(places)), SIDE)
 
     def nearest(self, place: complex) -> complex:
+        """Returns the place on the arc that is nearest to `place`."""
         return complex(self.path[np.abs(self.path - place).argmin()])
 
     @property
@@ -112,19 +114,22 @@ def _trace(ink: Ink, ridge: Ridge, arc: Arc) -> bool:
     inked = at(ink.away, arc.path) <= ink.wobble
     places, directions = ridge.where(_on(ridge, arc, 1.5 * ink.wobble))
     degrees = np.rint(np.angle(places - arc.center, deg=True)).astype(int) % 360
-    own, askew = np.bincount(degrees, minlength=360), abs((directions / (places - arc.center)).real) * arc.radius
+    ridge_counts, askew = (
+        np.bincount(degrees, minlength=360),
+        abs((directions / (places - arc.center)).real) * arc.radius,
+    )
     if abs(arc.squash) > 0.06 * arc.radius:
         return False
     pieces = np.count_nonzero(inked & ~np.roll(inked, 1))
-    if (inked.mean() > 0.93 or (pieces > 14 and inked.mean() > 0.5)) and own.sum() > 2 * arc.radius:
+    if (inked.mean() > 0.93 or (pieces > 14 and inked.mean() > 0.5)) and ridge_counts.sum() > 2 * arc.radius:
         return True
     start, arc.drawn = int(inked.argmin()), np.zeros(360, bool)
     order = np.roll(np.arange(360), -start)
     for run in np.split(order, np.flatnonzero(~inked[order])):
         length = np.radians(len(run)) * arc.radius
-        if len(run) >= 50 and length > 130 and own[run].sum() > 0.55 * length:
+        if len(run) >= 50 and length > 130 and ridge_counts[run].sum() > 0.55 * length:
             if np.median(askew[np.isin(degrees, run)]) > 0.06:  # as two sides of a blunt corner are
                 continue
-            clear = np.flatnonzero(own[run])
+            clear = np.flatnonzero(ridge_counts[run])
             arc.drawn[run[max(1, clear[0] - 6) : clear[-1] + 7]] = True
     return bool(arc.drawn.any())

@@ -1,4 +1,4 @@
-"""Holds a figure against the picture's ink, with no model. A wrong figure is worse than none."""
+"""Checks a figure against the picture's ink, with no model. A wrong figure is worse than none."""
 
 import re
 
@@ -15,7 +15,10 @@ from metareason_rl.geometry.mentions import Mentions
 
 
 def check(figure: Figure, network: Network, asked: Mentions) -> None:
-    """`figure` is in the coordinates of the working copy."""
+    """Raises `Unreadable` unless the figure has the question's points and agrees with the picture's ink.
+
+    `figure` is in the coordinates of the working copy.
+    """
     if missing := [name for name in asked.points if name not in figure.points]:
         raise Unreadable(f"the question names a point that was not found: {', '.join(missing)}")
     _check_strokes(figure, network)
@@ -23,7 +26,7 @@ def check(figure: Figure, network: Network, asked: Mentions) -> None:
 
 
 def _check_strokes(figure: Figure, network: Network) -> None:
-    """Every stroke lies on ink. A dashed one, or one that is interrupted by text, may have gaps."""
+    """Checks that every stroke lies on ink. A dashed one, or one that is interrupted by text, may have gaps."""
     ink, slack = network.survey.ink, network.near + 2
     for linear in figure.linears:
         start, end, _ = figure.stroke(linear)
@@ -42,7 +45,10 @@ def _check_strokes(figure: Figure, network: Network) -> None:
 
 
 def _check_ink(figure: Figure, network: Network) -> None:
-    """The long ink is explained. A figure cannot hold an arc, which stays in the picture."""
+    """Checks that the figure explains the picture's long strokes.
+
+    A figure cannot hold an arc, which stays in the picture.
+    """
     survey, strokes = network.survey, list(map(figure.stroke, figure.linears))
     long = max(SIDE / 4, 2.5 * survey.height)
     for segment in network.segments:
@@ -59,7 +65,7 @@ def _check_ink(figure: Figure, network: Network) -> None:
 
 
 def _bends(network: Network) -> int:
-    """How often a segment goes on as another, at a slight angle or by way of a crest. A curve gives several."""
+    """Returns how often a segment goes on as another, at a slight angle or by way of a crest. A curve gives several."""
     corners = [spot.strokes for spot in network.spots if spot.ends == len(spot.strokes) == 2]
     turns = [
         a.direction / b.direction
@@ -73,7 +79,10 @@ def _bends(network: Network) -> int:
 
 
 def check_not_a_chart(survey: Survey) -> None:
-    """A chart has percentages, or a scale: four numbers in line, at even steps of place and of value."""
+    """Raises `Unreadable` if the picture is a chart.
+
+    A chart has percentages, or a scale: four numbers in line, at even steps of place and of value.
+    """
     words = words_of([glyph.blot for glyph in survey.glyphs], survey.height)
     if len(words) < 12 and sum("%" in word.reading.text for word in words if word.width > 1.3 * word.height) > 1:
         raise Unreadable("the picture is a chart")

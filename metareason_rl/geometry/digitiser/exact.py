@@ -18,7 +18,10 @@ _MOST_SHIFT = 0.008  # of the figure's size
 def made_exact(
     points: Points, lines: Sequence[Sequence[str]], rims: Sequence[tuple[str, Sequence[str]]], size: float
 ) -> Points:
-    """`lines` lists the points along each segment, and `rims` each circle's centre with the points on it."""
+    """Returns the points, moved a little so that near incidences are exact.
+
+    `lines` lists the points along each segment, and `rims` each circle's centre with the points on it.
+    """
     straight = [(PARALLEL, on[0], on[-1], on[0], name) for on in lines for name in on[1:-1]]
     round_ = [(EQUAL, centre, rim[0], centre, name) for centre, rim in rims for name in rim[1:]]
     angles = []
@@ -42,7 +45,10 @@ def made_exact(
 
 
 def _solved(points: Mapping[str, complex], facts: Sequence[Fact], size: float) -> Points | None:
-    """Gauss-Newton with damped steps of least norm. None if the facts cannot all hold."""
+    """Moves the points until the facts hold, by damped Gauss-Newton steps of least norm.
+
+    Returns None if they cannot.
+    """
     if not facts:
         return dict(points)
     index = {name: n for n, name in enumerate(points)}

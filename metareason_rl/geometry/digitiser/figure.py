@@ -1,4 +1,4 @@
-"""From a picture to a checked figure."""
+"""Runs the digitiser's stages, from a picture to a checked figure."""
 
 from dataclasses import replace
 from statistics import median
@@ -20,7 +20,10 @@ MOST_WRITTEN = 20
 
 
 def digitise(picture: np.ndarray, question: str) -> Figure:
-    """`picture` is RGB. Raises `Unreadable` with the reason."""
+    """Finds the figure in a picture, and checks it against the ink.
+
+    `picture` is RGB. Raises `Unreadable` with the reason.
+    """
     network, asked = network_of(picture), mentions(question)
     named = name_spots(network, asked)
     if not named or len(asked.points) < 3:
@@ -29,6 +32,7 @@ def digitise(picture: np.ndarray, question: str) -> Figure:
 
 
 def network_of(picture: np.ndarray) -> Network:
+    """Finds a picture's strokes, and the spots where they meet and end."""
     cv2.setNumThreads(1)  # pictures are digitised side by side
     network = Network(survey(Ink(picture)))
     if not network.strokes:

@@ -13,7 +13,10 @@ _FAINTEST = 48  # of 255; a watermark is fainter
 
 
 class Unreadable(Exception):
-    """The picture gives no figure that can be trusted. The message is the reason, and then any detail after a colon."""
+    """Raised when a picture gives no figure that can be trusted.
+
+    The message is the reason, and then any detail after a colon.
+    """
 
 
 class Ridge(NamedTuple):
@@ -23,29 +26,33 @@ class Ridge(NamedTuple):
     directions: np.ndarray
 
     def where(self, chosen: np.ndarray) -> Self:
+        """Returns the chosen part of the ridge."""
         return type(self)(self.places[chosen], self.directions[chosen])
 
     def joined(self, other: Self) -> Self:
+        """Returns this ridge and another as one."""
         return type(self)(np.append(self.places, other.places), np.append(self.directions, other.directions))
 
 
 def disc(diameter: float) -> np.ndarray:
+    """Returns a round kernel for OpenCV's morphology."""
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (int(diameter) | 1,) * 2)
 
 
 def at(values: np.ndarray, places: np.ndarray | complex) -> np.ndarray:
-    """The pixel at each place, or the nearest one inside the picture."""
+    """Returns the pixel at each place, or the nearest one inside the picture."""
     rows = np.clip(np.rint(np.imag(places)), 0, values.shape[0] - 1).astype(int)
     return values[rows, np.clip(np.rint(np.real(places)), 0, values.shape[1] - 1).astype(int)]
 
 
 def distance_to(mask: np.ndarray) -> np.ndarray:
+    """Returns each pixel's distance from the nearest pixel of `mask`."""
     return cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, 5)
 
 
 class Ink:
     def __init__(self, picture: np.ndarray) -> None:
-        """`picture` is RGB."""
+        """Separates the ink of an RGB picture from its paper."""
         self.size = picture.shape[1], picture.shape[0]
         if min(self.size) < 24 or max(self.size) > 12 * min(self.size):
             raise Unreadable("the picture is too small or too narrow")
@@ -97,9 +104,9 @@ class Ink:
         return Ridge(places + shift * across, across * 1j).where(clear & (here >= left) & (here > right))
 
     def in_picture(self, place: complex) -> complex:
-        """In the pixels of the picture as it was given, with y up from its bottom edge."""
-        own = (place + (0.5 - _BORDER) * (1 + 1j)) / self.scale + self._corner
-        return complex(own.real, self.size[1] - own.imag)
+        """Converts a place to the pixels of the picture as it was given, with y up from its bottom edge."""
+        pixel = (place + (0.5 - _BORDER) * (1 + 1j)) / self.scale + self._corner
+        return complex(pixel.real, self.size[1] - pixel.imag)
 
 
 def _without_margins(picture: np.ndarray) -> tuple[np.ndarray, complex]:

@@ -21,7 +21,10 @@ _SNAP = 0.12 * SIDE
 
 
 def laid_on(picture: np.ndarray, question: str, figure: Figure) -> Figure:
-    """Raises `Unreadable` unless the figure passes the digitiser's own check."""
+    """Aligns a model's figure with the picture's ink.
+
+    Raises `Unreadable` unless the figure passes the digitiser's own check.
+    """
     network = network_of(picture)
     rough = np.conj(list(figure.points.values()))
     spots = np.array([spot.place for spot in network.spots])
@@ -51,7 +54,10 @@ def laid_on(picture: np.ndarray, question: str, figure: Figure) -> Figure:
 
 
 def _pose(figure: Figure, rough: np.ndarray, spots: np.ndarray, network: Network) -> tuple[float, complex]:
-    """The scale and the shift that put the most points near spots. The model has seen which way up the picture is."""
+    """Returns the scale and the shift that put the most points near spots.
+
+    The model has seen which way up the picture is.
+    """
     poses = []
     for circle, arc in itertools.product(figure.circles, network.arcs):
         scale = arc.radius / circle.radius

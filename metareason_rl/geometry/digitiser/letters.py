@@ -49,7 +49,7 @@ class Blot:
 
     @property
     def is_solid(self) -> bool:
-        """As a dash or a dot is, and no letter but I."""
+        """Whether the blot is filled, as a dash or a dot is, and no letter but I."""
         short, long = self._sides
         return len(self.rows) > 0.62 * short * long and short < 2 * self.ink.width + 5
 
@@ -68,12 +68,14 @@ class Blot:
         return bool(np.median(np.ptp(self.ink.colours[self.rows, self.columns], axis=1)) > 45)
 
     def gaps(self, other: "Blot") -> tuple[int, int]:
-        """Between the two boxes, across and down. An overlap is negative."""
+        """Returns the gaps between two blots' boxes, across and down. An overlap is negative."""
         across = max(self.left, other.left) - min(self.right, other.right)
         return across, max(self.top, other.top) - min(self.bottom, other.bottom)
 
     def distance(self, places: np.ndarray | complex) -> np.ndarray:
-        """From the oval in its box, which a person takes for the place of a letter."""
+        """Returns each place's distance from the oval in the blot's box, which a person takes for the place of a
+        letter.
+        """
         rays = places - self.center
         inside = 1 / np.maximum(np.hypot(np.real(rays) / self.width, np.imag(rays) / self.height) * 2, 1e-6)
         return np.abs(rays) * np.maximum(0, 1 - inside)
@@ -106,6 +108,7 @@ class Glyph:
 
 
 def blots_of(ink: Ink, mask: np.ndarray) -> list[Blot]:
+    """Returns the connected pieces of ink in `mask`, without the specks."""
     count, labels = cv2.connectedComponents(mask.astype(np.uint8))
     rows, columns = np.nonzero(labels)
     order = np.argsort(labels[rows, columns], kind="stable")
@@ -114,7 +117,7 @@ def blots_of(ink: Ink, mask: np.ndarray) -> list[Blot]:
 
 
 def text_height(blots: list[Blot]) -> float:
-    """Of a capital or a digit."""
+    """Estimates the height of a capital or a digit, in pixels."""
     heights = [b.height for b in blots if b.height > 10 and b.width < 1.7 * b.height and not (b.is_solid or b.is_dot)]
     tall = [height for height in heights if height > 0.6 * np.percentile(heights, 80)]
     return float(np.percentile(tall, 60)) if tall else 40.0
@@ -157,6 +160,7 @@ def mended(blots: list[Blot], height: float) -> list[Blot]:
 
 
 def glyphs_of(blots: list[Blot], height: float) -> list[Glyph]:
+    """Groups blots into characters, each with its primes or subscript."""
     glyphs, small = list[Glyph](), []
     for blot in sorted(blots, key=lambda blot: blot.left):
         for glyph in reversed(glyphs):
@@ -184,6 +188,7 @@ def glyphs_of(blots: list[Blot], height: float) -> list[Glyph]:
 
 
 def words_of(blots: list[Blot], height: float) -> list[Blot]:
+    """Merges blots that stand side by side into words."""
     words: list[Blot] = []
     for blot in sorted(blots, key=lambda blot: blot.left):
         gaps = [blot.gaps(word) for word in words]
@@ -196,6 +201,7 @@ def words_of(blots: list[Blot], height: float) -> list[Blot]:
 
 
 def clumps_of(ink: Ink, text: np.ndarray, height: float) -> list[Glyph]:
+    """Returns the clumps of nearby ink that are the size of one letter."""
     clumps = blots_of(ink, cv2.morphologyEx(text.astype(np.uint8), cv2.MORPH_CLOSE, disc(0.4 * height)) > 0)
     sized = [blot for blot in clumps if 0.7 * height < blot.height < 1.5 * height and blot.width < 1.4 * blot.height]
     return list(map(Glyph, sized))

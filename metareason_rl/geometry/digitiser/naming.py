@@ -15,7 +15,10 @@ _FAR = 1.9
 
 
 def name_spots(network: Network, asked: Mentions) -> dict[str, Spot]:
-    """The points that have a letter in the picture. One that lies on a stroke, where no spot was, is added."""
+    """Matches the picture's letters to spots, and returns the spots by name.
+
+    A point that lies on a stroke, where no spot was, is added.
+    """
     read = read_names(network, asked.points)
     options = {name: _options(glyph, name, network, asked) for name, glyph in read.items()}
     chosen = _matched(options)
@@ -28,7 +31,7 @@ def name_spots(network: Network, asked: Mentions) -> dict[str, Spot]:
 
 
 def _options(glyph: Glyph, name: str, network: Network, asked: Mentions) -> dict[Spot, float]:
-    """The spots that a letter may name, with the cost of each."""
+    """Returns the spots that a letter may name, with the cost of each."""
     blot, height = glyph.blot, network.survey.height
     whole = sum([*glyph.above, *glyph.below], blot) if name[1:] else blot
     costs = {}
@@ -39,8 +42,13 @@ def _options(glyph: Glyph, name: str, network: Network, asked: Mentions) -> dict
             or len(spot.strokes) > 2
             or (spot.centre_of and (name in asked.centres or name == "O"))
         )
-        costs[spot] = float(whole.distance(spot.place)) / height + 0.2 * (not likely) - 0.12 * spot.dot
-        costs[spot] += 0.3 * (not spot.strokes and not spot.centre_of)
+        costs[spot] = float(whole.distance(spot.place)) / height
+        if not likely:
+            costs[spot] += 0.2
+        if spot.dot:
+            costs[spot] -= 0.12
+        if not spot.strokes and not spot.centre_of:
+            costs[spot] += 0.3
         if name in asked.centres and network.arcs:
             costs[spot] += -0.4 if spot.centre_of else 0.5
     for stroke in network.strokes:
@@ -52,7 +60,7 @@ def _options(glyph: Glyph, name: str, network: Network, asked: Mentions) -> dict
 
 
 def _matched(options: dict[str, dict[Spot, float]]) -> dict[str, Spot]:
-    names, spots = list(options), list(dict.fromkeys(spot for own in options.values() for spot in own))
+    names, spots = list(options), list(dict.fromkeys(spot for candidates in options.values() for spot in candidates))
     table = np.array([[options[name].get(spot, 9) for spot in spots] for name in names]).reshape(len(names), len(spots))
     return {
         names[row]: spots[column]

@@ -33,7 +33,10 @@ _MOST_READ = 36
 
 
 def read_names(network: Network, asked: Sequence[str]) -> dict[str, Glyph]:
-    """Each reading takes milliseconds, so a glyph is read only while a name is still missing that it might be."""
+    """Returns the glyphs that are points' names, by name.
+
+    Each reading takes milliseconds, so a glyph is read only while a name is still missing that it might be.
+    """
     survey = network.survey
     glyphs = _nearest(survey.glyphs, network)
     alone = [glyph for glyph in glyphs if not glyph.crowded and glyph.suffix is not None]
@@ -72,6 +75,7 @@ class _Reader:
             raise Unreadable(f"letters appear twice, as in several diagrams: {', '.join(twice)}")
 
     def best(self, glyphs: Sequence[Glyph]) -> dict[str, Glyph]:
+        """Returns the best one-to-one assignment of names to glyphs."""
         suffixes = {glyph.suffix or "" for glyph in glyphs}
         names = sorted({*self._asked, *map("".join, itertools.product(string.ascii_uppercase, suffixes))})
         table = np.zeros((len(glyphs), len(names)))
@@ -82,6 +86,7 @@ class _Reader:
         return {names[column]: glyphs[row] for row, column in pairs if table[row, column] > 0}
 
     def chance(self, glyph: Glyph, name: str) -> float:
+        """Returns how likely it is that a glyph spells this name."""
         (text, chances), letter = glyph.blot.reading, name[0]
         chance = chances[letter] + chances[letter.lower()] * (0.8 if letter in SMALL_TWINS else 0.02)
         chance += 0.1 * sum(chances[other] for other in _LOOK_ALIKES.get(letter, ""))
@@ -95,7 +100,10 @@ class _Reader:
         return chance * math.prod(factor for holds, factor in doubts if holds)
 
     def _worth(self, glyph: Glyph, name: str, gap: float) -> float:
-        """Above 0 if the glyph is to be taken for the name. `gap` is to the nearest spot, in heights of a letter."""
+        """Returns a score that is above 0 if the glyph is to be taken for the name.
+
+        `gap` is to the nearest spot, in heights of a letter.
+        """
         odds = math.log(self.chance(glyph, name) + 1e-9)
         if name in self._asked:
             return odds + 6.5 - min(gap, 1.5)

@@ -34,7 +34,7 @@ def _network() -> tuple[onnxruntime.InferenceSession, list[str], dict[str, int]]
 
 
 def read(darkness: np.ndarray) -> Reading:
-    """`darkness` is cropped close to the text, and 0 on the paper."""
+    """Recognises the text in a small picture. `darkness` is cropped close to the text, and 0 on the paper."""
     session, characters, plain = _network()
     width = int(np.clip(darkness.shape[1] * _TEXT_HEIGHT / darkness.shape[0], 2, _WIDEST - 16))
     text = cv2.resize(darkness.astype(np.float32), (width, _TEXT_HEIGHT), interpolation=cv2.INTER_AREA)

@@ -26,13 +26,16 @@ class Segment:
         return self.origin + along * self.direction
 
     def along(self, place: complex) -> float:
+        """Returns how far along the segment's line a place lies."""
         return ((place - self.origin) / self.direction).real
 
     def gap(self, places: np.ndarray | complex) -> np.ndarray:
-        own = (places - self.origin) / self.direction
-        return np.abs(own - np.clip(np.real(own), *self.reach))
+        """Returns each place's distance from the segment."""
+        relative = (places - self.origin) / self.direction
+        return np.abs(relative - np.clip(np.real(relative), *self.reach))
 
     def nearest(self, place: complex) -> complex:
+        """Returns the place on the segment that is nearest to `place`."""
         return self(min(max(self.along(place), self.reach[0]), self.reach[1]))
 
     @property
@@ -45,7 +48,7 @@ class Segment:
 
 
 def find_segments(ink: Ink, ridge: Ridge, shortest: float, broken: bool = False) -> list[Segment]:
-    """With `broken`, it finds dashed strokes instead of whole ones."""
+    """Finds the straight strokes along a ridge. With `broken`, it finds dashed ones instead of whole ones."""
     places, directions = ridge
     degrees = (np.rint(np.angle(directions, deg=True)).astype(int)[:, None] + _SPREAD) % 180
     offsets = (places[:, None] * np.exp(-1j * np.radians(degrees))).imag
@@ -56,10 +59,10 @@ def find_segments(ink: Ink, ridge: Ridge, shortest: float, broken: bool = False)
         if votes.max() < 0.3 * shortest:
             break
         voters = free & (cells == votes.argmax()).any(1)
-        segment, own = _followed(ink, ridge, free, voters, 2.5 * ink.width + 12 if broken else 2)
-        free &= ~own if (own & voters).any() else ~voters
+        segment, on_segment = _followed(ink, ridge, free, voters, 2.5 * ink.width + 12 if broken else 2)
+        free &= ~on_segment if (on_segment & voters).any() else ~voters
         length = segment.core[1] - segment.core[0]
-        if length < shortest or own.sum() < 0.3 * length or _is_bent(ink, segment, places[own]):
+        if length < shortest or on_segment.sum() < 0.3 * length or _is_bent(ink, segment, places[on_segment]):
             continue
         if broken and not _is_dashed(ink, segment):
             continue
@@ -73,8 +76,11 @@ def find_segments(ink: Ink, ridge: Ridge, shortest: float, broken: bool = False)
 
 def _followed(ink: Ink, ridge: Ridge, free: np.ndarray, seed: np.ndarray, gap: float) -> tuple[Segment, np.ndarray]:
     """Fits a line to the seed, keeps its best run of ink, and fits again. Returns it with its places."""
-    own, steps = seed, np.arange(-_REACH, _REACH)
-    origin, direction = complex(ridge.places[own].mean()), complex(np.sqrt((ridge.directions[own] ** 2).sum()))
+    on_segment, steps = seed, np.arange(-_REACH, _REACH)
+    origin, direction = (
+        complex(ridge.places[on_segment].mean()),
+        complex(np.sqrt((ridge.directions[on_segment] ** 2).sum())),
+    )
     direction /= abs(direction)
     for slack in (2.5, 1.6, 1.3, 1.3):
         local = (ridge.places - origin) / direction
@@ -85,19 +91,22 @@ def _followed(ink: Ink, ridge: Ridge, free: np.ndarray, seed: np.ndarray, gap: f
         starts = np.flatnonzero(np.diff(inked, prepend=-2 * _REACH) > gap + 1)
         runs = np.maximum(np.searchsorted(inked[starts], local.real, "right") - 1, 0)
         best = np.bincount(runs[near]).argmax()
-        own = near & (runs == best)
+        on_segment = near & (runs == best)
         ends = origin + direction * np.array([inked[starts[best]], inked[np.append(starts[1:], len(inked))[best] - 1]])
-        origin = complex(ridge.places[own].mean())
-        if own.sum() > 8:
-            direction = complex(np.exp(0.5j * np.angle(((ridge.places[own] - origin) ** 2).sum())))
-    along, reach = ((ridge.places[own] - origin) / direction).real, ((ends - origin) / direction).real
+        origin = complex(ridge.places[on_segment].mean())
+        if on_segment.sum() > 8:
+            direction = complex(np.exp(0.5j * np.angle(((ridge.places[on_segment] - origin) ** 2).sum())))
+    along, reach = ((ridge.places[on_segment] - origin) / direction).real, ((ends - origin) / direction).real
     return Segment(
         origin, direction, (float(along.min()), float(along.max())), (float(reach.min()), float(reach.max()))
-    ), own
+    ), on_segment
 
 
 def _is_bent(ink: Ink, segment: Segment, places: np.ndarray) -> bool:
-    """A piece of a curve fits a line too, but only a short one, and it bows to one side."""
+    """Returns whether a fitted segment is really a piece of a curve.
+
+    A piece of a curve fits a line too, but only a short one, and it bows to one side.
+    """
     local, half = (places - segment.origin) / segment.direction, (segment.core[1] - segment.core[0]) / 2
     return bool(half < 65 and abs(np.polyfit(local.real / half, local.imag, 2)[0]) > 1.1 * ink.wobble)
 

@@ -53,13 +53,15 @@ class Network:
         self._connect()
 
     def _colour(self, stroke: Stroke) -> np.ndarray:
-        """Its red, green and blue, less their mean."""
+        """Returns a stroke's red, green and blue, less their mean."""
         path = stroke.path[::3][at(self.survey.ink.mask, stroke.path[::3])]
         colour = np.median(at(self.survey.ink.colours, path), axis=0) if len(path) else np.zeros(3)
         return colour - colour.mean()
 
     def _is_aside(self, stroke: Stroke) -> bool:
-        """Whether it only measures or points: it is black in a coloured figure, and one of its ends is free."""
+        """Returns whether a stroke only measures or points: it is black in a coloured figure, and one of its ends is
+        free.
+        """
         coloured = self._coloured
         if stroke in coloured or sum(len(one.path) for one in coloured) < _COLOURED:
             return False
@@ -74,7 +76,7 @@ class Network:
         return not all(held)
 
     def _is_mark(self, segment: Segment) -> bool:
-        """Whether it is small and in a colour of its own, as the sign of a right angle often is."""
+        """Returns whether a segment is small and in a colour of its own, as the sign of a right angle often is."""
         strokes: list[Stroke] = [*self.survey.arcs, *self.survey.segments]
         longest = max(strokes, key=lambda stroke: stroke.length)
         dotted = any(
@@ -122,7 +124,7 @@ class Network:
         return bool(abs(self._colour(first) - self._colour(second)).max() > 55)
 
     def _crossings(self, first: Stroke, second: Stroke) -> list[tuple[complex, float]]:
-        """Where two strokes meet, each with the sine of their angle there."""
+        """Returns where two strokes meet, each with the sine of their angle there."""
         if isinstance(first, Segment) and isinstance(second, Segment):
             sine = (second.direction / first.direction).imag
             offset = ((second.origin - first.origin) / first.direction).imag
@@ -131,9 +133,9 @@ class Network:
             walked, arc = (first, second) if isinstance(second, Arc) else (second, first)
             assert isinstance(arc, Arc)
             found = self._with_arc(walked, arc)
-        slack = self.near + (self.survey.ink.width * 2 + 8) * (
-            getattr(first, "broken", 0) or getattr(second, "broken", 0)
-        )
+        slack = self.near
+        if getattr(first, "broken", False) or getattr(second, "broken", False):
+            slack += self.survey.ink.width * 2 + 8
         return [(place, sine) for place, sine in found if max(first.gap(place), second.gap(place)) < slack + 2]
 
     def _with_arc(self, walked: Stroke, arc: Arc) -> list[tuple[complex, float]]:
@@ -152,7 +154,10 @@ class Network:
         return [(complex(path[i]), abs(offsets[i + 1] - offsets[i]) / abs(path[i + 1] - path[i])) for i in changes]
 
     def _add(self, place: complex, strokes: list[Stroke], sine: float = 1) -> Spot:
-        """The flatter a crossing, the less sure its place, and the further off a spot may be that is the same."""
+        """Adds a spot at a crossing, or merges it with one nearby.
+
+        The flatter a crossing, the less sure its place, and the further off a spot may be that is the same.
+        """
         apart = max(9, 1.9 * self.survey.ink.width)
         for spot in sorted(self.spots, key=lambda spot: abs(spot.place - place)):
             gap, on = abs(spot.place - place), all(stroke.gap(spot.place) < 1.3 * self.near for stroke in strokes)
@@ -165,8 +170,8 @@ class Network:
     def _connect(self) -> None:
         pairs = itertools.combinations(self.strokes, 2)
         crossings = [(sine, place, [a, b]) for a, b in pairs for place, sine in self._crossings(a, b)]
-        for sine, place, own in sorted(crossings, key=lambda crossing: -crossing[0]):
-            self._add(place, own, sine)
+        for sine, place, crossing_strokes in sorted(crossings, key=lambda crossing: -crossing[0]):
+            self._add(place, crossing_strokes, sine)
         for dot in self.survey.dots:  # The ink is thick wherever strokes run together, so a dot there makes no spot.
             ring = at(self.survey.ink.mask, dot + (1.5 * at(self.survey.ink.depth, dot) + 3) * _RING)
             alone = np.count_nonzero(ring & ~np.roll(ring, 1)) <= 2 and ring.mean() < 0.4
@@ -187,7 +192,8 @@ class Network:
         for segment, ends in list(self.extents.items()):
             low, high = (segment.along(end.place) for end in ends)
             for spot in self.on(segment):
-                spot.ends += spot in ends
+                if spot in ends:
+                    spot.ends += 1
                 if not low <= segment.along(spot.place) <= high or low >= high:
                     spot.strokes.remove(segment)
             if low >= high:
@@ -217,7 +223,7 @@ class Network:
         return self._add(segment(side * min(reach - width / 2, core + 30)), [segment])
 
     def _goes_on_in_black(self, segment: Segment, start: float, end: float) -> bool:
-        """A side of a coloured figure does so where it is extended to a dimension line."""
+        """Returns whether a coloured side goes on in black, as it does where it is extended to a dimension line."""
         if sum(len(one.path) for one in self._coloured) < _COLOURED:
             return False
         return bool(np.ptp(self._colour(replace(segment, reach=(min(start, end), max(start, end))))) < 20)
@@ -227,7 +233,9 @@ class Network:
         return [*self.segments, *self.arcs]
 
     def on(self, stroke: Stroke) -> list[Spot]:
+        """Returns the spots on a stroke."""
         return [spot for spot in self.spots if stroke in spot.strokes]
 
     def through(self, place: complex) -> list[Stroke]:
+        """Returns the strokes that pass through a place."""
         return [stroke for stroke in self.strokes if stroke.gap(place) < self.near]

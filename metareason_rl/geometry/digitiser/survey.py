@@ -40,6 +40,7 @@ class Survey:
 
 
 def survey(ink: Ink) -> Survey:
+    """Sorts a picture's ink into segments, arcs, dots and letters."""
     blots = blots_of(ink, ink.mask)
     small = [blot for blot in blots if max(blot.width, blot.height) < SIDE / 5]
     height = text_height(small)
@@ -81,7 +82,7 @@ def survey(ink: Ink) -> Survey:
 
 
 def _is_run_together(blot: Blot, height: float) -> bool:
-    """Characters that touch one another, or lie under a root sign."""
+    """Returns whether a blot is several characters that touch one another, or lie under a root sign."""
     return (
         blot.height < 1.5 * height
         and blot.width < 5 * height
@@ -91,7 +92,10 @@ def _is_run_together(blot: Blot, height: float) -> bool:
 
 
 def _along_dashes(ink: Ink, blots: list[Blot]) -> Ridge:
-    """A stubby dash has no direction of its own, so it takes that of its neighbours."""
+    """Returns the ridge through the dashes of dashed strokes.
+
+    A stubby dash has no direction of its own, so it takes that of its neighbours.
+    """
     ridge = ink.ridge.where(at(_mask(ink, [blot for blot in blots if blot.is_dash]), ink.ridge.places))
     centers = np.array([blot.center for blot in blots]) - 0.5 - 0.5j
     for blot, center in zip(blots, centers, strict=True):
@@ -118,7 +122,10 @@ def _off(ink: Ink, ridge: Ridge, strokes: list[Arc] | list[Segment]) -> Ridge:
 
 
 def _distance(ink: Ink, strokes: list[Arc | Segment], trim: bool = False) -> np.ndarray:
-    """Of each pixel from the strokes. With `trim`, a segment ends where it stops being clearly itself."""
+    """Returns each pixel's distance from the strokes.
+
+    With `trim`, a segment ends where it stops being clearly itself.
+    """
     canvas = np.zeros(ink.mask.shape, np.uint8)
     for stroke in strokes:
         if isinstance(stroke, Segment):
@@ -143,7 +150,7 @@ def _cut_free(ink: Ink, drawing: np.ndarray, strokes: list[Arc | Segment], heigh
 
 
 def _dots(ink: Ink, drawing: np.ndarray) -> list[complex]:
-    """The places where the ink is thick and round."""
+    """Returns the places where the ink is thick and round."""
     thick = cv2.morphologyEx(drawing.astype(np.uint8), cv2.MORPH_OPEN, disc(1.55 * ink.width + 2))
     dots = []
     for blot in blots_of(ink, thick > 0):
@@ -154,7 +161,7 @@ def _dots(ink: Ink, drawing: np.ndarray) -> list[complex]:
 
 
 def _joined(ink: Ink, segments: list[Segment]) -> list[Segment]:
-    """A stroke that goes on as dashes, or on the other side of a dot or a gap, is one segment."""
+    """Merges the segments of a stroke that goes on as dashes, or on the other side of a dot or a gap."""
     kept: list[Segment] = []
     for segment in sorted(segments, key=lambda one: -one.length):
         ends = np.array([segment(along) for along in segment.core])

@@ -1,4 +1,4 @@
-"""The digitiser's work on one problem, as it runs in a sandbox worker."""
+"""Digitises one problem's picture, inside a sandbox worker."""
 
 from typing import Any
 
@@ -18,7 +18,10 @@ _LONGEST = 2048
 
 
 def figure_of(problem: Problem, rough: Figure | None = None) -> dict[str, Any]:
-    """`figure` as JSON, or the `reason` that there is none. `rough` is a converter's figure, to be laid on the ink."""
+    """Digitises a problem's picture, and returns `figure` as JSON or the `reason` that there is none.
+
+    `rough` is a converter's figure, to be laid on the ink.
+    """
     try:
         with Image.open(str(problem.image)) as file:
             if file.width * file.height > MOST_PIXELS:

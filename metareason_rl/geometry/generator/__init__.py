@@ -1,4 +1,4 @@
-"""Makes geometry problems with figures, exact answers and worked solutions."""
+"""Generates textbook problems from hand-written families, with figures, exact answers and worked solutions."""
 
 from collections.abc import Collection, Iterator
 from itertools import count, islice

@@ -1,4 +1,4 @@
-"""Random choices that a seed fixes. Of `Random`'s methods, Python keeps only `random` the same between versions."""
+"""Makes random choices that a seed fixes. It uses only `Random.random`, which no version of Python changes."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Unsuitable(Exception):
-    """These choices make a poor problem, or belong to the other split. They are made again."""
+    """Raised when random choices make a poor problem, or belong to the other split. They are then made again."""
 
 
 class Dice:
@@ -17,25 +17,30 @@ class Dice:
         self.random = random
 
     def integer(self, low: float, high: float) -> int:
-        """A whole number from low to high, both included."""
+        """Returns a whole number from low to high, both included."""
         low, high = math.ceil(low), math.floor(high)
         self.need(low <= high)
         return low + int(self.random.random() * (high - low + 1))
 
     def choice(self, *options: T) -> T:
+        """Returns one of the arguments at random."""
         return options[self.integer(0, len(options) - 1)]
 
     def need(self, condition: bool) -> None:
+        """Raises `Unsuitable` unless the condition holds."""
         if not condition:
             raise Unsuitable
 
     def pick(self, options: Sequence[T]) -> T:
+        """Returns one item of a sequence at random."""
         return self.choice(*options)
 
     def weighted(self, weights: Mapping[T, float]) -> T:
+        """Returns a key at random, in proportion to its weight."""
         return max(weights, key=lambda option: self.random.random() ** (1 / weights[option]))
 
     def chance(self, probability: float) -> bool:
+        """Returns True with this probability."""
         return self.random.random() < probability
 
     def shuffled(self, items: Iterable[T]) -> list[T]:

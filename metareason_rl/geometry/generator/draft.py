@@ -29,6 +29,8 @@ FAMILIES: dict[str, Family] = {}
 
 
 def family(level: str, category: str) -> Callable[[Callable[["Draft"], None]], Family]:
+    """Registers a function that writes one family of textbook problems."""
+
     def register(write: Callable[["Draft"], None]) -> Family:
         FAMILIES[write.__name__] = Family(write.__name__, level, category, write)
         return FAMILIES[write.__name__]
@@ -45,7 +47,10 @@ class Passage:
 
 
 class Draft(Dice):
-    """Points are single capitals, which are renamed later. Text is in the shorthand of `notation.latex`."""
+    """A textbook problem while a family writes it.
+
+    Points are single capitals, which are renamed later. Text is in the shorthand of `notation.latex`.
+    """
 
     def __init__(self, family: str, split: str, random: Random, in_parts: bool) -> None:
         super().__init__(random)
@@ -61,13 +66,13 @@ class Draft(Dice):
         self.passages = [Passage()]
 
     def root(self, numerator: int, denominator: int = 1) -> str:
-        """√(numerator/denominator) in simplest form, if a textbook would print it."""
+        """Returns √(numerator/denominator) in simplest form, and rejects the draft if a textbook would not print it."""
         p, n, q = simplest_root(numerator, denominator)
         self.need(n <= MAX_RADICAND and q <= MAX_DENOMINATOR)
         return surd(p, n, q)
 
     def ratio(self, numerator: int, denominator: int) -> str:
-        """The fraction in lowest terms, if a textbook would print it."""
+        """Returns a fraction in lowest terms, and rejects the draft if a textbook would not print it."""
         common = math.gcd(numerator, denominator)
         self.need(denominator // common <= MAX_DENOMINATOR)
         return surd(numerator // common, 1, denominator // common)
@@ -81,15 +86,19 @@ class Draft(Dice):
         held_out = int.from_bytes(hashlib.sha256(content.encode()).digest()) % EVAL_ONE_IN == 0
         self.need(held_out == (self.split == "eval"))
         self.labels = {at: f"{value}°" if len(at) == 3 else str(value) for at, value in quantities.items()}
-        facts = [f"${'∠' * (len(at) == 3)}{at} = {text}$" for at, text in self.labels.items()]
+        facts = [f"$∠{at} = {text}$" if len(at) == 3 else f"${at} = {text}$" for at, text in self.labels.items()]
         return listed(self.shuffled(facts))
 
     def figure(self, paths: str, **points: complex) -> None:
-        """`paths` are walks through the points: "ABCA AD" is a triangle and a cevian."""
+        """Sets the figure's points and strokes.
+
+        `paths` are walks through the points: "ABCA AD" is a triangle and a cevian.
+        """
         self.points = points
         self.strokes = [a + b for path in paths.split() for a, b in pairwise(path)]
 
     def circle(self, centre: str, through: str) -> None:
+        """Adds the circle around `centre` that passes through a point."""
         self.circles[centre] = abs(self.points[through] - self.points[centre])
 
     def state(self, *wordings: str) -> None:
@@ -109,6 +118,7 @@ class Draft(Dice):
         self.passages[-1].sentences.append(sentence)
 
     def join(self, *segments: str) -> None:
+        """Adds a construction that draws segments, with its sentence and its tool calls."""
         self.new_strokes += segments
         self.passages[-1].sentences.append(f"{self.choice('Join', 'Draw')} {listed([f'${s}$' for s in segments])}.")
         self.passages[-1].calls += [("draw_segment", {"start": a, "end": b}) for a, b in map(tuple, segments)]
@@ -146,7 +156,7 @@ class Draft(Dice):
         return 0 <= along(*map(self._at, point + segment)) <= 1
 
     def _towards(self, segment: str, point: str) -> str:
-        """The segment, named in the direction in which it is extended to reach the point."""
+        """Returns the segment, named in the direction in which it is extended to reach the point."""
         return segment if along(*map(self._at, point + segment)) > 0 else segment[::-1]
 
     def _linear(self, segment: str, point: str) -> dict[str, Any]:

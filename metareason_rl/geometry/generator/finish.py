@@ -15,6 +15,7 @@ REQUESTS = ("Find {}.", "Determine {}.", "Calculate {}.", "Compute {}.", "Work o
 
 
 def finish(draft: Draft, family: Family, identifier: str) -> Problem:
+    """Turns a draft into a problem, with random point names, pose and wording."""
     points = draft.points | draft.new_points
     draft.need(is_roomy(points, draft.strokes + draft.new_strokes, draft.circles))
     names = dict(zip(points, draft.shuffled(LETTERS), strict=False)) | {"O": "O"}

@@ -1,4 +1,4 @@
-"""Exact numbers, and the shorthand in which families write their mathematics, as LaTeX."""
+"""Writes exact numbers, and the shorthand that the generators use for mathematics, as LaTeX."""
 
 import math
 import re
@@ -41,13 +41,16 @@ def simplest_root(numerator: int, denominator: int) -> tuple[int, int, int]:
 
 
 def surd(p: int, n: int, q: int) -> str:
-    """p√n/q."""
+    """Returns p√n/q as LaTeX."""
     top = str(p) if n == 1 else rf"{p if p > 1 else ''}\sqrt{{{n}}}"
     return top if q == 1 else rf"\frac{{{top}}}{{{q}}}"
 
 
 def latex(text: str, names: dict[str, str]) -> str:
-    """Between dollar signs, renames the points and expands the symbols, `√[…]`, `a/b` and `[…]/[…]`."""
+    """Turns the shorthand between dollar signs into LaTeX.
+
+    It renames the points and expands the symbols, `√[…]`, `a/b` and `[…]/[…]`.
+    """
     pieces = text.split("$")
     mathematics = _ROOT.sub(r"\\sqrt{\1}", "$".join(pieces[1::2]))
     mathematics = _QUOTIENT.sub(lambda m: rf"\frac{{{m[1].strip('[]')}}}{{{m[2].strip('[]')}}}", mathematics)
@@ -57,4 +60,5 @@ def latex(text: str, names: dict[str, str]) -> str:
 
 
 def listed(items: Sequence[str]) -> str:
+    """Joins items as in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

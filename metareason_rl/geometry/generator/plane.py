@@ -1,4 +1,4 @@
-"""Points as complex numbers."""
+"""Does the generators' plane geometry, with points as complex numbers."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,22 +11,23 @@ STROKE_GAP = 0.0601
 
 
 def polar(length: float, degrees: float) -> complex:
+    """Returns the point at this distance and angle from the origin."""
     # Rounded, because maths libraries differ in the last bit.
     return length * complex(round(math.cos(math.radians(degrees)), 13), round(math.sin(math.radians(degrees)), 13))
 
 
 def along(point: complex, a: complex, b: complex) -> float:
-    """Where the point's foot lies on the line: 0 at a, 1 at b."""
+    """Returns where the point's foot lies on the line: 0 at a, 1 at b."""
     return ((point - a) / (b - a)).real
 
 
 def crossing(a: complex, b: complex, c: complex, d: complex) -> complex:
-    """Where line ab meets line cd."""
+    """Returns where line ab meets line cd."""
     return a + (b - a) * ((c - a) / (d - c)).imag / ((b - a) / (d - c)).imag
 
 
 def is_roomy(points: Mapping[str, complex], strokes: Sequence[str], circles: Mapping[str, float]) -> bool:
-    """Whether each point stands clear of the others, and of every stroke and circle that it is not on.
+    """Returns whether each point stands clear of the others, and of every stroke and circle that it is not on.
 
     No stroke may hide another, either: the toolbox refuses a call that draws nothing new.
     """

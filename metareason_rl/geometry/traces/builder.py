@@ -1,4 +1,4 @@
-"""One problem's traces. Each is played through the real environment and graded before it is kept."""
+"""Builds one problem's SFT traces. Each is played through the real environment and graded before it is kept."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,10 @@ Teach = Callable[["Builder", Figure | None, Picture | None], Awaitable[None]]
 
 
 class Rejected(Exception):
-    """A stage gave nothing fit to train on. `reason` is the same for all its kind, so that it can be counted."""
+    """Raised when a stage gives nothing fit to train on.
+
+    `reason` is the same for all its kind, so that it can be counted.
+    """
 
     def __init__(self, reason: str, detail: str = "") -> None:
         super().__init__(reason)
@@ -58,7 +61,10 @@ class Builder:
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        """A rejection ends the stage and is recorded. What was kept before it stays."""
+        """Runs one stage of building traces, and records why it failed if it does.
+
+        A rejection ends the stage and is recorded. What was kept before it stays.
+        """
         try:
             yield
         except Rejected as error:
@@ -67,10 +73,14 @@ class Builder:
             self.reject(name, Rejected("the picture or figure cannot be shown", str(error)))
 
     def reject(self, stage: str, error: Rejected) -> None:
+        """Records why a stage gave no trace."""
         self.set_aside.append(SetAside(self.problem.id, stage, error.reason, error.detail))
 
     async def build(self, teach: Teach | None = None) -> None:
-        """Leaves at least one trace for the reasoner, or the reason why there is none."""
+        """Builds and checks all of the problem's traces.
+
+        Leaves at least one trace for the reasoner, or the reason why there is none.
+        """
         with self.stage("source"):
             figure, picture = await self._shown()
             if figure and picture:
@@ -87,7 +97,7 @@ class Builder:
                 await teach(self, figure, picture)
 
     async def _add_scripted(self) -> None:
-        """The traces of a problem that brings its own `turns`."""
+        """Adds the traces of a problem that brings its own `turns`."""
         turns = self.problem.extra["turns"]
         if not (isinstance(turns, list | tuple) and turns and all(isinstance(turn, str) for turn in turns)):
             raise Rejected("`turns` is not a list of texts")
@@ -100,7 +110,7 @@ class Builder:
                 await self.add([with_answer(self.problem.solution, self.problem.answer)], tools=False)
 
     async def _add_construction(self, figure: Figure, text: str) -> None:
-        """The traces of a written solution whose construction is given apart from it."""
+        """Adds the traces of a written solution whose construction is given apart from it."""
         problem, options = self.problem, self.settings.options
         words = f"{problem.question} {text} {problem.solution}"
         # The solution gives its own names to new points, so the letters that we wrote must make way.
@@ -133,7 +143,7 @@ class Builder:
             self.reject("pair", Rejected("the converter cannot write this figure", str(error)))
 
     async def _shown(self) -> tuple[Figure | None, Picture | None]:
-        """The problem's figure, and its own picture or else the figure's render."""
+        """Returns the problem's figure, and its own picture or else the figure's render."""
         problem, options = self.problem, self.settings.options
         try:
             figure = GeometryEnvironment(problem, self.sandbox, options).figure
@@ -144,6 +154,7 @@ class Builder:
         return figure, await self.render(figure) if figure else None
 
     async def render(self, figure: Figure) -> Picture:
+        """Returns a figure's picture as the environment would show it."""
         problem = replace(
             self.problem, image=self.problem.image if figure.picture else None, extra={"figure": figure.to_json()}
         )
@@ -183,5 +194,6 @@ class Builder:
 
 
 def with_answer(reasoning: str, answer: str | Sequence[str] | None) -> str:
+    """Returns the reasoning, followed by its boxed answer in answer tags."""
     parts = ["proved"] if answer is None else [answer] if isinstance(answer, str) else answer
     return f"{reasoning.strip()}\n<answer>" + ", ".join(rf"\boxed{{{part}}}" for part in parts) + "</answer>"

@@ -23,11 +23,14 @@ _CLAUSES = {
 
 
 class Irregular(Exception):
-    """The wording, or a tool that it needs, is not among those that are known."""
+    """Raised when a construction's wording, or a tool that it needs, is not among those that are known."""
 
 
 def calls_of(text: str, figure: Figure, tools: Sequence[str]) -> list[dict[str, Any]]:
-    """Calls that all succeed on `figure`. A segment that the picture already has is left out."""
+    """Translates a construction written in Chinese into tool calls that all succeed on `figure`.
+
+    A segment that the picture already has is left out.
+    """
     rest, calls = re.sub(r"\s", "", unicodedata.normalize("NFKC", text)).replace("′", "'"), []
     while rest:
         found = next(((kind, match) for kind, clause in _CLAUSES.items() if (match := re.match(clause, rest))), None)
@@ -40,7 +43,8 @@ def calls_of(text: str, figure: Figure, tools: Sequence[str]) -> list[dict[str, 
             figure, ok, message = toolbox.apply(figure, call, tools)
             if not ok and message != "That is already drawn.":
                 raise Irregular(f"a call was refused: {name}: {message}")
-            calls += [call] * ok
+            if ok:
+                calls.append(call)
         rest = rest[found[1].end() :]
     if not calls:
         raise Irregular("the picture already shows it")

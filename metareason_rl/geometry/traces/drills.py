@@ -1,4 +1,4 @@
-"""Worked solutions for a model that has never seen a tool call."""
+"""Makes practice solutions that teach the format of a tool call to a model that has never seen one."""
 
 import itertools
 import random
@@ -14,7 +14,10 @@ from rollouts.trajectory import Problem
 
 
 def drills(problems: Sequence[Problem], count: int) -> list[Problem]:
-    """Problems whose turns join two points and then state the answer. They teach the format, and no geometry."""
+    """Yields practice problems that teach the format of a tool call.
+
+    Problems whose turns join two points and then state the answer. They teach the format, and no geometry.
+    """
     rng = random.Random(0)
     made: list[Problem] = []
     for problem in rng.sample(problems, len(problems)):
@@ -30,7 +33,7 @@ def drills(problems: Sequence[Problem], count: int) -> list[Problem]:
 
 
 def _joining_call(problem: Problem, rng: random.Random) -> str | None:
-    """A successful call on two points that the question names."""
+    """Returns a successful call on two points that the question names."""
     if "figure" not in problem.extra:
         return None
     figure = Figure.from_json(problem.extra["figure"])

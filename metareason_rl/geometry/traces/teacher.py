@@ -1,4 +1,4 @@
-"""The paper's pipeline: extract the figure, rewrite the solution, inject tool calls, render each state.
+"""Has a teacher model write traces as in the paper: extract the figure, rewrite the solution, inject tool calls.
 
 The teacher only says where calls go. So the interleaved trace has the words of the text-only one, already checked.
 """
@@ -37,6 +37,7 @@ _MARKUP = re.compile(r"<\|[^<>]{1,60}\|>|</?(?:tool_call|tool_response|think|ima
 async def checked_traces(
     problem: Problem, services: Services, settings: TraceSettings
 ) -> tuple[list[Trace], list[SetAside]]:
+    """Returns a problem's traces that pass the checks, and the reasons that others were set aside."""
     builder, model = Builder(problem, settings, services.sandbox, services.judge), services.models.get("teacher")
     await builder.build(None if model is None else Teacher(model, settings.rewrite_prompt).teach)
     return builder.traces, builder.set_aside
@@ -76,7 +77,10 @@ class Teacher:
         return Figure.from_json(laid["figure"])
 
     async def _rewrite(self, builder: Builder, picture: Picture | None) -> tuple[str, tuple[str, ...]]:
-        """The reasoning and its boxes. The reference is withheld, so that checking the answer means something."""
+        """Has the teacher rewrite a solution, and returns its reasoning and boxes.
+
+        The reference is withheld, so that checking the answer means something.
+        """
         problem = builder.problem
         request = f"Problem:\n{question(problem)}\n\nSolution:\n{problem.solution}"
         sampling = Sampling(temperature=0, max_tokens=min(builder.settings.limits.max_tokens, 4096))
@@ -125,6 +129,7 @@ class Teacher:
 
 
 def calls_schema(options: GeometryOptions) -> dict[str, Any]:
+    """Returns the JSON schema of the reply in which the teacher places tool calls in a solution."""
     calls = [
         converter.record(
             after={"type": "integer", "minimum": 1, "maximum": 999},
@@ -137,7 +142,10 @@ def calls_schema(options: GeometryOptions) -> dict[str, Any]:
 
 
 def _strict(schema: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A tool's schema with names bounded. A strict server wants every key, so one that is optional may be null."""
+    """Returns a tool's schema with names bounded.
+
+    A strict server wants every key, so one that is optional may be null.
+    """
     if schema["type"] == "object":
         return converter.record(
             **{
@@ -151,7 +159,10 @@ def _strict(schema: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _steps(reasoning: str) -> list[str]:
-    """The lines, except that a formula over several lines stays whole. Joined by newlines, they are the text."""
+    """Splits reasoning into lines, keeping whole a formula over several lines.
+
+    Joined by newlines, they are the text.
+    """
     steps: list[str] = []
     for line in reasoning.split("\n"):
         last = steps[-1] if steps else ""

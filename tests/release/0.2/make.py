@@ -17,10 +17,10 @@ import time
 from pathlib import Path
 
 import pytest
+from metareason_rl.config.loading import keys, preset_names
 
 import metareason_rl
 from metareason_rl.cli import COMMANDS, main
-from metareason_rl.config.loading import keys, preset_names
 from rewards.builtins import BUILTINS
 from tests import without_ray
 from tests.defaults.small import problems, read, write

@@ -61,7 +61,10 @@ def quadrilateral_sum(b: Board) -> Iterator[Step]:
 
 
 def _transversals(b: Board) -> Iterator[tuple[Fact, str, str, str, str, bool]]:
-    """X and P are on one of two parallels, Q and Y on the other. Last is whether X and Y are on one side of PQ."""
+    """Yields each transversal PQ of two parallel lines.
+
+    X and P are on one of two parallels, Q and Y on the other. Last is whether X and Y are on one side of PQ.
+    """
     for first, second in b.parallels:
         fact = parallel(b, first[:2], second[:2])
         for p, q in product(first, second):

@@ -9,7 +9,7 @@ from metareason_rl.geometry.composer.steps import Step, parallel, ratio, sum_of,
 
 
 def _heights(b: Board) -> Iterator[tuple[str, str, str]]:
-    """A point, the points of a line, and the right angle at the foot of the perpendicular from the one to the other."""
+    """Yields each height: a point, the points of a line, and the right angle at the foot of the perpendicular."""
     for v in b.points:
         for apex, along in permutations(b.rays[v], 2):
             if b.measures(right := b.angle(apex, v, along), 90):

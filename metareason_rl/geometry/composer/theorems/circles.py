@@ -32,9 +32,12 @@ def radii(b: Board) -> Iterator[Step]:
 @theorem("put the vertex of a right angle on the circle whose diameter is its hypotenuse")
 def converse_of_thales(b: Board) -> Iterator[Step]:
     for o, points in _circles(b):
-        for p, q, x in permutations(points, 3) if b.masks["∘" + o] else ():
-            if p + o + q in b.betweens:
-                yield Step(on(o, x)[0], (b.angle(p, x, q), *on(o, p, q)), f"Since <0> and ${p}{q}$ is a diameter, <>.")
+        if b.masks["∘" + o]:
+            for p, q, x in permutations(points, 3):
+                if p + o + q in b.betweens:
+                    yield Step(
+                        on(o, x)[0], (b.angle(p, x, q), *on(o, p, q)), f"Since <0> and ${p}{q}$ is a diameter, <>."
+                    )
 
 
 @theorem("give an angle in a semicircle, which is a right angle")
@@ -109,9 +112,10 @@ def tangent_radius(b: Board) -> Iterator[Step]:
 @theorem("give two tangents from one point")
 def equal_tangents(b: Board) -> Iterator[Step]:
     for one, other in combinations(_tangents(b), 2):
-        for p in set(b.lines[pair(*one[1])]) & set(b.lines[pair(*other[1])]) if one[1][1] != other[1][1] else ():
-            equal = ratio(pair(p, one[1][1]), pair(p, other[1][1]))
-            yield Step(equal, (one, other), f"The two tangents from ${p}$ are equal, so <>.")
+        if one[1][1] != other[1][1]:
+            for p in set(b.lines[pair(*one[1])]) & set(b.lines[pair(*other[1])]):
+                equal = ratio(pair(p, one[1][1]), pair(p, other[1][1]))
+                yield Step(equal, (one, other), f"The two tangents from ${p}$ are equal, so <>.")
 
 
 @theorem("give the central angle of the arc")

@@ -148,10 +148,11 @@ def opposite_sides(b: Board) -> Iterator[Step]:
         for first, second in four[::2], four[1::2]:
             fact = ratio(first, second)
             yield Step(fact, premises, f"In parallelogram ${corners}$, <>.", seen=corners)
-            for three in combinations(angles, 3) if b.measures(angles[0], 90) else ():
-                yield Step(
-                    fact, three, f"${corners}$ has three right angles, so it is a rectangle and <>.", seen=corners
-                )
+            if b.measures(angles[0], 90):
+                for three in combinations(angles, 3):
+                    yield Step(
+                        fact, three, f"${corners}$ has three right angles, so it is a rectangle and <>.", seen=corners
+                    )
 
 
 @theorem("give the diagonals of parallelogram ${}$, which bisect each other")

@@ -11,7 +11,7 @@ Matched = list[tuple[str, str]]
 
 
 def _matching(b: Board, congruent: bool) -> Iterator[tuple[Fact, Matched, Matched]]:
-    """The fact, the matching angles, and the matching sides that are opposite them."""
+    """Yields each congruence or similarity of triangles, with the matching angles and the sides opposite them."""
     for first, second in b.alike:
         if b.same(pair(*first[:2]), pair(*second[:2])) == congruent:
             turns = [((first * 2)[start : start + 3], (second * 2)[start : start + 3]) for start in range(3)]
@@ -28,9 +28,10 @@ def congruence(b: Board) -> Iterator[Step]:
         for i, j, k in (0, 1, 2), (1, 2, 0), (2, 0, 1):
             tests += [("SAS", lengths[j], angles[i], lengths[k]), ("ASA", angles[j], lengths[i], angles[k])]
             tests += [("AAS", angles[j], angles[k], lengths[side]) for side in (j, k)]
-            for leg in (j, k) if b.measures(matched[i][0], 90) else ():
-                text = f"Right triangles ${fact[1]}$ and ${fact[2]}$ have <0> and <1>, so <> (hypotenuse and leg)."
-                yield Step(fact, (lengths[i], lengths[leg], *matched[i]), text)
+            if b.measures(matched[i][0], 90):
+                for leg in (j, k):
+                    text = f"Right triangles ${fact[1]}$ and ${fact[2]}$ have <0> and <1>, so <> (hypotenuse and leg)."
+                    yield Step(fact, (lengths[i], lengths[leg], *matched[i]), text)
         for name, *premises in tests:
             yield Step(fact, tuple(premises), f"Since <0>, <1> and <2>, <> ({name}).")
 
