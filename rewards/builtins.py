@@ -10,8 +10,9 @@ _WELL_ENDED = re.compile(r"<answer>\s*\$?\\boxed\{.*\}\$?\s*</answer>\s*", re.DO
 
 
 def metareason(trajectory: Trajectory, share: float, alpha: float = 0.15, beta: float = 0.05) -> float:
-    """Returns the paper's reward, from 0 to 1.2: the share of right parts, plus `alpha` if all are right, plus `beta`
-    if the policy also drew first.
+    """Returns the paper's reward, from 0 to 1.2.
+
+    It is the share of right parts, plus `alpha` if all are right, plus `beta` if the policy also drew first.
     """
     reward = share
     if share == 1:

@@ -42,7 +42,7 @@ class CustomReward:
             self._process = Sandbox(1, timeout=term.timeout, preload=[__name__], trusted=True)
 
     async def __call__(self, trajectories: Sequence[Trajectory]) -> list[dict[str, float] | Unavailable]:
-        """Returns, for each trajectory, the reward under the key `""` unless it does not apply, and any other metrics."""
+        """Returns each trajectory's reward, if it applies, under the key `""`, and any other metrics."""
         calls = signatures.calls(self._function, trajectories, self._term.options | self._services)
         where = f"on problem {trajectories[0].problem.id}"
         tasks = [asyncio.ensure_future(self._call(arguments, where)) for arguments in calls]
@@ -147,7 +147,7 @@ class _WatchedJudge:
 
 
 class _Named(str):
-    """A stand-in that a process unpickles as the function of this name, imported before the deadline starts to count."""
+    """A stand-in that a process unpickles as the named function, so its import is outside the deadline."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_function, (str(self),)

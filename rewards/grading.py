@@ -62,7 +62,7 @@ async def grade(trajectory: Trajectory, sandbox: Sandbox, judge: Judge | None = 
 
 
 def _cases(trajectory: Trajectory, exact: Verdict, always: bool) -> dict[int, dict[str, Any]]:
-    """Returns what the judge is shown, by part: the boxed answer alone, and the policy's whole text only for a proof."""
+    """Returns what the judge is shown, by part: the boxed answer or, for a proof, the policy's whole text."""
     problem = trajectory.problem
     about: dict[str, Any] = {"question": problem.question}
     if problem.choices:

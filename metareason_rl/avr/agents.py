@@ -13,9 +13,7 @@ def boxed(option: Option) -> str:
 
 
 def best_option(state: State, options: Sequence[Option]) -> Option:
-    """Returns the oracle's choice: the answer once only one is possible, and till then the action that exposes the
-    most.
-    """
+    """Returns the oracle's choice: the answer once it is certain, and till then the most revealing action."""
     if wanted := state.wanted:
         return max((option for option in options if option.action), key=lambda option: len(option.exposes & wanted))
     [answer] = state.possible

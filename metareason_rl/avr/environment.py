@@ -93,7 +93,7 @@ class AVREnvironment:
         return Step((Message("tool", (self.view.picture, listing(self.view.options))),), calls=(call,), info=info)
 
     def metrics(self) -> Mapping[str, float | Sequence[float]]:
-        """Returns the paper's measures of the episode: its sufficiency judgements, information gains and final answer."""
+        """Returns the paper's metrics: sufficiency judgements, information gains and the final answer."""
         return {
             "acc_isj": list(map(float, self._judgements)),
             "acc_isj_first": float(any(self._judgements[:1])),

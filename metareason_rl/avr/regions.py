@@ -23,9 +23,7 @@ _LOOK = _SIDE**2 + 3
 
 
 def regions(image: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Yields each region of one hue, with its look: its shading in a small square, its width and height, and how low it
-    lies.
-    """
+    """Yields each region of one hue, with its look: its shading, its width and height, and how low it lies."""
     angle, saturation, brightness = cv2.split(cv2.cvtColor(image, cv2.COLOR_RGB2HSV))
     hues = (angle * (HUES / 360) + 0.5).astype(np.uint8)
     hues[hues == HUES] = 0

@@ -22,9 +22,7 @@ def _line(name: object, count: int) -> str:
 
 
 def caption(state: State, view: View) -> tuple[Message, ...]:
-    """Returns a captioning exchange that counts a view's small objects by shape, by colour and by both, and then the
-    large ones.
-    """
+    """Returns a captioning exchange that counts a view's small objects by shape and colour, then the large ones."""
     things = [state.scene.spots[index].thing for index in view.spots]
     colours = {thing.colour for thing in things if thing}
     sorts = [*BROAD, *(sort for sort in NARROW if sort.colour in colours)]
@@ -36,9 +34,7 @@ def caption(state: State, view: View) -> tuple[Message, ...]:
 
 
 def reasons(state: State, choice: Option) -> str:
-    """Returns reasoning as counts: what has been seen of the objects in question, and how many spots that matter are
-    unseen.
-    """
+    """Returns reasoning as counts: the objects in question that were seen, and the spots still unseen."""
     question, spots = state.question, state.scene.spots
     about = set(filter(question.is_about, range(len(spots))))
     things = [spots[index].thing for index in about & state.seen]

@@ -111,7 +111,8 @@ def duplicates(problems: Sequence[Problem], known: Sequence[Identity], sandbox: 
     for problem, identity in zip(problems, known, strict=True):
         earlier = [seen for key in identity.marks() if (seen := first.setdefault(key, problem)) is not problem]
         repeats += [(problem.id, other.id) for other in earlier[:1]]
-        conflicts += [(problem.id, other.id) for other in earlier if not _agree(problem, other, sandbox)][:1]
+        if disagreeing := [other for other in earlier if not _agree(problem, other, sandbox)]:
+            conflicts.append((problem.id, disagreeing[0].id))
     yield _finding("duplicates of an earlier problem", repeats)
     yield _finding("  that disagree on the answer", conflicts)
 

@@ -31,9 +31,7 @@ class Backdrop(NamedTuple):
 
 
 def backdrop(figure: Figure, picture: Image.Image, style: RenderStyle) -> Backdrop:
-    """Returns a problem's picture as the background to draw on, on a white canvas that grows where a construction
-    leaves it.
-    """
+    """Returns a problem's picture as the background to draw on, on a canvas that grows to hold constructions."""
     assert figure.picture
     most = style.size if style.square else _MOST_GROWTH * max(picture.size)
     style = style.model_copy(update={"size": max(picture.size)})

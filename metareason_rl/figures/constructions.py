@@ -126,9 +126,7 @@ def draw_circle_intersection(sketch: Sketch, linear: AnyLinear, center: Point, n
 
 
 def _step_inwards(sketch: Sketch, point: str, direction: complex) -> complex:
-    """Returns a place along `direction` from `point`, or against it: inside the figure if there is room, so the view
-    stays.
-    """
+    """Returns a place along `direction` from `point`, or against it: inside the figure if there is room."""
     bounds = sketch.figure.solid_bounds
     origin = sketch[point]
     if bounds.distance(origin) > 0:

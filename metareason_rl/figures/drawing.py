@@ -37,7 +37,7 @@ def apply_and_draw(
     view: View,
     picture: Picture | None = None,
 ) -> tuple[list[tuple[bool, str]], Mapping[str, Any] | None, bytes]:
-    """Applies tool calls, and returns each one's outcome and, if any succeeded, the new figure as JSON and its picture."""
+    """Applies tool calls, and returns their outcomes and, if any succeeded, the new figure and its picture."""
     outcomes = []
     for call in calls:
         figure, ok, message = toolbox.apply(figure, call, tools)

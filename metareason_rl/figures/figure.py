@@ -172,9 +172,7 @@ class Figure:
 
 
 def quote(value: object) -> str:
-    """Returns `value` quoted for a message: short, on one line, safe to encode, and unable to spell a tag or a special
-    token.
-    """
+    """Returns `value` quoted for a message: one short line, safe to encode, that spells no tag or special token."""
     text = reprlib.repr(value).replace("<", "‹").replace(">", "›")
     return text if len(text) <= 40 else text[:37] + "..."
 

@@ -158,7 +158,7 @@ class Layout:
         return rays
 
     def _openest(self, point: complex) -> complex:
-        """Returns the direction of the widest gap between the solid shapes at `point`, outwards if several are as wide."""
+        """Returns the direction of the widest gap between solid shapes at `point`, outwards in a tie."""
         outwards = unit(point - self._middle) if abs(point - self._middle) > 1 else -1j
         rays = self._rays(point, self.solid)
         for center, radius, dashed in self.circles:
@@ -178,9 +178,7 @@ class Layout:
             yield point + direction * (reach + step * self.em), price
 
     def _is_unclear(self, label: Label) -> bool:
-        """Returns whether a side is not drawn, or solid shapes meet inside it so that its label could be that of a
-        part.
-        """
+        """Returns whether a side is not drawn, or solid shapes meet inside it so that its label is ambiguous."""
         start, end = (self.points[name] for name in label.at)
         if uncovered(start, end, self.solid + self.dashed, self._tolerance):
             return True
@@ -219,9 +217,7 @@ class Layout:
             self._page.add_stroke(stroke)
 
     def _arms(self, label: Label) -> tuple[complex, complex, float, float]:
-        """Returns an angle's vertex, the direction of its first arm, the signed turn to the other, and the shorter's
-        length.
-        """
+        """Returns an angle's vertex, its first arm's direction, its signed turn, and its shorter arm's length."""
         start, vertex, end = (self.points[name] for name in label.at)
         turn = cmath.phase(unit(end - vertex) / unit(start - vertex))
         return vertex, unit(start - vertex), turn, min(abs(start - vertex), abs(end - vertex))

@@ -63,9 +63,7 @@ class Page:
         return best
 
     def _crowding(self, x: float, y: float, w: float, h: float, enough: float) -> float:
-        """Returns how crowded a box is: 0 if it is clear, 1 for each thing that it touches, and more for each that it
-        covers.
-        """
+        """Returns how crowded a box is: 1 for each thing that it touches, and more for each that it covers."""
         clearance, total = self.clearance, 0.0
         if self._ink is not None:
             left, right = (min(max(round(x + side * (w + clearance)), 0), self.width) for side in (-1, 1))

@@ -55,9 +55,7 @@ def unit(vector: complex) -> complex:
 
 
 def relative(point: complex, start: complex, end: complex) -> complex:
-    """Returns how far `point` is along the line from `start` towards `end` (real part), and to the left of it
-    (imaginary).
-    """
+    """Returns how far `point` is along the line from `start` to `end` (real), and to its left (imaginary)."""
     return (point - start) * unit(end - start).conjugate()
 
 

@@ -94,9 +94,7 @@ def _messages(question: str, picture: Picture, instructions: str) -> tuple[Messa
 
 
 def write_figure(figure: Figure) -> str:
-    """Returns `figure` as the converter's JSON reply, in the schema's key order and spacing, whatever its origin and
-    unit.
-    """
+    """Returns `figure` as the converter's JSON reply, in the schema's key order and on its scale."""
     low, scale = figure.bounds.low, BOX / figure.bounds.size
     places = {name: (point - low) * scale for name, point in sorted(figure.points.items())}
     whole = figure.to_json()

@@ -31,7 +31,7 @@ async def digitised(problem: Problem, sandbox: Sandbox, remember: bool = True) -
 
 
 async def laid_on_ink(problem: Problem, figure: Figure, sandbox: Sandbox) -> dict[str, Any]:
-    """Snaps a model's figure to the picture's ink, and returns `figure` as JSON or the `reason` that it does not fit."""
+    """Snaps a model's figure to the picture's ink, and returns `figure` as JSON or the `reason` that it failed."""
     return await _run(problem, figure, sandbox)
 
 

@@ -35,9 +35,7 @@ class Preparation:
         return ("converter", "figure_judge") if lacking and self._has_converter else ()
 
     async def prepare(self, problem: Problem, services: Services) -> Problem:
-        """Finds a figure for a problem if it can, and returns the problem with the way that it will be solved and the
-        reason.
-        """
+        """Finds a figure for a problem if it can, and returns the problem with its path and the reason for it."""
 
         def taking(path: str, reason: str, **more: Any) -> Problem:
             # In `extra` too, so that a file which `data convert` writes says how each figure was made.

@@ -90,7 +90,7 @@ ALTERATIONS: dict[str, Callable[[Figure, random.Random], Figure]] = {
 
 
 def alterations(figure: Figure, rng: random.Random) -> Iterator[tuple[str, Figure]]:
-    """Returns altered figures whose topology really differs, at most one of each kind."""
+    """Returns altered figures whose topology really differs, at most one of each kind, in random order."""
     if len(figure.points) > 1 and figure.shapes:
         for kind in rng.sample(sorted(ALTERATIONS), len(ALTERATIONS)):
             tries = (ALTERATIONS[kind](figure, rng) for _ in range(10))

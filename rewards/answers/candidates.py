@@ -83,7 +83,7 @@ def _as_chain(first: str, second: str) -> str | None:
 
 
 def unrounded(answer: str, references: Sequence[str], asked: Sequence[Rounding]) -> str:
-    """Returns the answer, with a reference in place of any value that is that reference rounded as the question asks."""
+    """Returns the answer, with each value that is a rightly rounded reference replaced by that reference."""
     targets = [text for reference in references for text in alternatives(reference)]
 
     def replaced(piece: str) -> str:

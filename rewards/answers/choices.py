@@ -96,9 +96,7 @@ def _without_labels(choices: Sequence[str]) -> Sequence[str]:
 
 
 def _pick(text: str, choices: Sequence[str]) -> tuple[int | None, str]:
-    """Splits an answer as `label` does, but a choice's own text is a value, and so is a small letter that the choices
-    use.
-    """
+    """Splits an answer as `label` does, but takes a choice's text, or a small letter that choices use, as a value."""
     letter, value = label(text)
     if letter is None or letter >= len(choices):
         return None, text

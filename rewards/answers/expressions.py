@@ -202,9 +202,7 @@ class _Shape:
 
 
 def canonical(name: str) -> str:
-    """Returns a name's canonical spelling, which is the same for `AB` and `BA`, `m∠ABC` and `∠CBA`, and `x_1` and
-    `x_{1}`.
-    """
+    """Returns a name's canonical spelling: one for `AB` and `BA`, `m∠ABC` and `∠CBA`, `x_1` and `x_{1}`."""
     name = re.sub(r"[\s{}]|^m\s*(?=[∠⌒])", "", name)
     if match := re.fullmatch("(∠(?=...$)|⌒|(?=..$))([A-Z]+)", name):
         return match[1] + min(match[2], match[2][::-1])

@@ -36,7 +36,7 @@ def grade(
 
 
 def _is_void(answer: str, reference: str, choices: Sequence[str]) -> bool:
-    """Returns whether the answer offers more candidates than the reference has, or has no value that can be worked out."""
+    """Returns whether the answer offers more candidates than the reference has, or has no computable value."""
     answer, reference = normalize(answer), normalize(reference)
     if _LOOSE.search(answer) and not any(_LOOSE.search(text) for text in (reference, *map(normalize, choices))):
         return True

@@ -95,7 +95,7 @@ def read_interval(text: str, name: str) -> Relation:
 
 
 def read_series(text: str) -> Sequence | None:
-    """Reads plain numbers as dimensions, such as `6 × 8`, or with hyphens between them, as in `4-5` and `30°-60°-90°`."""
+    """Reads plain numbers as dimensions, such as `6 × 8`, or with hyphens, as in `4-5` and `30°-60°-90°`."""
     for kind, joint in _JOINTS.items():
         pieces = split(text.rpartition("=")[2].strip(), joint)
         if len(pieces) > 1 and all(_PLAIN.fullmatch(split_unit(piece)[0]) for piece in pieces):

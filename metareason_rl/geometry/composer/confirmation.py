@@ -130,9 +130,7 @@ class _Figure:
         return places, errors
 
     def is_arranged(self, places: np.ndarray) -> np.ndarray:
-        """Returns whether every three points turn as in the figure or its mirror image, or lie in line in the same
-        order.
-        """
+        """Returns whether every three points turn, or lie in line, as in the figure or its mirror image."""
         a, b, c = np.array(list(combinations(range(self.count), 3))).T
         true, found = ((z[..., c] - z[..., a]) / (z[..., b] - z[..., a]) for z in (self.places, places))
         flat = abs(true.imag) < 1e-6

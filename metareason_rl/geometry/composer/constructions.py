@@ -17,9 +17,7 @@ TOOLS: dict[Construction, set[str]] = {}
 
 
 def construction(stated: float = 0, auxiliary: float = 0, tools: str = "") -> Callable[[Construction], Construction]:
-    """Registers a construction, with the weights with which a question and a solver try it, and the tools that it
-    needs.
-    """
+    """Registers a construction, with its weights in questions and in solutions, and the tools that it needs."""
 
     def register(function: Construction) -> Construction:
         for weights, weight in (STATED, stated), (AUXILIARY, auxiliary):

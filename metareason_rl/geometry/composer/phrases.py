@@ -67,11 +67,13 @@ def sentence(board: Board, step: Step, previous: Fact | None) -> str:
 
 
 def calculation(board: Board, step: Step, short: bool = False) -> str:
-    """Returns a step's calculation as text: the formula in symbols (unless `short`), then in numbers, then its value."""
+    """Returns a step's calculation as text: in symbols unless `short`, then in numbers, then its value."""
     operands = [premise for premise in step.premises if isinstance(premise, str)]
     values = [str(board.tidy(operand)) for operand in operands]
     chain = [symbol(str(step.fact)), _filled(step.formula, list(map(symbol, operands))), _filled(step.formula, values)]
-    return f"${' = '.join(dict.fromkeys([*chain[:: 1 + short], str(board.tidy(str(step.fact)))]))}$"
+    if short:
+        chain = chain[::2]
+    return f"${' = '.join(dict.fromkeys([*chain, str(board.tidy(str(step.fact)))]))}$"
 
 
 def _filled(formula: str, operands: Sequence[str]) -> str:

@@ -82,7 +82,7 @@ def _questions(
 
 
 def _simple(deduction: Deduction, stated: int) -> list[str]:
-    """Returns the quantities that a question could give, in a random order that favours whole numbers on drawn lines."""
+    """Returns the quantities that a question could give, shuffled in favour of whole numbers on drawn lines."""
     board, keys = deduction.board, {}
     for quantity in deduction.quantities:
         text, needs = str(board.tidy(quantity)), board.needs(quantity) & ~stated

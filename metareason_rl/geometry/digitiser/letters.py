@@ -73,9 +73,7 @@ class Blot:
         return across, max(self.top, other.top) - min(self.bottom, other.bottom)
 
     def distance(self, places: np.ndarray | complex) -> np.ndarray:
-        """Returns each place's distance from the oval in the blot's box, which a person takes for the place of a
-        letter.
-        """
+        """Returns each place's distance from the oval in the blot's box, which a reader takes for the letter."""
         rays = places - self.center
         inside = 1 / np.maximum(np.hypot(np.real(rays) / self.width, np.imag(rays) / self.height) * 2, 1e-6)
         return np.abs(rays) * np.maximum(0, 1 - inside)

@@ -59,9 +59,7 @@ class Network:
         return colour - colour.mean()
 
     def _is_aside(self, stroke: Stroke) -> bool:
-        """Returns whether a stroke only measures or points: it is black in a coloured figure, and one of its ends is
-        free.
-        """
+        """Returns whether a stroke only measures or points: it is black in a coloured figure, with a free end."""
         coloured = self._coloured
         if stroke in coloured or sum(len(one.path) for one in coloured) < _COLOURED:
             return False
