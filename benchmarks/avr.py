@@ -17,7 +17,7 @@ from typing import Any
 
 from parts.jobs import job, workplace
 
-from metareason_rl.avr import agents
+from metareason_rl.avr import scripted_agents
 from metareason_rl.data.messages import PictureFolder
 from metareason_rl.data.problems import load_problems
 from metareason_rl.data.traces import in_batches, replay
@@ -85,7 +85,10 @@ def main() -> None:
     }
 
     scenes = load_problems(str(held_out))
-    episodes = {"oracle": played(scenes, agents.oracle), "first view": played(scenes, agents.first_view)}
+    episodes = {
+        "oracle": played(scenes, scripted_agents.oracle),
+        "first view": played(scenes, scripted_agents.first_view),
+    }
     episodes |= {name: episodes_of(run) for name, run in runs.items()}
     results = {name: measured(own) for name, own in episodes.items()}
     for kind in load_config("avr-small").avr.questions:

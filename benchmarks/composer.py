@@ -26,9 +26,9 @@ from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.render import render
 from metareason_rl.figures.view import RenderStyle
-from metareason_rl.geometry.calls import parse_calls
-from metareason_rl.geometry.composer import confirmation
-from metareason_rl.geometry.generator.draft import FAMILIES
+from metareason_rl.geometry.generators.composer import numeric_check
+from metareason_rl.geometry.generators.textbook.draft import FAMILIES
+from metareason_rl.geometry.tool_calls import parse_calls
 
 Row = dict[str, Any]
 
@@ -78,9 +78,9 @@ def write_sheet(rows: list[Row], path: Path, solved: bool = True) -> None:
 def checked(row: Row) -> str:
     if not replayed(row):
         return "a call does not replay"
-    value = confirmation.measured(row["figure"]["points"], row["givens"], row["asked"])
+    value = numeric_check.measured(row["figure"]["points"], row["givens"], row["asked"])
     return (
-        confirmation.fault(row["figure"]["points"], row["givens"], row["asked"], value, starts=256, seed=1) or "right"
+        numeric_check.fault(row["figure"]["points"], row["givens"], row["asked"], value, starts=256, seed=1) or "right"
     )
 
 

@@ -27,8 +27,9 @@ from metareason_rl.figures.figure import Circle, Figure
 from metareason_rl.figures.render import encode, render
 from metareason_rl.figures.view import RenderStyle, View
 from metareason_rl.files.writing import write_file
-from metareason_rl.geometry import converter, tiny
-from metareason_rl.geometry.digitiser.work import figure_of
+from metareason_rl.geometry import converter
+from metareason_rl.geometry.digitiser.worker import figure_of
+from metareason_rl.geometry.generators import tiny
 from rollouts.messages import Picture
 from rollouts.trajectory import Problem
 

@@ -18,7 +18,7 @@ from parts.jobs import job, workplace
 
 from metareason_rl.data.problems import write_problems
 from metareason_rl.files.reading import read_json_lines
-from metareason_rl.geometry import tiny
+from metareason_rl.geometry.generators import tiny
 from rollouts.trajectory import Problem
 
 FOLDER = workplace() / "curriculum"

@@ -21,8 +21,8 @@ from metareason_rl.data.problems import load_problems
 from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.render import render
-from metareason_rl.geometry.digitiser.work import figure_of
-from metareason_rl.geometry.mentions import mentions
+from metareason_rl.geometry.digitiser.worker import figure_of
+from metareason_rl.geometry.point_names import mentions
 from rollouts.trajectory import Problem
 
 TOLERANCE = 0.04

@@ -18,13 +18,13 @@ from matplotlib.patches import Circle
 from PIL import Image
 
 from metareason_rl.data.problems import load_problems
-from metareason_rl.figures import drawing
+from metareason_rl.figures import worker
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.layout import Layout
 from metareason_rl.figures.render import AUXILIARY, GUIDE, INK, encode, render
 from metareason_rl.figures.view import RenderStyle, View
 from metareason_rl.geometry.environment import PRELOAD
-from metareason_rl.geometry.generator import generate
+from metareason_rl.geometry.generators.textbook import generate
 from rollouts.sandbox import Sandbox
 
 STYLE = RenderStyle()
@@ -102,7 +102,7 @@ def main() -> None:
     with Sandbox(1, preload=PRELOAD) as sandbox:
 
         def round_trip(figure: Figure) -> bytes:
-            return sandbox.call(drawing.draw, figure, STYLE, View.of(figure, STYLE))
+            return sandbox.call(worker.draw, figure, STYLE, View.of(figure, STYLE))
 
         # The work is in another process, so this one is wall time, of the least disturbed pass.
         result["sandbox_wall_ms"] = min(milliseconds(round_trip, figures, time.perf_counter) for _ in range(4))

@@ -25,9 +25,9 @@ with atheris.instrument_imports(include=["metareason_rl", "rewards"]):
     from metareason_rl.figures import toolbox
     from metareason_rl.figures.figure import Figure
     from metareason_rl.figures.render import render
-    from metareason_rl.geometry import calls
+    from metareason_rl.geometry import tool_calls
     from metareason_rl.geometry.converter import read_figure, write_figure
-    from metareason_rl.geometry.generator import generate
+    from metareason_rl.geometry.generators.textbook import generate
     from rewards.answers import checker, grading
     from rewards.answers.extraction import extract
 from rollouts.errors import UserError
@@ -49,10 +49,10 @@ def fuzz_calls(data):
     figure = FIGURES[len(data) % len(FIGURES) if data[:1] == b"*" else 0]
     text = data.decode(errors="replace")
     with contextlib.suppress(ValueError, TypeError, RecursionError):
-        text = "".join(calls.OPEN + json.dumps(call) + calls.CLOSE for call in json.loads(text))
+        text = "".join(tool_calls.OPEN + json.dumps(call) + tool_calls.CLOSE for call in json.loads(text))
     extract(text)
     before = figure
-    for request in calls.parse_calls(text, 9):
+    for request in tool_calls.parse_calls(text, 9):
         json.dumps(request, allow_nan=False, ensure_ascii=False).encode()
         figure, _, message = toolbox.apply(figure, request._asdict(), tuple(toolbox.TOOLS))
         message.encode()

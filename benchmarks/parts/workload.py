@@ -24,9 +24,9 @@ from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.render import render
 from metareason_rl.figures.view import RenderStyle
-from metareason_rl.geometry import tiny as task
-from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.environment import system_prompt
+from metareason_rl.geometry.generators import tiny as task
+from metareason_rl.geometry.tool_calls import format_call
 from metareason_rl.launch import tasks
 from metareason_rl.launch.learner_specs import sft_spec
 from metareason_rl.launch.settings import load_config

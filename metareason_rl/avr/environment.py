@@ -6,8 +6,8 @@ from pathlib import Path
 
 from async_lru import alru_cache
 
-from metareason_rl.avr import sight
-from metareason_rl.avr.record import first_state
+from metareason_rl.avr import observation
+from metareason_rl.avr.scene_json import first_state
 from metareason_rl.avr.state import Option, State, View
 from metareason_rl.config.environments import AVROptions
 from metareason_rl.files.reading import read_prompt
@@ -17,7 +17,7 @@ from rollouts.messages import Message
 from rollouts.sandbox import Sandbox
 from rollouts.trajectory import Call, Problem, StopReason
 
-PRELOAD = ("metareason_rl.avr.sight",)
+PRELOAD = ("metareason_rl.avr.observation",)
 _RENDER_SECONDS = 20
 
 
@@ -32,7 +32,7 @@ async def _view(state: State, pixels: int, sandbox: Sandbox) -> View:
 
     The episodes of a group often look at the same thing, and at the same time.
     """
-    return await sandbox.run(sight.look, state, pixels, timeout=_RENDER_SECONDS)
+    return await sandbox.run(observation.look, state, pixels, timeout=_RENDER_SECONDS)
 
 
 def listing(options: Sequence[Option]) -> str:

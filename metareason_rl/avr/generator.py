@@ -12,12 +12,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from metareason_rl.avr import sight, simulator
-from metareason_rl.avr.agents import best_option
+from metareason_rl.avr import observation, simulator
 from metareason_rl.avr.camera import Camera
 from metareason_rl.avr.questions import THINGS, Question, Sort, draw_question
-from metareason_rl.avr.record import to_json
 from metareason_rl.avr.scene import CELL, VALUES, Cover, Position, Scene, Spot, Thing
+from metareason_rl.avr.scene_json import to_json
+from metareason_rl.avr.scripted_agents import best_option
 from metareason_rl.avr.state import State
 from metareason_rl.config.environments import AVROptions, Layout
 from rollouts.trajectory import Problem
@@ -137,7 +137,7 @@ def _hides_as_meant(state: State) -> bool:
 def _oracle_steps(state: State) -> int | None:
     """Returns how many steps the oracle takes to answer, or None if it would be stuck."""
     while state.wanted:
-        option = best_option(state, sight.options(state))
+        option = best_option(state, observation.options(state))
         if not (option.action and option.exposes & state.wanted) or state.steps + 1 == MAX_STEPS:
             return None
         state = state.after(option.action, option.exposes)

@@ -21,7 +21,7 @@ from transformers import (
 )
 from transformers.models.llava.modeling_llava import LlavaMultiModalProjector
 
-from metareason_rl.avr import regions  # noqa: F401 (the small model's encoder must be known too)
+from metareason_rl.avr import region_encoder  # noqa: F401 (the small model's encoder must be known too)
 from rollouts.errors import UserError
 
 _IMAGE = "<|image_pad|>"

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from metareason_rl.avr import environment, generator, record, sight, traces
+from metareason_rl.avr import environment, generator, observation, scene_json, traces
 from metareason_rl.avr.scene import VALUES
 from metareason_rl.config.schema import Config
 from metareason_rl.task import ModelHooks, Task, TraceHooks
@@ -20,16 +20,16 @@ def task(config: Config) -> Task:
         physvlm.build(options.encoder, options.decoder, folder)
 
     def build_small(folder: Path) -> None:
-        from metareason_rl.avr import small
+        from metareason_rl.avr import physvlm_small
 
-        small.build(options.picture_size, folder)
+        physvlm_small.build(options.picture_size, folder)
 
     return Task(
         partial(environment.AVREnvironment, options=options),
         partial(generator.generate, options=options),
         headline=("acc_isj", "igr", "acc_fa"),
         preload=environment.PRELOAD,
-        picture=lambda problem: sight.look(record.first_state(problem), options.picture_size).picture,
+        picture=lambda problem: observation.look(scene_json.first_state(problem), options.picture_size).picture,
         traces=TraceHooks(generated=partial(traces.traces_of, options=options)),
         models=ModelHooks({"physvlm": build_physvlm, "physvlm-small": build_small}, VALUES["colour"] + VALUES["shape"]),
     )

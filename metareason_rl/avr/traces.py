@@ -4,9 +4,9 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from metareason_rl.avr import tallies
-from metareason_rl.avr.agents import best_option, boxed
+from metareason_rl.avr import tally_traces
 from metareason_rl.avr.environment import AVREnvironment, listing
+from metareason_rl.avr.scripted_agents import best_option, boxed
 from metareason_rl.avr.state import Option, State, View
 from metareason_rl.config.environments import AVROptions
 from metareason_rl.data.traces import Trace, replay
@@ -22,7 +22,7 @@ async def traces_of(problem: Problem, sandbox: Sandbox, options: AVROptions) -> 
     decisions, trajectory = await replay(problem, environment, _decisions(environment))
     system = tuple(message for message in trajectory.prompt if message.role == "system")
     if options.reasons == "tally":
-        captions = [tallies.caption(state, view) for state, view in environment.history]
+        captions = [tally_traces.caption(state, view) for state, view in environment.history]
     else:
         captions = [_caption(*random.Random(problem.id).choice(environment.history))]
     return [
@@ -82,7 +82,7 @@ def _decisions(environment: AVREnvironment) -> Iterator[str]:
 
 def _styled(options: AVROptions, state: State, choice: Option, sentences: str) -> str:
     if options.reasons == "tally":
-        return tallies.reasons(state, choice)
+        return tally_traces.reasons(state, choice)
     return sentences if options.reasons else ""
 
 

@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from metareason_rl.data import contact_sheet, report
-    from metareason_rl.data.identity import identities
+    from metareason_rl.data import check_report, contact_sheet
+    from metareason_rl.data.duplicates import identities
     from metareason_rl.jobs.problems.preparing import prepared
     from metareason_rl.jobs.problems.sources import read
     from metareason_rl.launch.settings import load_config
@@ -39,14 +39,14 @@ def run(args: argparse.Namespace) -> None:
     if sheet.suffix.lower() != ".png" or os.path.isdir(sheet):
         raise UserError(f"--sheet {sheet}: name a file that ends in .png")
     config = load_config(args.config, shared_arguments.words(args))
-    source = report.plain(args.source, 200)
+    source = check_report.plain(args.source, 200)
 
-    if files := report.trace_files(args.source):
+    if files := check_report.trace_files(args.source):
         if args.eval is not None:
             raise UserError(f"--eval compares problems, but {source} holds traces")
         rows = [(file, index) for file in files for index in range(len(file))]
         chat = _chat(config)
-        _section(f"Traces in {source}: {len(rows):,}", report.traces(files, chat))
+        _section(f"Traces in {source}: {len(rows):,}", check_report.traces(files, chat))
         cards = [contact_sheet.trace_card(file[index]) for file, index in contact_sheet.sample(rows, config.seed)]
     else:
         task = load_task(config)
@@ -56,18 +56,20 @@ def run(args: argparse.Namespace) -> None:
         with task.sandbox(workers=1) as sandbox:
             known = identities(problems)
             _section(
-                f"Problems in {source}: {len(problems):,}", report.counts(problems), report.without_figures(problems)
+                f"Problems in {source}: {len(problems):,}",
+                check_report.counts(problems),
+                check_report.without_figures(problems),
             )
             _section(
                 "Findings",
-                report.prompts(problems, task.environment, sandbox, chat, config.rollout.max_prompt_tokens),
-                report.unreadable(problems, sandbox),
-                report.duplicates(problems, known, sandbox),
+                check_report.prompts(problems, task.environment, sandbox, chat, config.rollout.max_prompt_tokens),
+                check_report.unreadable(problems, sandbox),
+                check_report.duplicates(problems, known, sandbox),
             )
             cards = [contact_sheet.problem_card(p, sandbox) for p in contact_sheet.sample(problems, config.seed)]
         if held_out:
-            title = f"Of the {len(held_out):,} in {report.plain(args.eval, 200)} (evaluation id = training id)"
-            _section(title, report.shared(problems, known, held_out, identities(held_out)))
+            title = f"Of the {len(held_out):,} in {check_report.plain(args.eval, 200)} (evaluation id = training id)"
+            _section(title, check_report.shared(problems, known, held_out, identities(held_out)))
 
     unshown = contact_sheet.write_sheet(cards, sheet)
     print(f"Contact sheet of {len(cards)}: {sheet}")

@@ -13,10 +13,10 @@ from matplotlib.font_manager import findSystemFonts
 from matplotlib.ft2font import FT2Font
 from PIL import Image, ImageDraw, ImageFont
 
+from metareason_rl.data.check_report import plain
 from metareason_rl.data.pictures import load_original, under_figure
-from metareason_rl.data.report import plain
 from metareason_rl.data.traces import Trace
-from metareason_rl.figures import drawing
+from metareason_rl.figures import worker
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.view import RenderStyle, View
 from metareason_rl.files.writing import write_file
@@ -52,7 +52,7 @@ def problem_card(problem: Problem, sandbox: Sandbox) -> Card:
         figure, style = Figure.from_json(problem.extra["figure"]), RenderStyle()
         ground = under_figure(problem, figure, style.size, style.size)
         try:
-            render = Picture(sandbox.call(drawing.draw, figure, style, View.of(figure, style), ground))
+            render = Picture(sandbox.call(worker.draw, figure, style, View.of(figure, style), ground))
         except SandboxError:
             render = "the figure failed to render"
     original = load_original(problem, SIDE) if problem.image else "no picture"

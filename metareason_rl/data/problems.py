@@ -10,8 +10,8 @@ from metareason_rl.config.home import home, is_transient
 from metareason_rl.console import counted, say
 from metareason_rl.data.importers import read_rows
 from metareason_rl.data.importers.columns import check_columns
-from metareason_rl.data.importers.fields import PICTURE_EXTRAS, to_problem
 from metareason_rl.data.importers.pictures import store_picture
+from metareason_rl.data.importers.row_to_problem import PICTURE_EXTRAS, to_problem
 from metareason_rl.files.writing import write_rows
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem

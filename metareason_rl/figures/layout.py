@@ -14,8 +14,8 @@ import numpy as np
 from metareason_rl.figures import marks
 from metareason_rl.figures.figure import UNNAMED, Figure, Label
 from metareason_rl.figures.lettering import Text, set_label, set_name
-from metareason_rl.figures.placement import Page, boundary, extent
 from metareason_rl.figures.plane import Stroke, foot, relative, uncovered, unit
+from metareason_rl.figures.text_placement import Page, boundary, extent
 from metareason_rl.figures.view import RenderStyle, View
 
 RIGHT_ANGLE = re.compile(r"\$?\s*90(\.0*)?\s*(°|º|\\degree|\^\s*\{?\s*\\circ\s*\}?)?\s*\$?")

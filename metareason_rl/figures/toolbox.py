@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, get_type_hints
 
-from metareason_rl.figures.arguments import Argument
-from metareason_rl.figures.constructions import TOOLS, Tool
+from metareason_rl.figures.builtin_tools import TOOLS, Tool
 from metareason_rl.figures.figure import Figure, quote
 from metareason_rl.figures.sketch import Refusal, Sketch
+from metareason_rl.figures.tool_arguments import Argument
 from rollouts.errors import UserError, describe
 from rollouts.plugins import load_function
 

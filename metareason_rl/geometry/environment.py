@@ -10,12 +10,12 @@ from async_lru import alru_cache
 
 from metareason_rl.config.environments import GeometryOptions
 from metareason_rl.data.pictures import load_original, under_figure
-from metareason_rl.figures import drawing, toolbox
+from metareason_rl.figures import toolbox, worker
 from metareason_rl.figures.figure import Figure, FigureError
 from metareason_rl.figures.view import RenderStyle, View
 from metareason_rl.files.reading import read_prompt
-from metareason_rl.geometry.calls import OPEN, WrittenCall, parse_calls
 from metareason_rl.geometry.prompts import PROMPTS
+from metareason_rl.geometry.tool_calls import OPEN, WrittenCall, parse_calls
 from rewards.answers.extraction import extract
 from rollouts.environment import Opening, Step
 from rollouts.errors import BadProblem, RunError
@@ -23,7 +23,7 @@ from rollouts.messages import Message, Picture, spoken
 from rollouts.sandbox import Sandbox, SandboxError, SandboxTimeout
 from rollouts.trajectory import Call, Problem, StopReason
 
-PRELOAD = ("metareason_rl.figures.drawing", "metareason_rl.figures.render")
+PRELOAD = ("metareason_rl.figures.worker", "metareason_rl.figures.render")
 
 
 def system_prompt(options: GeometryOptions, drawing: bool) -> str:
@@ -60,7 +60,7 @@ async def _ground(problem: Problem, figure: Figure, longest: int, least: int, sa
 
 @alru_cache(maxsize=128, key=_key)
 async def render(figure: Figure, style: RenderStyle, sandbox: Sandbox, ground: Picture | None = None) -> Picture:
-    return Picture(await sandbox.run(drawing.draw, figure, style, View.of(figure, style), ground))
+    return Picture(await sandbox.run(worker.draw, figure, style, View.of(figure, style), ground))
 
 
 @alru_cache(maxsize=128, key=_key)
@@ -69,7 +69,7 @@ async def _apply_and_draw(sandbox: Sandbox, *arguments: Any) -> Any:
 
     The episodes of a group often make the same calls, and at the same time.
     """
-    return await sandbox.run(drawing.apply_and_draw, *arguments)
+    return await sandbox.run(worker.apply_and_draw, *arguments)
 
 
 @alru_cache(maxsize=128, key=lambda problem, *rest: _key(problem.image, *rest))
@@ -90,7 +90,7 @@ class GeometryEnvironment:
             self.figure = None if figure is None else Figure.from_json(figure)
         except FigureError as error:
             raise FigureError(f"problem {problem.id}: figure: {error}") from None
-        self.tools = drawing.Tools(options.tools if self.figure and problem.tools else ())
+        self.tools = worker.Tools(options.tools if self.figure and problem.tools else ())
         self._view: View | None = None
         self._ground: Picture | None = None
         self._calls = 0

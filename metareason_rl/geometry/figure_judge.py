@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from metareason_rl.geometry.converter import parse_reply, record
-from metareason_rl.geometry.mentions import mentions
+from metareason_rl.geometry.point_names import mentions
 from metareason_rl.geometry.prompts import PROMPTS
 from rollouts.errors import UserError
 from rollouts.helper_model import Model

@@ -9,8 +9,8 @@ from metareason_rl.config.models import RoleConfig, instructions
 from metareason_rl.data.pictures import load_original
 from metareason_rl.figures.figure import Figure
 from metareason_rl.geometry import converter, figure_judge
-from metareason_rl.geometry.digitising import digitised, laid_on_ink
 from metareason_rl.geometry.environment import render
+from metareason_rl.geometry.run_digitiser import digitised, laid_on_ink
 from metareason_rl.task import Services
 from rollouts.errors import UserError
 from rollouts.messages import Picture

@@ -6,13 +6,14 @@ from functools import partial
 
 from metareason_rl.config.models import instructions
 from metareason_rl.config.schema import Config
-from metareason_rl.figures import drawing, toolbox
+from metareason_rl.figures import toolbox, worker
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.toolbox import DEFAULT_TOOLS
 from metareason_rl.figures.view import RenderStyle, View
-from metareason_rl.geometry import composer, converter, generator, tiny
+from metareason_rl.geometry import converter
 from metareason_rl.geometry.environment import PRELOAD, GeometryEnvironment, system_prompt
-from metareason_rl.geometry.modules import modules
+from metareason_rl.geometry.generators import composer, textbook, tiny
+from metareason_rl.geometry.module_evaluation import modules
 from metareason_rl.geometry.preparation import PATHS, Preparation
 from metareason_rl.geometry.traces.builder import TraceSettings, with_answer
 from metareason_rl.geometry.traces.drills import drills
@@ -61,7 +62,7 @@ def _generators(config: Config) -> dict[str, Generator]:
         raise UserError("data.levels: the tiny task has no levels; set data.generator=composed or textbook")
     return {
         "composed": composed if tools and set(config.data.tools) <= set(tools) else in_words,
-        "textbook": partial(generator.generate, levels=levels),
+        "textbook": partial(textbook.generate, levels=levels),
         "tiny": tiny.generate,
     }
 
@@ -82,4 +83,4 @@ def trace_settings(config: Config) -> TraceSettings:
 
 def _picture(problem: Problem) -> Picture:
     figure, style = Figure.from_json(problem.extra["figure"]), RenderStyle()
-    return Picture(drawing.draw(figure, style, View.of(figure, style)))
+    return Picture(worker.draw(figure, style, View.of(figure, style)))

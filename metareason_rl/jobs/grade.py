@@ -9,7 +9,7 @@ from typing import Any
 
 from metareason_rl.config.models import instructions
 from metareason_rl.data.importers import read_rows
-from metareason_rl.data.importers.fields import to_graded
+from metareason_rl.data.importers.row_to_problem import to_graded
 from metareason_rl.files.reading import seekable
 from rewards.answers import PRELOAD
 from rewards.answers.extraction import extract

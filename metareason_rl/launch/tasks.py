@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from metareason_rl.config.schema import ENVIRONMENTS, Config
-from metareason_rl.data import generators
+from metareason_rl.data import user_generators
 from metareason_rl.launch.extras import how_to_install, installed
 from metareason_rl.task import Task
 from rollouts.errors import UserError, describe
@@ -16,7 +16,7 @@ from rollouts.plugins import load_function
 
 def load_task(config: Config) -> Task:
     task, name = _environments_task(config), config.data.generator
-    return replace(task, generate=generators.loaded(name)) if ":" in name else task
+    return replace(task, generate=user_generators.loaded(name)) if ":" in name else task
 
 
 def _environments_task(config: Config) -> Task:

@@ -4,7 +4,7 @@
 |---|---|
 | Find the boxes, and read what stands beside them | `extraction`, `surroundings`, `clauses` |
 | Send them to the sandbox | `checker` |
-| Pair them with parts, as the question asks | `grading`, `candidates`, `question` |
+| Pair them with parts, as the question asks | `grading`, `candidates`, `question_hints` |
 | Settle letters, and match values | `choices`, `comparison` |
 | Read one value | `values`, `units`, `expressions`, `notation` |
 """

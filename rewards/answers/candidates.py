@@ -8,7 +8,7 @@ from rewards.answers.comparison import Match, alternatives, compare
 from rewards.answers.expressions import Void
 from rewards.answers.notation import LIST, OR, REJECTED, split
 from rewards.answers.precision import EPSILON, MATH
-from rewards.answers.question import Rounding
+from rewards.answers.question_hints import Rounding
 from rewards.answers.values import Quantity, read, rounds_to
 
 _REMARK = re.compile(rf"\s*\((?=[^()]*(?:{REJECTED}))([^()]*)\)")

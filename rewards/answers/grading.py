@@ -8,7 +8,7 @@ from rewards.answers.choices import compare_choice, compare_without_choices, lab
 from rewards.answers.comparison import Match, alternatives, compare, items
 from rewards.answers.expressions import Void
 from rewards.answers.notation import VAGUE, normalize, split
-from rewards.answers.question import asked_names, name_key, roundings, wants_every_value
+from rewards.answers.question_hints import asked_names, name_key, roundings, wants_every_value
 from rewards.answers.surroundings import QUOTES
 from rewards.answers.values import Words, read
 from rewards.answers.verdict import Verdict

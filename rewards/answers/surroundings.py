@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from rewards.answers.clauses import BOX, WORD, Clause, clauses, plain
 from rewards.answers.notation import REJECTED
-from rewards.answers.wording import (
+from rewards.answers.word_patterns import (
     DENIAL,
     FILLER,
     GOES_ON,

@@ -10,7 +10,7 @@ from metareason_rl import UserError, load_trajectories
 from metareason_rl.data.problems import load_problems
 from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
-from metareason_rl.geometry.calls import format_call
+from metareason_rl.geometry.tool_calls import format_call
 from metareason_rl.runs.directory import RunDirectory
 from tests.jobs.processes import examples, mlflow_run, rows
 

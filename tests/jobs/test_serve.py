@@ -15,7 +15,7 @@ import pytest
 from playwright.sync_api import expect
 
 from metareason_rl import Picture, Solver, UserError
-from metareason_rl.geometry.calls import format_call
+from metareason_rl.geometry.tool_calls import format_call
 from metareason_rl.launch.settings import load_config
 from rollouts.engines import Completion
 from tests.jobs.browser import MARKUP, keep

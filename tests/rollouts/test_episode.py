@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from metareason_rl.config.environments import GeometryOptions
-from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.environment import GeometryEnvironment
+from metareason_rl.geometry.tool_calls import format_call
 from rollouts.episode import run_episode
 from rollouts.errors import RunError
 from rollouts.policy import PromptTooLong, Sampling, TokenPolicy

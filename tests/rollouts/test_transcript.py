@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from metareason_rl.config.environments import GeometryOptions
 from metareason_rl.data.traces import TraceFiles, replay, write_traces
-from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.environment import GeometryEnvironment
-from metareason_rl.geometry.generator import generate
+from metareason_rl.geometry.generators.textbook import generate
+from metareason_rl.geometry.tool_calls import format_call
 from rollouts.environment import Opening
 from rollouts.episode import run_episode
 from rollouts.errors import UserError

@@ -11,10 +11,10 @@ from metareason_rl.data.pictures import load_original
 from metareason_rl.data.traces import Trace, replay
 from metareason_rl.figures.figure import Figure, FigureError
 from metareason_rl.geometry import converter
-from metareason_rl.geometry.calls import OPEN, format_call
 from metareason_rl.geometry.environment import GeometryEnvironment
-from metareason_rl.geometry.mentions import free_names, mentions
-from metareason_rl.geometry.traces.constructions import Irregular, calls_of
+from metareason_rl.geometry.point_names import free_names, mentions
+from metareason_rl.geometry.tool_calls import OPEN, format_call
+from metareason_rl.geometry.traces.chinese_constructions import Irregular, calls_of
 from metareason_rl.task import SetAside
 from rewards.grading import grade
 from rewards.judge import Judge

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
-from metareason_rl.geometry.calls import format_call
+from metareason_rl.geometry.tool_calls import format_call
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
 

@@ -16,10 +16,10 @@ from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
 from metareason_rl.files.reading import read_prompt
 from metareason_rl.geometry import converter
-from metareason_rl.geometry.calls import format_call
-from metareason_rl.geometry.digitising import laid_on_ink
 from metareason_rl.geometry.environment import question
 from metareason_rl.geometry.prompts import PROMPTS
+from metareason_rl.geometry.run_digitiser import laid_on_ink
+from metareason_rl.geometry.tool_calls import format_call
 from metareason_rl.geometry.traces.builder import NEEDS_JUDGE, Builder, Rejected, TraceSettings, with_answer
 from metareason_rl.task import Services, SetAside
 from rewards.answers.extraction import extract

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from metareason_rl.config.schema import ENVIRONMENTS, Config
 from metareason_rl.console import say
-from metareason_rl.data.identity import held_out_part, repeats
+from metareason_rl.data.duplicates import held_out_part, repeats
 from metareason_rl.data.problems import write_problems
 from metareason_rl.data.traces import holds_traces
 from metareason_rl.files.reading import read_json_lines

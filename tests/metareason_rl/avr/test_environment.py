@@ -6,7 +6,7 @@ from statistics import fmean
 
 import pytest
 
-from metareason_rl.avr.agents import boxed, first_view, oracle
+from metareason_rl.avr.scripted_agents import boxed, first_view, oracle
 from metareason_rl.avr.state import Option
 from metareason_rl.data.traces import replay
 from metareason_rl.launch import tasks

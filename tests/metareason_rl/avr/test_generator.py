@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from metareason_rl.avr.record import first_state
+from metareason_rl.avr.scene_json import first_state
 from metareason_rl.config.environments import AVROptions
 from metareason_rl.launch.settings import load_config
 from rollouts.errors import BadProblem
 
 pytest.importorskip("pybullet")
-from metareason_rl.avr import sight, simulator
+from metareason_rl.avr import observation, simulator
 from metareason_rl.avr.generator import generate
 
 pytestmark = pytest.mark.slow
@@ -76,7 +76,7 @@ def test_neither_the_first_picture_nor_any_option_depends_on_what_is_hidden(prob
         state = first_state(problem)
         emptied = tuple(replace(spot, thing=None) if spot.cover else spot for spot in state.scene.spots)
         other = replace(state, scene=replace(state.scene, spots=emptied))
-        assert sight.look(state, 224) == sight.look(other, 224)
+        assert observation.look(state, 224) == observation.look(other, 224)
         assert len(state.possible) == (1 if problem.level == "1 step" else len(problem.choices))
 
 
@@ -85,7 +85,7 @@ def test_what_counts_as_seen_is_in_the_real_mask(problems):
     for problem in problems[:40]:
         state = first_state(problem)
         for _ in range(3):
-            bodies, in_view = state.bodies(), sight.spots_in_view(state)
+            bodies, in_view = state.bodies(), observation.spots_in_view(state)
             areas = simulator.visible_areas(bodies, state.camera, state.scene.table)
             small = [
                 area for body, area in zip(bodies, areas, strict=True) if body.size == "small" and body.spot in in_view
@@ -108,7 +108,7 @@ def test_a_picture_shows_each_colour_where_the_mask_has_it(problems):
 
 def test_no_rule_on_order_or_wording_beats_chance():
     made = list(generate(700, 11, "eval", AVROptions(covers=3, objects=2)))
-    offered = [[o.text for o in sight.options(first_state(p)) if not o.action] for p in made]
+    offered = [[o.text for o in observation.options(first_state(p)) if not o.action] for p in made]
     common = Counter((p.category, p.answer) for p in made[:200])
     rules = {
         "first listed": lambda problem, answers: answers[0],

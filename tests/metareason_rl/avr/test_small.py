@@ -46,7 +46,7 @@ async def test_tallies_count_what_the_scene_holds(problems):
 
 
 async def test_the_encoder_finds_a_region_of_the_right_hue_for_each_object_in_plain_view(problems, make):
-    from metareason_rl.avr.regions import regions
+    from metareason_rl.avr.region_encoder import regions
 
     wheel, whole = ["red", "yellow", "green", "cyan", "blue", "purple"], []
     for problem in problems[:40]:

@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw
 
 from metareason_rl.cli import main
 from metareason_rl.config.environments import GeometryOptions
-from metareason_rl.data import contact_sheet, report
-from metareason_rl.data.identity import identities
+from metareason_rl.data import check_report, contact_sheet
+from metareason_rl.data.duplicates import identities
 from metareason_rl.data.traces import Trace, write_traces
 from metareason_rl.geometry.environment import GeometryEnvironment
 from rollouts.errors import RunError
@@ -40,7 +40,7 @@ def test_counts():
         Problem("3", "q", None),
         Problem("4", "q", "1", level="\x1b[2J"),
     ]
-    assert squeezed(report.counts(problems)) == [
+    assert squeezed(check_report.counts(problems)) == [
         *("with a figure 1", "picture-only 1", "text-only 2", "proofs 1", "in parts 1", "with choices 1"),
         r"by level \x1b[2J: 1, (none): 1, easy: 2",
     ]
@@ -48,7 +48,7 @@ def test_counts():
 
 def test_lengths_and_the_limit():
     problems = [Problem(str(n), "word " * n, "1") for n in range(1, 101)]
-    assert squeezed(report.prompts(problems, ENVIRONMENT, None, WORDS, 94))[:2] == [
+    assert squeezed(check_report.prompts(problems, ENVIRONMENT, None, WORDS, 94))[:2] == [
         "prompt tokens median 50, 95th percentile 95, longest 100",
         "over rollout.max_prompt_tokens=94 6 95, 96, 97, 98, 99, …",
     ]
@@ -62,10 +62,10 @@ def test_a_failed_render_is_a_finding_but_a_failed_sandbox_is_an_error():
         return SimpleNamespace(run=run)
 
     problems = [Problem("bad", "q", "1", extra={"figure": FIGURE | {"points": {"A": [0, 0], "B": [7, 1.25]}}})]
-    lines = squeezed(report.prompts(problems, ENVIRONMENT, failing(SandboxError("no")), WORDS, 9))
+    lines = squeezed(check_report.prompts(problems, ENVIRONMENT, failing(SandboxError("no")), WORDS, 9))
     assert lines[::2] == ["prompt tokens none could be measured", "figures that fail to render 1 bad"]
     with pytest.raises(RunError, match="no workers"):
-        list(report.prompts(problems, ENVIRONMENT, failing(RunError("no workers")), WORDS, 9))
+        list(check_report.prompts(problems, ENVIRONMENT, failing(RunError("no workers")), WORDS, 9))
 
 
 def test_unreadable_answers(geometry_sandbox):
@@ -78,7 +78,7 @@ def test_unreadable_answers(geometry_sandbox):
         Problem("beyond", "q", "D", choices=choices),
         Problem("words", "q", ("3", "they are congruent")),
     ]
-    assert squeezed(report.unreadable(problems, geometry_sandbox)) == [
+    assert squeezed(check_report.unreadable(problems, geometry_sandbox)) == [
         "answers the checker cannot read 2 beyond, words"
     ]
 
@@ -95,7 +95,7 @@ def test_duplicates_go_by_pixels_and_answers_by_value(tmp_path, geometry_sandbox
         replace(first, id="f", image=None, extra={"figure": FIGURE}),
         replace(first, id="g", image=None, answer=None, extra={"figure": FIGURE}),
     ]
-    assert squeezed(report.duplicates(problems, identities(problems), geometry_sandbox)) == [
+    assert squeezed(check_report.duplicates(problems, identities(problems), geometry_sandbox)) == [
         "duplicates of an earlier problem 3 b = a, c = a, g = f",
         "that disagree on the answer 2 c = a, g = f",
     ]
@@ -109,7 +109,7 @@ def test_sharing(tmp_path):
         Problem("new", "Find x.", "1", picture(tmp_path / "g.png", end=5)),
         Problem("new text", "Subtract.", "1"),
     ]
-    assert squeezed(report.shared(train, identities(train), held_out, identities(held_out))) == [
+    assert squeezed(check_report.shared(train, identities(train), held_out, identities(held_out))) == [
         "are also training problems 1 same = t",
         "have a training picture 2 same = t, picture = t",
         "have a training figure 0",
@@ -117,7 +117,7 @@ def test_sharing(tmp_path):
 
 
 def test_text_stays_text(tmp_path, geometry_sandbox):
-    assert report.plain("a\x1b]0;\x07\n\u202e\ud800角") == r"a\x1b]0;\x07\n\u202e\ud800角"
+    assert check_report.plain("a\x1b]0;\x07\n\u202e\ud800角") == r"a\x1b]0;\x07\n\u202e\ud800角"
 
     def sheet(question):
         card = contact_sheet.problem_card(Problem("1", question, "$", extra={"figure": FIGURE}), geometry_sandbox)

@@ -138,7 +138,7 @@ def test_text_is_clear_in_a_polygon_with_its_diagonals_and_circle(corners, monke
 
 @pytest.mark.slow
 def test_text_is_clear_in_textbook_figures(monkeypatch):
-    from metareason_rl.geometry.generator import generate
+    from metareason_rl.geometry.generators.textbook import generate
 
     figures = [Figure.from_json(problem.extra["figure"]) for problem in generate(300)]
     texts = sum(len(lay_out(figure).texts) for figure in figures)

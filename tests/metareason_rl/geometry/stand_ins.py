@@ -4,8 +4,8 @@ import json
 
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.render import render
-from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.converter import write_figure
+from metareason_rl.geometry.tool_calls import format_call
 
 TRIANGLE = {
     "points": {"A": [0, 0], "B": [6, 0], "C": [2, 4]},

@@ -5,8 +5,8 @@ import pytest
 from metareason_rl.config.environments import GeometryOptions
 from metareason_rl.data.traces import replay
 from metareason_rl.figures.toolbox import TOOLS
-from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.environment import GeometryEnvironment
+from metareason_rl.geometry.tool_calls import format_call
 from rewards.builtins import metareason, well_formed
 from rollouts.trajectory import Problem
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from metareason_rl.geometry.calls import WrittenCall, format_call, parse_calls
+from metareason_rl.geometry.tool_calls import WrittenCall, format_call, parse_calls
 
 GOOD = format_call("draw_segment", {"start": "A", "end": "B′"})
 READ = WrittenCall("draw_segment", {"start": "A", "end": "B′"})

@@ -6,7 +6,7 @@ import pytest
 
 from metareason_rl.figures.figure import Figure, FigureError
 from metareason_rl.geometry.converter import SCHEMA, convert, pair, read_figure, write_figure
-from metareason_rl.geometry.generator import generate
+from metareason_rl.geometry.generators.textbook import generate
 from rollouts.policy import PromptTooLong, Reply, Unavailable
 from rollouts.trajectory import StopReason
 from tests.support import scribble

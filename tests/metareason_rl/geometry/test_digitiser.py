@@ -10,11 +10,11 @@ from PIL import Image
 from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Circle, Figure, Linear
 from metareason_rl.figures.plane import relative
-from metareason_rl.geometry.digitiser.figure import digitise
+from metareason_rl.geometry.digitiser.alignment import laid_on
 from metareason_rl.geometry.digitiser.ink import Unreadable
-from metareason_rl.geometry.digitiser.laying import laid_on
-from metareason_rl.geometry.digitiser.work import figure_of
-from metareason_rl.geometry.mentions import mentions
+from metareason_rl.geometry.digitiser.pipeline import digitise
+from metareason_rl.geometry.digitiser.worker import figure_of
+from metareason_rl.geometry.point_names import mentions
 from rollouts.trajectory import Problem
 from tests.metareason_rl.geometry.pictures import TRIANGLE, Page, triangle
 

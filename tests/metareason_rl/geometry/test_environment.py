@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from metareason_rl.config.environments import GeometryOptions
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.render import render
-from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.environment import PRELOAD, GeometryEnvironment
+from metareason_rl.geometry.tool_calls import format_call
 from rollouts.errors import BadProblem, UserError
 from rollouts.sandbox import Sandbox, SandboxTimeout
 from rollouts.trajectory import Problem, StopReason

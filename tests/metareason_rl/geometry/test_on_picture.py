@@ -13,7 +13,7 @@ from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.render import render
 from metareason_rl.geometry.environment import GeometryEnvironment
-from metareason_rl.geometry.traces.constructions import Irregular, calls_of
+from metareason_rl.geometry.traces.chinese_constructions import Irregular, calls_of
 from rollouts.errors import BadProblem
 from rollouts.trajectory import Problem
 from tests.defaults.small import read, remote, train, write
@@ -89,7 +89,7 @@ async def test_an_episode_opens_with_one_picture_which_is_enlarged_and_then_draw
 
 async def test_a_generated_file_opens_as_problems_made_on_the_spot_do(geometry_sandbox, tmp_path):
     from metareason_rl.cli import main
-    from metareason_rl.geometry.generator import generate
+    from metareason_rl.geometry.generators.textbook import generate
 
     assert main(["data", "generate", "-n", "1", "-o", str(tmp_path / "made.jsonl")]) == 0
     pair = *load_problems(str(tmp_path / "made.jsonl")), *generate(1)
@@ -128,7 +128,7 @@ def data(metareason):
 def test_convert_needs_no_model_and_writes_every_problem(metareason, data, monkeypatch):
     assert "the picture is blank" in metareason("data", "convert", data, "-o", "out.jsonl")
     assert [row.get("figure", {}).get("written") for row in read("out.jsonl")] == [["A", "B", "C"], None, None]
-    monkeypatch.setattr("metareason_rl.geometry.digitising._run", None)  # so only the cache can answer
+    monkeypatch.setattr("metareason_rl.geometry.run_digitiser._run", None)  # so only the cache can answer
     metareason("data", "convert", data, "-o", "again.jsonl")
     assert read("again.jsonl") == read("out.jsonl")
 

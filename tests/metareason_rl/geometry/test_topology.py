@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from metareason_rl.figures.figure import Circle, Figure
-from metareason_rl.geometry.generator import generate
-from metareason_rl.geometry.modules import measure_converter, measure_figure_judge
+from metareason_rl.geometry.generators.textbook import generate
+from metareason_rl.geometry.module_evaluation import measure_converter, measure_figure_judge
 from metareason_rl.geometry.topology import ALTERATIONS, alterations, same_figure
 
 POINTS = {"A": [0, 0], "M": [2, 0], "B": [4, 0], "C": [1, 3]}

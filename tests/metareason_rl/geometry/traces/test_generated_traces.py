@@ -7,9 +7,9 @@ import pytest
 
 from metareason_rl.config.environments import GeometryOptions
 from metareason_rl.data.traces import in_batches, replay
-from metareason_rl.geometry import tiny
 from metareason_rl.geometry.environment import GeometryEnvironment
-from metareason_rl.geometry.generator import generate
+from metareason_rl.geometry.generators import tiny
+from metareason_rl.geometry.generators.textbook import generate
 from metareason_rl.launch.settings import load_config
 from metareason_rl.launch.tasks import load_task
 from metareason_rl.task import Services

@@ -14,10 +14,10 @@ from metareason_rl.data.traces import TraceFiles
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.render import render
 from metareason_rl.figures.toolbox import TOOLS
-from metareason_rl.geometry.calls import format_call
 from metareason_rl.geometry.converter import SCHEMA
-from metareason_rl.geometry.generator import generate
+from metareason_rl.geometry.generators.textbook import generate
 from metareason_rl.geometry.task import trace_settings
+from metareason_rl.geometry.tool_calls import format_call
 from metareason_rl.geometry.traces.builder import Builder
 from metareason_rl.geometry.traces.teacher import Teacher, calls_schema
 from metareason_rl.launch import cluster

@@ -1,5 +1,0 @@
-"""School theorems. Each yields the steps that it allows on a board, whether or not their premises are known yet."""
-
-from metareason_rl.geometry.composer.theorems import angles, areas, circles, lengths, likeness
-
-__all__ = ["angles", "areas", "circles", "lengths", "likeness"]

@@ -1,5 +1,0 @@
-"""The families of problems. Importing a module registers its functions."""
-
-from metareason_rl.geometry.generator.families import circles, quadrilaterals, triangles
-
-__all__ = ["circles", "quadrilaterals", "triangles"]
