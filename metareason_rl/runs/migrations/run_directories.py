@@ -30,6 +30,7 @@ def _config_from_version_1(tree: dict[str, Any], kind: str) -> None:
     if tree["model"].get("lora"):
         tree["model"]["lora"].setdefault("targets", [])
     data = tree["data"]
+    data.setdefault("encoding", None)
     if "geometry" in tree:  # Only Geometry3K's folders came with figures, which are now found in their pictures.
         tree["geometry"].setdefault("digitise", any(map(_is_geometry3k, filter(None, (data["train"], data["eval"])))))
     if kind == "eval":
@@ -64,6 +65,8 @@ def about(saved: dict[str, Any]) -> dict[str, Any]:
 def _work_of_version_1(tree: Mapping[str, Any], saved: Mapping[str, Any]) -> Fingerprint:
     kind = saved["kind"]
     sections = [name for name in ENVIRONMENTS if name in tree]
+    if tree["environment"] in ENVIRONMENTS:  # The other environment's settings were saved too, and did not count.
+        sections = [tree["environment"]]
     keys = [
         key for key in fingerprint.KEYS[kind] if key not in ("model.url", "data.train_on_eval", "eval.without_tools")
     ]
