@@ -33,6 +33,7 @@ from torch.distributed.tensor import DTensor
 
 from metareason_rl.config.schema import Config
 from metareason_rl.launch import tiny_policy
+from metareason_rl.launch.learner_specs import grpo_spec
 from metareason_rl.learner import flops, ranks
 from metareason_rl.learner.grpo import GRPOLearner, advantages
 from metareason_rl.learner.packing import Row, pack
@@ -138,7 +139,8 @@ def build(name: str, folder: Path, args: argparse.Namespace) -> Config:
 
 
 def measure(name: str, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
-    learner = GRPOLearner(config := build(name, folder, args))
+    config = build(name, folder, args)
+    learner = GRPOLearner(grpo_spec(config, config.model.name))
     groups, scale = (1, 0.04) if args.small else (4 * ranks.count(), 1)
     batches = [batch(learner.chat, seed, groups, scale) for seed in range(1 + args.steps)]
     found: dict[str, Any] = agreement(learner, batches[0][0])

@@ -51,10 +51,19 @@ def well_formed(trajectory: Trajectory) -> float:
     )
 
 
-def length_penalty(trajectory: Trajectory, soft: int = 3072, hard: int = 4096) -> float:
-    """Returns 0 up to `soft` tokens after the prompt, falling evenly to -1 at `hard`."""
+def length_penalty(
+    trajectory: Trajectory, limit: int = 4096, soft: int | None = None, hard: int | None = None
+) -> float:
+    """Returns 0 up to `soft` tokens after the prompt, falling evenly to -1 at `hard`.
+
+    By default `hard` is the episode's `limit`, and `soft` is three quarters of `hard`.
+    """
+    hard = limit if hard is None else hard
+    soft = hard * 3 // 4 if soft is None else soft
     length = len(trajectory.tokens.ids) - trajectory.tokens.prompt_length
-    return 0.0 if length <= soft else -1.0 if length >= hard else (soft - length) / (hard - soft)
+    if length <= soft:
+        return 0.0
+    return -1.0 if length >= hard else (soft - length) / (hard - soft)
 
 
 def failed_calls(trajectory: Trajectory, each: float = 0.1, most: float = 1.0) -> float:

@@ -54,7 +54,7 @@ def _check_builtin(term: Term, has_judge: bool) -> None:
         raise UserError(f"rewards: {term.name}: judge must be undecided or always, not {when!r}")
     if when == "always" and not has_judge:
         raise UserError(f"rewards: {term.name} has judge: always, and there is no judge; set judge.model")
-    check_options(term.name, BUILTINS[term.name], options, ("share",))
+    check_options(term.name, BUILTINS[term.name], options, ("share", "limit"))
     for key, value in options.items():
         if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
             raise UserError(f"rewards: {term.name}: {key} must be a number, not {value!r}")
@@ -82,7 +82,11 @@ class Scorer:
     Answers are graded whatever the terms are, so accuracy means the same under every reward.
     """
 
-    def __init__(self, terms: Sequence[Term], sandbox: Sandbox, judge: Judge | None = None) -> None:
+    def __init__(
+        self, terms: Sequence[Term], sandbox: Sandbox, judge: Judge | None = None, max_tokens: int = 4096
+    ) -> None:
+        """`max_tokens` is the limit of an episode, which a built-in with a `limit` parameter is given."""
+        self._max_tokens = max_tokens
         check_terms(terms, judge is not None)
         self._terms, self._sandbox, self._judge = dict(zip(labels(terms), terms, strict=True)), sandbox, judge
         self._graded = {label for label, term in self._terms.items() if _is_graded(term)}
@@ -118,6 +122,8 @@ class Scorer:
             else:
                 options = {key: value for key, value in term.options.items() if key != "judge"}
                 options |= {"share": graded.share} if label in self._graded else {}
+                if "limit" in inspect.signature(BUILTINS[term.name]).parameters:
+                    options["limit"] = self._max_tokens
                 values[label] = float(BUILTINS[term.name](trajectory, **options))
         total = math.fsum(term.weight * values[label] for label, term in self._terms.items() if label in values)
         return Score(total, values, graded.metrics)

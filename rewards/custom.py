@@ -1,7 +1,6 @@
 """Runs a user's reward function so that nothing it does can pass for a score, or stall the episodes."""
 
 import asyncio
-import contextlib
 import inspect
 import math
 import threading
@@ -74,10 +73,10 @@ class CustomReward:
         except SandboxError as error:
             raise self._fault(f"failed {where}: {str(error).replace('_call', 'it', 1)}") from None
         if isinstance(result, _Raised):
-            if result.startswith(("TypeError", "AttributeError")) and (texts := signatures.as_text(arguments)):
-                with contextlib.suppress(RunError):  # It may have taken a message for a character.
-                    return await self._call(texts, where)
-            raise self._fault(f"raised {result} {where}")
+            hint = ""
+            if result.startswith(("TypeError", "AttributeError")) and "completions" in arguments[1]:
+                hint = ". A loop over a completion gives its messages; loop over str(completion) for its characters"
+            raise self._fault(f"raised {result} {where}{hint}")
         return result
 
     async def _within_timeout(self, arguments: signatures.Arguments) -> Any:

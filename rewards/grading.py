@@ -42,15 +42,22 @@ async def grade(trajectory: Trajectory, sandbox: Sandbox, judge: Judge | None = 
     if problem.answer is None and not (finished and spoken(trajectory.response).strip()):
         exact = Verdict.of([False], [""])
     cases = _cases(trajectory, exact, always) if judge else {}
-    metrics = {"undecided": float(exact.score is None)}
+    metrics = {
+        "undecided": float(exact.score is None),
+        "checker_timeout": float(exact.failure == "timeout"),
+        "checker_crash": float(exact.failure == "crash"),
+    }
+    if judge:
+        metrics["judge_too_long"] = 0.0
     final = exact
     if judge and cases:
         picture = next((picture for message in trajectory.prompt for picture in message.pictures), None)
         try:
-            rulings = await asyncio.gather(*(judge.rule(case, picture) for case in cases.values()))
+            verdicts = await asyncio.gather(*(judge.verdict(case, picture) for case in cases.values()))
         except Unavailable as error:
             return Grade(exact, metrics, str(error))
-        judged = dict(zip(cases, rulings, strict=True))
+        metrics["judge_too_long"] = float(None in verdicts)
+        judged = dict(zip(cases, map(bool, verdicts), strict=True))
         # A reference such as `5、8` is two parts to SymPy, and one text to the judge.
         known = exact.parts if isinstance(problem.answer, tuple) or exact.score is None else (exact.score == 1,)
         parts = tuple(judged.get(index, part) for index, part in enumerate(known))

@@ -51,7 +51,13 @@ class Judge:
     async def rule(
         self, case: Mapping[str, Any], picture: Picture | None = None, instructions: str | None = None
     ) -> bool:
-        """Returns whether the judge finds `case` right. Raises `Unavailable` in an outage.
+        """Whether the judge finds `case` right. One that is too long for it to read is not."""
+        return bool(await self.verdict(case, picture, instructions))
+
+    async def verdict(
+        self, case: Mapping[str, Any], picture: Picture | None = None, instructions: str | None = None
+    ) -> bool | None:
+        """Returns the judge's verdict, or None if the case is too long for it. Raises `Unavailable` in an outage.
 
         `case` is shown as one JSON object, so nothing in it can close its own quotes and speak as we do.
         """
@@ -64,7 +70,7 @@ class Judge:
         # A user's reward function runs on a loop of its own.
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._cached(messages), self._loop))
 
-    async def _ask(self, messages: tuple[Message, ...]) -> bool:
+    async def _ask(self, messages: tuple[Message, ...]) -> bool | None:
         for _ in range(_ATTEMPTS):
             try:
                 reply = await self._model.ask(messages, self._sampling)
@@ -73,7 +79,7 @@ class Judge:
             except PromptTooLong as error:
                 # Too costly to read. Unscored would let a policy escape its mark by writing a lot.
                 logger.warning("A case is too long for the judge and counts as wrong: %s", error)
-                return False
+                return None
             if verdict := _VERDICT.fullmatch(spoken(reply.text)):
                 return verdict[1] == "right"
         raise Unavailable(f"the judge's reply is not a verdict: {reply.text[:80]!r}")

@@ -110,19 +110,6 @@ def calls(
     return [((), {k: v for k, v in offer.items() if takes_any or k in parameters} | dict(options)) for offer in offers]
 
 
-def as_text(arguments: Arguments) -> Arguments | None:
-    """Returns the arguments with completions as plain text, for a function that loops over their characters.
-
-    Returns None if it is given no completions.
-    """
-    chats = {
-        key: list(map(str, arguments[1][key]))
-        for key in _TRL[:2]
-        if isinstance(arguments[1].get(key, [""])[0], ChatText)
-    }
-    return (arguments[0], arguments[1] | chats) if chats else None
-
-
 def _text(trajectory: Trajectory) -> str:
     return "\n".join(turn.text for turn in trajectory.turns)
 

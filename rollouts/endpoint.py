@@ -13,7 +13,11 @@ from rollouts.messages import Message
 from rollouts.policy import Conversation, PromptTooLong, Reply, Sampling, Unavailable
 from rollouts.trajectory import StopReason, Tokens
 
-_REFUSALS = {"max_tokens": "max_completion_tokens", "temperature": "temperature"}  # what the refusal of each names
+_REFUSALS = {"max_tokens": "max_completion_tokens", "temperature": "temperature", "seed": "seed"}
+"""The parameters that an endpoint may refuse, each with a word that its refusal holds."""
+_OUT_OF_ROOM = re.compile(r"output limit was reached|could not finish the message", re.IGNORECASE)
+_MOST_ROOM = 32_768
+"""The tokens that a reasoning model may spend before a short reply, such as a verdict."""
 # Narrow, since a judge's case that is too long scores 0 and any other refusal must be seen.
 _TOO_LONG = re.compile(
     r"context[ _](length|window|size|limit)|maximum model length|(prompt|input) is too long|input token count",
@@ -44,6 +48,7 @@ class RemotePolicy:
         self._endpoint = endpoint
         self._refused: set[str] = set()
         """Parameters that this endpoint does not take, as reasoning models do not."""
+        self._room_to_think = 0
         self._variable = endpoint.key_variable or ("OPENAI_API_KEY" if endpoint.is_openai else "")
         self._key = os.environ.get(self._variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
@@ -63,13 +68,19 @@ class RemotePolicy:
         """Returns the reply, and the tokens that it took."""
         import openai
 
+        if sampling.schema:
+            max_tokens = max(max_tokens, self._room_to_think)
         body: dict[str, Any] = {"messages": list(map(chat_message, messages)), "model": self._endpoint.model}
         body["max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"] = max_tokens
         # A verdict or a figure is as good at any temperature, but an evaluation must be sampled as it says.
-        optional = {"max_tokens", "temperature"} if sampling.schema and not sampling.temperature else {"max_tokens"}
+        optional = {"max_tokens", "seed"}
+        if sampling.schema and not sampling.temperature:
+            optional.add("temperature")
         if "temperature" not in self._refused & optional:
             body["temperature"] = sampling.temperature
-        body["extra_body"] = dict(sampling.filters) | ({} if sampling.seed is None else {"seed": sampling.seed})
+        if sampling.seed is not None and "seed" not in self._refused:
+            body["seed"] = sampling.seed
+        body["extra_body"] = dict(sampling.filters)
         if sampling.schema:
             shape = {"name": "reply", "strict": True, "schema": sampling.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
@@ -84,8 +95,10 @@ class RemotePolicy:
             cause = self._safe(error)
             if error.status_code == 413 or (error.status_code in (400, 422) and _TOO_LONG.search(str(error))):
                 raise PromptTooLong(cause) from None
+            if error.status_code == 400 and _OUT_OF_ROOM.search(str(error)):
+                return await self._cut_short(messages, sampling, max_tokens)
             named = {key for key in optional & body.keys() if _REFUSALS[key] in str(error)}
-            if error.status_code == 400 and named:
+            if error.status_code in (400, 422) and named:
                 self._refused |= named
                 return await self.complete(messages, sampling, max_tokens)
             if error.status_code < 500 and error.status_code not in (408, 409, 429):
@@ -97,9 +110,18 @@ class RemotePolicy:
         except (ValueError, AttributeError, LookupError, TypeError) as error:
             cause = self._safe(error)
             raise Unavailable(f"the reply for {self._endpoint.model} is not a chat completion: {cause}") from None
+        if "</think>" in text and "<think>" not in text:  # The server's template opened the thought.
+            text = f"<think>\n{text}"
         if len(self._key) >= _SHORTEST_SECRET:
             text = text.replace(self._key, "***")  # some proxies report a wrong key as the model's reply
         return Reply(text, StopReason.TOKEN_LIMIT if choice.finish_reason == "length" else None), used
+
+    async def _cut_short(self, messages: Sequence[Message], sampling: Sampling, spent: int) -> tuple[Reply, int]:
+        """Asks again with more room, if the reply was to follow a schema. An episode's own limit stands."""
+        if not sampling.schema or spent >= _MOST_ROOM:
+            return Reply("", StopReason.TOKEN_LIMIT), spent
+        self._room_to_think = max(self._room_to_think, min(_MOST_ROOM, max(4096, 4 * spent)))
+        return await self.complete(messages, sampling, spent)
 
     def _key_hint(self) -> str:
         if not self._variable:

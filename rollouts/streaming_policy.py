@@ -74,7 +74,7 @@ class _Pieces:
         if self._tell:
             self._ids += [token for token in completion.ids if token not in self._chat.placeholders]
             ended = bool(request.stop & set(completion.ids[-1:])) or len(completion.ids) == request.max_tokens
-            text = self._chat.text_of(self._ids)
+            text = self._chat.decode(self._ids)
             text = text if ended else text.rstrip("\ufffd")  # half a character
             self._tell(text[self._told :])
             self._ids, self._told = ([], 0) if ended else (self._ids, len(text))

@@ -127,10 +127,9 @@ class ChatFormat:
         return text.removeprefix(self._reply_prefix)
 
     def decode(self, ids: Sequence[int]) -> str:
-        """Returns a turn's text, in which a thought that never ended is still marked as one."""
+        """Returns a turn's text. It begins with the opening of its thought, even if the template wrote that."""
         text = self.text_of(ids)
-        still_thinking = self._opens_thought and "</think>" not in text
-        return f"<think>{text}" if still_thinking else text
+        return f"<think>\n{text}" if self._opens_thought else text
 
     def _plain(self, text: str) -> str:
         """Keeps text as text: a zero-width space stops `<|im_end|>` in a question from becoming that token."""

@@ -112,6 +112,7 @@ class Trial:
 
         rows, client = self.run.rows(), MlflowClient(self._uri)
         logged = client.search_runs([client.get_experiment_by_name("metareason").experiment_id])
+        logged = [one for one in logged if "superseded_by" not in one.data.tags]
         histories = [sorted(m.step for m in client.get_metric_history(one.info.run_id, "time/step")) for one in logged]
         last = json.loads((self.run.checkpoints / f"step-{len(rows):06d}" / "checkpoint.json").read_text())
         steps, trained = list(range(1, len(rows) + 1)), [name for row in rows for name in row["problem_ids"]]

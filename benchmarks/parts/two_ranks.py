@@ -12,6 +12,7 @@ from typing import Any
 import torch.distributed as dist
 
 from metareason_rl.config.schema import Config
+from metareason_rl.launch.learner_specs import grpo_spec
 from metareason_rl.learner import checkpoints, ranks
 from metareason_rl.learner.grpo import GRPOLearner
 from metareason_rl.learner.publishing import publish
@@ -45,7 +46,7 @@ def _rank(rank: int, config: Config, batches: Batches, folder: Path, deadline: f
     # NCCL refuses two ranks on one card, and for a plain "gloo" the device mesh would make an NCCL group.
     backend = "cpu:gloo,cuda:gloo" if config.train.gpus else "gloo"
     dist.init_process_group(backend, init_method=(folder / "store").as_uri(), rank=rank, world_size=2)
-    times = _train(GRPOLearner(config), batches, RunDirectory(folder / "run"))
+    times = _train(GRPOLearner(grpo_spec(config, config.model.name)), batches, RunDirectory(folder / "run"))
     if rank == 0:
         (folder / "times.json").write_text(json.dumps(times))
     dist.destroy_process_group()

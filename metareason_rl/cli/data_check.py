@@ -54,7 +54,8 @@ def run(args: argparse.Namespace) -> None:
         held_out = [] if args.eval is None else prepared(config, task, read(config.data, args.eval))
         chat = _chat(config)
         with task.sandbox(workers=1) as sandbox:
-            known = identities(problems)
+            both = identities([*problems, *held_out])  # together, so that a copy in the other set is found
+            known, held_known = both[: len(problems)], both[len(problems) :]
             _section(
                 f"Problems in {source}: {len(problems):,}",
                 check_report.counts(problems),
@@ -69,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
             cards = [contact_sheet.problem_card(p, sandbox) for p in contact_sheet.sample(problems, config.seed)]
         if held_out:
             title = f"Of the {len(held_out):,} in {check_report.plain(args.eval, 200)} (evaluation id = training id)"
-            _section(title, check_report.shared(problems, known, held_out, identities(held_out)))
+            _section(title, check_report.shared(problems, known, held_out, held_known))
 
     unshown = contact_sheet.write_sheet(cards, sheet)
     print(f"Contact sheet of {len(cards)}: {sheet}")

@@ -7,6 +7,7 @@ from typing import Any
 
 from metareason_rl.cli import shared_arguments
 from metareason_rl.console import printable
+from rollouts.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +26,9 @@ def run(args: argparse.Namespace) -> None:
     from metareason_rl.config.layers import Resolved
     from metareason_rl.jobs.evaluate import evaluate
     from metareason_rl.launch import cluster, engines
-    from metareason_rl.launch.settings import COMMAND_LINE, load_config
+    from metareason_rl.launch.settings import COMMAND_LINE, UserOverrides, load_config
     from metareason_rl.runs import evaluation
+    from metareason_rl.runs.directory import run_of
     from metareason_rl.tracking import where_to_look
 
     words = [
@@ -37,6 +39,12 @@ def run(args: argparse.Namespace) -> None:
     def implied(resolved: Resolved) -> dict[str, Any]:
         config, settings = resolved.config, dict[str, Any]()
         resumed = config.output_dir and (run_path(config.output_dir) / "config.yaml").exists()
+        user = UserOverrides(args.config, words)
+        if user.model and not (resumed or user.has_config or user.names_data or run_of(user.model)):
+            raise UserError(
+                f"say which problems to evaluate {user.model} on, as in `metareason eval test.jsonl model.name=…`. "
+                "For generated ones, give `data.eval=generated`, or the `--config` that it is to be compared under."
+            )
         limit_from = resolved.origins.get("eval.problems")
         if config.data.eval and limit_from and limit_from.name != COMMAND_LINE and not resumed:
             settings["eval.problems"] = None  # The limit in a config is for the evaluations of training.

@@ -75,6 +75,11 @@ class DataConfig(Section):
     hold_out: float = Field(
         0.1, gt=0, lt=1, description="The share of `data.train` that is held out, up to 500, if `data.eval` is unset."
     )
+    hold_out_by: Annotated[Literal["content", "exact"], Affects(Work.LEARNING)] = Field(
+        "content",
+        description="`content` keeps apart problems that share a picture, even a resized one, and does not score what "
+        "the model's SFT saw. `exact` takes out of training only exact repeats, as a benchmark's own split expects.",
+    )
     train_on_eval: Annotated[bool, Affects(Work.LEARNING)] = Field(
         False, description="Leave evaluation problems in the training data, to check that a model can fit them."
     )

@@ -3,6 +3,7 @@
 Whatever is hidden here is also added to the console's `SECRETS`, and so is taken out of every later message.
 """
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -72,6 +73,24 @@ def without_secrets(tree: Any, key: str = "") -> Any:
         return text
     text = _USER_AND_PASSWORD.sub(lambda match: _hidden(match[0]), text)
     return _QUERY.sub(lambda m: m[0] if _PLAIN_QUERY.fullmatch(m[1]) else f"{m[1]}={_hidden(m[2])}", text)
+
+
+def for_fingerprint(value: Any, key: str) -> Any:
+    """Returns a setting as a fingerprint holds it. No secret counts, and a variable counts by a digest of its value."""
+    if isinstance(value, Mapping):
+        return {name: for_fingerprint(v, key if _is_secret(key) else str(name)) for name, v in value.items()}
+    if isinstance(value, list):
+        return [for_fingerprint(entry, key) for entry in value]
+
+    def counted(match: re.Match[str]) -> str:
+        if _is_secret(key) or _is_secret(match[1]) or _KNOWN_SHAPE.search(os.environ.get(match[1], "")):
+            return HIDDEN
+        return "#" + hashlib.sha256(os.environ.get(match[1], "").encode(errors="replace")).hexdigest()[:16]
+
+    saved = without_secrets(value, key)
+    if not isinstance(saved, str):
+        return saved
+    return VARIABLE.sub(counted, _USER_AND_PASSWORD.sub(HIDDEN, saved) if "://" in saved else saved)
 
 
 def _is_secret(name: str) -> bool:

@@ -4,11 +4,13 @@ import hashlib
 import json
 import sys
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from metareason_rl.console import counted
-from metareason_rl.data.pictures import load_original
+from metareason_rl.data.picture_copies import DETAIL, pairs_of_copies, thumbnail
+from metareason_rl.data.pictures import upright
 from metareason_rl.figures.figure import Figure
 from rollouts.trajectory import Problem
 
@@ -20,53 +22,77 @@ class Identity(NamedTuple):
     picture: str
     figure: str
 
-    @classmethod
-    def of(cls, problem: Problem) -> Self:
-        picture = figure = ""
-        if problem.image:
-            image = load_original(problem, sys.maxsize).open()
-            picture = f"{image.size}{hashlib.blake2b(image.tobytes(), digest_size=16).hexdigest()}"
-        if "figure" in problem.extra and not (picture and problem.extra["figure"].get("picture")):  # or they are one
-            parts = Figure.from_json(problem.extra["figure"]).to_json()
-            listed = sorted(json.dumps(part) for part in (*parts["shapes"], *parts.get("labels", ())))
-            figure = hashlib.blake2b(json.dumps([parts["points"], listed], sort_keys=True).encode()).hexdigest()
-        return cls(_question(problem), picture, figure)
-
     def marks(self) -> list[tuple[str, str]]:
-        """Returns the keys by which duplicates are found. Two problems are the same if they have one in common."""
+        """Returns what two problems must have one of in common to be the same."""
         return [(self.question, shown) for shown in (self.picture, self.figure) if shown] or [(self.question, "")]
 
 
-def identities(problems: Sequence[Problem]) -> list[Identity]:
-    """Returns each problem's identity, showing progress while it reads their pictures."""
-    return [Identity.of(problem) for problem in counted(problems, "pictures", len(problems))]
+def identities(problems: Sequence[Problem], copies: bool = True) -> list[Identity]:
+    """Returns each problem's identity. With `copies`, a picture that was resized or saved again counts as the same."""
+    pictures: list[str] = []
+    distinct: dict[str, tuple[Problem, bytes]] = {}
+    for problem in counted(problems, "pictures", len(problems)):
+        pictures.append("")
+        if problem.image:
+            image = upright(problem, sys.maxsize)
+            pictures[-1] = f"{image.size}{hashlib.blake2b(image.tobytes(), digest_size=16).hexdigest()}"
+            distinct.setdefault(pictures[-1], (problem, thumbnail(image)))
+    originals: dict[str, str] = {}
+    if copies:
+        digests = sorted(distinct)  # so that the order of the rows changes nothing
+        thumbnails = [distinct[digest][1] for digest in digests]
+        for copy, original in pairs_of_copies(
+            thumbnails, lambda place: upright(distinct[digests[place]][0], 2 * DETAIL)
+        ):
+            originals[digests[copy]] = originals.get(digests[original], digests[original])
+    return [
+        Identity(plain_text(problem.question), originals.get(picture, picture), _figure(problem))
+        for problem, picture in zip(problems, pictures, strict=True)
+    ]
+
+
+class Overlap(NamedTuple):
+    """The ids of the training problems that have something in common with the evaluation's."""
+
+    same: set[str]
+    same_picture: set[str]
+    """Those that ask another question about a picture of the evaluation."""
 
 
 def repeats(problems: Sequence[Problem], others: Sequence[Problem], whole_rows: bool) -> set[str]:
-    """Returns the ids of the `problems` that are also among `others`.
-
-    With `whole_rows`, their other fields must agree too.
-    """
-
-    def marks(chosen: Sequence[Problem]) -> list[set[tuple[str, ...]]]:
-        pairs = zip(chosen, identities(chosen), strict=True)
-        return [{(*mark, _rest(problem, whole_rows)) for mark in identity.marks()} for problem, identity in pairs]
-
+    """Returns the ids of the `problems` that are exactly among `others`. With `whole_rows`, all fields must agree."""
     # Reading pictures is the slow part, and only a problem with the same question can be the same.
-    shared = set(map(_question, problems)) & set(map(_question, others))
-    ours, theirs = ([problem for problem in side if _question(problem) in shared] for side in (problems, others))
-    known = set[tuple[str, ...]]().union(*marks(theirs))
-    return {problem.id for problem, keys in zip(ours, marks(ours), strict=True) if keys & known}
+    shared = {plain_text(one.question) for one in problems} & {plain_text(one.question) for one in others}
+    ours, theirs = ([one for one in side if plain_text(one.question) in shared] for side in (problems, others))
+    return overlap(ours, theirs, whole_rows, copies=False).same
 
 
-def held_out_part(problems: Sequence[Problem], count: int, whole_rows: bool) -> set[str]:
-    """Returns the ids of about `count` problems to hold out, which share no picture or figure with the rest.
+def overlap(
+    training: Sequence[Problem], evaluation: Sequence[Problem], whole_rows: bool, copies: bool = True
+) -> Overlap:
+    """Compares two sets by their content."""
+    known = identities([*training, *evaluation], copies)
+    ours = list(zip(training, known[: len(training)], strict=True))
+    theirs = list(zip(evaluation, known[len(training) :], strict=True))
+    marks = {(mark, _rest(problem, whole_rows)) for problem, identity in theirs for mark in identity.marks()}
+    same = {
+        problem.id
+        for problem, identity in ours
+        if any((mark, _rest(problem, whole_rows)) in marks for mark in identity.marks())
+    }
+    # A picture that most problems have is a stand-in, and says nothing of them.
+    uses = Counter(identity.picture for _, identity in ours)
+    pictures = {
+        identity.picture for _, identity in theirs if identity.picture and uses[identity.picture] <= len(ours) / 2
+    }
+    return Overlap(same, {problem.id for problem, identity in ours if identity.picture in pictures} - same)
 
-    No seed changes them.
-    """
+
+def held_out_part(problems: Sequence[Problem], count: int, whole_rows: bool, copies: bool = True) -> set[str]:
+    """Returns the ids of about `count` problems that share no picture or figure with the rest, whatever the seed."""
     from networkx.utils import UnionFind
 
-    known = identities(problems)
+    known = identities(problems, copies)
     pairs = zip(problems, known, strict=True)
     alone = [f"{one.question}{one.picture}{one.figure}{_rest(problem, whole_rows)}" for problem, one in pairs]
     groups = UnionFind()
@@ -82,12 +108,21 @@ def held_out_part(problems: Sequence[Problem], count: int, whole_rows: bool) -> 
     for group in ordered:
         if len(chosen) + len(group) <= count:
             chosen += group
-    chosen = chosen or min(ordered, key=len)
-    return {problems[index].id for index in chosen}
+    return {problems[index].id for index in chosen or min(ordered, key=len)}
 
 
-def _question(problem: Problem) -> str:
-    return " ".join(unicodedata.normalize("NFC", problem.question).split())
+def plain_text(text: str) -> str:
+    """Returns the text with its white space and its accents written in one way."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def _figure(problem: Problem) -> str:
+    """Returns a digest of the problem's figure, unless it has none or the figure lies on its picture."""
+    if "figure" not in problem.extra or (problem.image and problem.extra["figure"].get("picture")):
+        return ""
+    parts = Figure.from_json(problem.extra["figure"]).to_json()
+    listed = sorted(json.dumps(part) for part in (*parts["shapes"], *parts.get("labels", ())))
+    return hashlib.blake2b(json.dumps([parts["points"], listed], sort_keys=True).encode()).hexdigest()
 
 
 def _rest(problem: Problem, whole_rows: bool) -> str:

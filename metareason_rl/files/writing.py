@@ -1,6 +1,7 @@
 """Writes files and folders so that each appears whole or not at all."""
 
 import errno
+import itertools
 import json
 import os
 import tempfile
@@ -69,3 +70,9 @@ def write_rows(path: Path, rows: Iterable[Any]) -> int:
             file.write(json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
             count += 1
     return count
+
+
+def unused_path(path: Path) -> Path:
+    """Returns `path`, or the same with a number at the end of its name if something already lies there."""
+    names = (path.with_name(f"{path.name}-{number}") if number > 1 else path for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))

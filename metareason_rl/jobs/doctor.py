@@ -47,7 +47,9 @@ def examine(config: Config) -> None:
 
 def on_paper(config: Config, cards: Sequence[float]) -> bool:
     """Prints the estimates for GPUs that are not at hand, and returns whether the job fits them."""
+    unchecked = preflight.check_without_cluster(config)
     lines, faults = gpu_fit.plan(config, estimate(config, base_model(config)), cards)
+    lines += [f"unchecked {what}" for what in unchecked]
     verdict = [f"too small {fault}" for fault in faults] or [
         "fits      by this estimate. Run doctor on the GPUs to prove it."
     ]

@@ -14,12 +14,13 @@ from metareason_rl.files.writing import write_file, write_rows
 from metareason_rl.jobs.checks import preflight
 from metareason_rl.jobs.checks.reward_dry_run import try_rewards
 from metareason_rl.jobs.models import warmup
-from metareason_rl.jobs.problems import selection
+from metareason_rl.jobs.problems import selection, sft_record
 from metareason_rl.jobs.problems.preparing import prepared, say_share
 from metareason_rl.jobs.running.following import followed
 from metareason_rl.launch import cluster, engines, tasks
 from metareason_rl.runs import evaluation, fingerprint
 from metareason_rl.runs.directory import RunDirectory, parent_key
+from metareason_rl.runs.episode_metrics import grading_warnings
 from metareason_rl.runs.eval_set import EvalSet
 from metareason_rl.runs.html_page import page
 from metareason_rl.runs.journal import Results, run_journal
@@ -66,6 +67,9 @@ def evaluate(config: Config, module: str | None = None, tools: bool = True) -> R
         flags = {"module": module, fingerprint.NO_TOOLS: not tools}
         run.adopt("eval", config, fingerprint.of_problems("data.eval", given) | flags)
         run.update("run", parent=parent_key(config.model.name))
+        if not module and (seen := len(sft_record.seen_by(config, task, problems))):
+            run.update("run", trained_on=seen)
+            say(f"warning: the model's SFT trained on {seen} of these problems, so this is no held-out result.")
         say(f"plan      {module or config.model.name} on {len(problems)} problems × {config.eval.samples}")
         say(f"run       {run.path}")
         if run.read("run").get("accepted_changes") and config.accept_changes:
@@ -83,6 +87,8 @@ def evaluate(config: Config, module: str | None = None, tools: bool = True) -> R
                 eval_set = selection.eval_set_of(config, task, given, problems)
                 results = _sample(config, task, model, roles, run, eval_set, given)
                 metrics = _write(config, eval_set, run, given, results)
+                for warning in grading_warnings(metrics, "eval/"):
+                    say(f"warning: {warning}")
             if not any(metrics.items() <= row.items() for row in run.rows()):
                 run.rewind(0, {"step": 1, **metrics, "time/step": time.monotonic() - started})
     return run
@@ -184,9 +190,11 @@ def _write(
     aside = {"accuracy": None, "failed": selection.NO_JUDGE}
     write_rows(run.results, (rows.get(problem.id) or {"id": problem.id, **aside} for problem in given))
 
-    firsts = random.Random(0).sample([group.trajectories[0] for group in groups], len(groups))
+    # A problem is right only if all its episodes are. Any other is shown by an episode that went wrong.
+    worst = [min(group.trajectories, key=lambda episode: episode.score.metrics["accuracy"]) for group in groups]
+    random.Random(0).shuffle(worst)
     examples = {
-        heading: [t for t in firsts if t.score.metrics["accuracy"] == mark][:EXAMPLES]
+        heading: [episode for episode in worst if episode.score.metrics["accuracy"] == mark][:EXAMPLES]
         for heading, mark in (("Wrong", 0), ("Right", 1))
     }
     write_trajectories([*examples["Wrong"], *examples["Right"]], run.trajectories_of(1))

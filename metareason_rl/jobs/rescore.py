@@ -32,6 +32,8 @@ class _Recorded:
             raise UserError("rescore starts no model, so a reward cannot ask the judge")
         return self._verdict
 
+    verdict = rule
+
 
 class _Rescorer(Scorer):
     async def grade(self, trajectory: Trajectory) -> Grade:
@@ -46,11 +48,15 @@ def rescore(run: RunDirectory, config: Config) -> dict[str, Any]:
     if run.read("run")["kind"] != "grpo" or not numbered(run.trajectories):
         raise UserError(f"{run.path} has no saved groups. A training run saves tracking.groups of them in each step.")
     judge: Any = _Recorded() if config.judge else None
+    max_tokens = run.read("run")["config"]["rollout"]["max_tokens"]
 
     async def score_all(scorer: Scorer) -> list[dict[str, Any]]:
         return [_change(step, group, await scorer(group)) for step, group in _groups(run)]
 
-    with Sandbox(preload=answers.PRELOAD) as sandbox, closing(_Rescorer(config.rewards, sandbox, judge)) as scorer:
+    with (
+        Sandbox(preload=answers.PRELOAD) as sandbox,
+        closing(_Rescorer(config.rewards, sandbox, judge, max_tokens)) as scorer,
+    ):
         try:
             changes = asyncio.run(score_all(scorer))
         except RunError as error:

@@ -11,13 +11,13 @@ from metareason_rl.config.schema import Config
 from metareason_rl.console import say
 from metareason_rl.data.traces import TraceFiles, check_kinds, holds_traces, write_traces
 from metareason_rl.jobs.models import start_model
-from metareason_rl.jobs.problems import selection
+from metareason_rl.jobs.problems import selection, sft_record
 from metareason_rl.jobs.problems.sources import is_generated, read, training_problems
 from metareason_rl.jobs.running import learner_launcher
 from metareason_rl.jobs.running.following import followed
 from metareason_rl.launch import cluster, tasks
 from metareason_rl.launch.learner_specs import sft_spec
-from metareason_rl.runs import fingerprint, migrations
+from metareason_rl.runs import checkpoint_files, fingerprint, migrations
 from metareason_rl.runs.directory import RunDirectory, ending, parent_key
 from metareason_rl.runs.fingerprint import Fingerprint
 from rollouts.errors import UserError
@@ -36,6 +36,8 @@ def fine_tune(config: Config) -> dict[str, Any]:
     if config.sft.gpus:
         cluster.check_toolchain()
 
+    if not run.has_exported(stages[-1].sft.max_steps):
+        checkpoint_files.newest_sound(run)
     with run.locked():
         work = run.adopt("sft", config, data)
         say(f"run       {run.path}")
@@ -78,8 +80,8 @@ def _sources(config: Config) -> list[Source]:
         if (config.sft.data or not config.data.mixture) and holds_traces(Path(name)):
             sources.append(name)
             continue
-        # GRPO will hold out the same part of `data.train`, which must be new to the model.
-        problems = read(config.data, name) if config.sft.data else list(selection.split(config, task).training)
+        # GRPO will hold out the same part of these problems, which must be new to the model.
+        problems = _trainable(config, name) if config.sft.data else list(selection.split(config, task).training)
         sources.append(problems)
         lacking = [problem.id for problem in problems if "turns" not in problem.extra]
         if lacking and not task.traces.generated:
@@ -88,6 +90,16 @@ def _sources(config: Config) -> list[Source]:
                 "Make traces of them with `metareason data traces`."
             )
     return sources
+
+
+def _trainable(config: Config, name: str) -> list[Problem]:
+    """Returns the problems of a file in `sft.data`, less the part that GRPO would hold out of that file."""
+    problems, data = read(config.data, name), config.data
+    if data.hold_out_by == "exact" or data.eval or data.train_on_eval or len(problems) < 2:
+        return problems
+    held_out = selection.held_out_of(config, problems)
+    say(f"data      {len(held_out)} of the {len(problems)} problems of {name} are held out, and so are not trained on")
+    return [problem for problem in problems if problem.id not in held_out]
 
 
 def _generates(config: Config) -> bool:
@@ -151,6 +163,7 @@ def _run_stage(config: Config, named: str, run: RunDirectory, job: RunDirectory,
             source if isinstance(source, str) else _write(config, source, run.path / "traces" / f"{index}.jsonl")
             for index, source in enumerate(sources)
         ]
+        sft_record.record(run, files)
         spec = sft_spec(config, start_model.keep_a_copy(start, run, job.path), files)
         learner_launcher.Ranks(spec, run, cluster.cpu_threads(settings.workers)).fit()
 

@@ -77,8 +77,8 @@ def _open_run(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
     """Records what the run is, or checks that it is still the same work, and that every node can see it."""
     run.adopt("grpo", config, plan.data)
     selection.save_held_out(config, plan.task, plan.split, run)
-    seen = plan.split.trained_on | selection.seen_in_sft(config, plan.eval_set.problems)
-    run.update("run", trained_on=sum(problem.id in seen for problem in plan.eval_set.problems))
+    trained_on = sum(problem.id in plan.split.trained_on for problem in plan.eval_set.problems)
+    run.update("run", trained_on=trained_on, shared_pictures=plan.split.shared_pictures)
     migrations.checkpoints(run.checkpoints, Shuffled(plan.problems, config.seed, plan.split.source))
     preflight.check_shared_paths(config, run, plan)
 

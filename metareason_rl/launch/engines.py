@@ -83,7 +83,9 @@ def worker_spec(config: Config, task: Task, engine: EngineSpec | Endpoint, judge
     async def scorer(sandbox: Sandbox, policy: Model) -> Scorer:
         if judge is not None:
             await judge.start()  # so that no answer's deadline is spent on the judge's start
-        return Scorer(config.rewards, sandbox, Judge(judge or policy, text) if config.judge else None)
+        return Scorer(
+            config.rewards, sandbox, Judge(judge or policy, text) if config.judge else None, config.rollout.max_tokens
+        )
 
     # The rest of a user's task cannot be sent to a worker.
     sandbox = partial(Task(task.environment, preload=task.preload).sandbox, config.rollout.sandbox_workers)

@@ -30,6 +30,20 @@ def is_toy(model: str) -> bool:
     return model == "tiny"
 
 
+def is_out_of_reach(model: str) -> bool:
+    """Whether this is a hub model whose files are not in the cache, and which this machine cannot fetch."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+
+    if os.path.isdir(model):
+        return False
+    try:
+        hf_hub_download(model, "config.json")
+    except (HfHubHTTPError, LocalEntryNotFoundError):
+        return True
+    return False
+
+
 def cache_folder(name: str, work: Fingerprint) -> Path:
     text = json.dumps([importlib.metadata.version("metareason-rl"), work], sort_keys=True)
     folder = home() / "cache" / f"{name}-{hashlib.blake2b(text.encode(), digest_size=6).hexdigest()}"

@@ -55,6 +55,11 @@ class UserOverrides:
         """Whether the config file names a model and builds on no preset."""
         return self.preset is None and "model.name" in self.file.values
 
+    @property
+    def names_data(self) -> bool:
+        """Whether the user says which problems to use."""
+        return any(key.startswith(("data.train", "data.eval", "data.generator")) for key in self.values)
+
 
 def load_config(
     source: str | None,
@@ -125,12 +130,10 @@ def _base_for_sampling(user: UserOverrides, gpus: Gpus) -> dict[str, Any]:
     base: dict[str, Any] = {"model": {"dtype": "float32"}, "rollout": {"gpus": 0}}
     if on_gpu:
         base = {"model": {"dtype": "bfloat16"}, "rollout": {"gpus": 1}}
-    if (run := run_of(str(user.model))) and "data.eval" not in user.values:  # It is evaluated on what its run held out.
-        data = run.saved_config()["data"]
-        if run.held_out.exists():
-            base["data"] = {"eval": str(run.held_out)}
-        else:
-            base["data"] = {key: data[key] for key in ("eval", "columns", "encoding")}
+    if (run := run_of(str(user.model))) and not user.names_data:  # It is evaluated on what its run held out.
+        saved = run.saved_config()
+        base["data"] = {"eval": str(run.held_out)} if run.held_out.exists() else saved["data"]
+        base["eval"] = {"generated": saved["eval"]["problems"] or saved["eval"]["generated"]}
     return base
 
 

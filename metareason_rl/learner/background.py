@@ -10,17 +10,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from metareason_rl.learner import heartbeat, ranks
-from rollouts.errors import RunError, UserError
+from metareason_rl.learner.endings import RESUMABLE_ERRORS
 
 T = TypeVar("T")
-
-
-class Stopped(Exception):
-    """The user asked the job to stop."""
-
-
-RESUMABLE_ERRORS = (RunError, UserError, Stopped)
-"""These end a run, but leave it fit to be saved."""
 
 
 class Lane:

@@ -3,15 +3,15 @@
 import contextlib
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import psutil
 import torch
 
 from metareason_rl.learner import checkpoints, flops, heartbeat, ranks
-from metareason_rl.learner.background import RESUMABLE_ERRORS, Stopped
 from metareason_rl.learner.base_learner import Learner
+from metareason_rl.learner.endings import RESUMABLE_ERRORS, Stopped
 from metareason_rl.learner.exporting import export
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import UserError, describe
@@ -47,7 +47,7 @@ class Loop:
         self._saved = self.step
         if self.step > last:
             raise UserError(f"max_steps is {last}, but {self.run.path} is already at step {self.step}")
-        self.on_first(self._rewind)
+        ranks.on_first(self._rewind)
         try:
             self.begin()
             psutil.cpu_percent()  # each reading covers the time since the one before
@@ -55,7 +55,7 @@ class Loop:
             while self.step < last:
                 self._run_step(self.step + 1)
             self._save()
-            self.on_first(self.learner.background.finish)
+            ranks.on_first(self.learner.background.finish)
         except RESUMABLE_ERRORS as error:
             with heartbeat.activity(f"saving before it ends ({describe(error)})"):
                 self._save()
@@ -67,12 +67,14 @@ class Loop:
                 self._finish_background()
             raise
         self._finish_background()
-        if not self.on_first(lambda: self.run.has_exported(last)):
+        if not ranks.on_first(lambda: self.run.has_exported(last)):
             with heartbeat.activity("writing the final model"):
                 export(self.learner, self.run.path)
-            self.on_first(lambda: self.run.update("run", exported=last))
+            ranks.on_first(lambda: self.run.update("run", exported=last))
 
     def _rewind(self) -> None:
+        if self.run.read("run").get("exported", 0) > self.step:  # What is trained now will not descend from `final/`.
+            self.run.update("run", exported=0)
         self.run.rewind(self.step)
         if self.step:
             self.run.note(f"resuming after step {self.step}")
@@ -80,7 +82,7 @@ class Loop:
     def _run_step(self, step: int) -> None:
         began = time.monotonic()
         with heartbeat.activity(f"at step {step}"):
-            self.on_first(self.check)
+            ranks.on_first(self.check)
             if not self.first:
                 self.learner.background.check()
             self.take_step(step)
@@ -99,19 +101,6 @@ class Loop:
     def check_stop(self) -> None:
         if self.run.stop_request.exists():
             raise Stopped
-
-    def on_first(self, work: Callable[[], Any]) -> Any:
-        """Runs `work` on rank 0. Every rank gets its result or its error, so that they all go the same way."""
-        result = None
-        if self.first:
-            try:
-                result = work()
-            except RESUMABLE_ERRORS as error:
-                result = error
-        result = ranks.from_first(result)
-        if isinstance(result, Exception):
-            raise result
-        return result
 
     @contextlib.contextmanager
     def timed(self, name: str) -> Iterator[None]:

@@ -9,8 +9,7 @@ from the step.
 import json
 import os
 import shutil
-import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -20,16 +19,14 @@ import torch.distributed.checkpoint as dcp
 
 from metareason_rl.files.writing import DRAFT, replacing
 from metareason_rl.learner import heartbeat, ranks
-from metareason_rl.learner.background import RESUMABLE_ERRORS
 from metareason_rl.learner.base_learner import Learner
+from metareason_rl.learner.endings import RESUMABLE_ERRORS
 from metareason_rl.learner.host_copy import copy_to_host
-from metareason_rl.runs import summary
+from metareason_rl.runs import checkpoint_files, model_folders, summary
 from metareason_rl.runs.directory import RunDirectory, numbered
 from metareason_rl.runs.model_folders import CARD, MANIFEST, write_card
 from rollouts.errors import UserError
 from rollouts.weights import in_files, write_shards
-
-VERSION = 2
 
 
 def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any]) -> Future[Any]:
@@ -47,7 +44,7 @@ def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any
         files = {}
         for number, part in enumerate(in_files(shards)):
             write_shards(part, path := scratch / f"state-{ranks.rank()}-{number}.safetensors")
-            files[path.name] = _crc(path)  # at once, while the system still has the file in memory
+            files[path.name] = checkpoint_files.crc(path)  # at once, while the system still has the file in memory
             heartbeat.mark(path)
         return files
 
@@ -58,7 +55,7 @@ def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any
         if Path(model["name"]).is_relative_to(run.path):  # so that the run can be moved
             model["name"] = os.path.relpath(model["name"], folder)
         files = {name: crc for part in written.result() for name, crc in part.items()}
-        manifest = {"version": VERSION, "step": step, "model": model, "files": files, "state": state}
+        manifest = {"version": checkpoint_files.VERSION, "step": step, "model": model, "files": files, "state": state}
         with replacing(folder) as draft:
             scratch.rename(draft)
             (draft / MANIFEST).write_text(json.dumps(manifest, indent=1))
@@ -74,9 +71,9 @@ def save(learner: Learner, run: RunDirectory, step: int, state: Mapping[str, Any
 
 def restore(learner: Learner, run: RunDirectory) -> tuple[int, dict[str, Any]]:
     """Loads the newest sound checkpoint and returns its step and state, or (0, {}) if there is none."""
-    if not (found := _newest(run)):
+    if not (folder := ranks.on_first(lambda: checkpoint_files.choose_for_resuming(run, heartbeat.mark))):
         return 0, {}
-    folder, manifest = found
+    manifest = model_folders.manifest(folder)
     reader = dcp.HuggingFaceStorageReader(str(folder))
     saved, targets = reader.read_metadata().state_dict_metadata, {}
     for key, entry in saved.items():
@@ -95,45 +92,11 @@ def restore(learner: Learner, run: RunDirectory) -> tuple[int, dict[str, Any]]:
     return manifest["step"], manifest["state"]
 
 
-def is_sound(folder: Path, files: Iterable[tuple[str, int]]) -> bool:
-    return all((folder / name).is_file() and _crc(folder / name) == crc for name, crc in files)
-
-
 def _tensors(learner: Learner) -> Iterator[tuple[str, torch.Tensor]]:
     for name, parameter in learner.trainable.items():
         yield f"weight/{name}", parameter
         for kind, tensor in learner.optimiser.state.get(parameter, {}).items():
             yield f"{kind}/{name}", tensor
-
-
-def _crc(path: Path) -> int:
-    value = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 24):
-            value = zlib.crc32(block, value)
-    heartbeat.mark(("checksum", path))
-    return value
-
-
-def _newest(run: RunDirectory) -> tuple[Path, dict[str, Any]] | None:
-    """Returns the newest sound checkpoint, with its manifest. Each rank checks its share of a checkpoint's files."""
-    for folder in ranks.from_first(list(reversed(numbered(run.checkpoints).values()))):
-        cause, sound = "a file does not match its checksum", False
-        try:
-            manifest = json.loads((folder / MANIFEST).read_text())
-            if manifest["version"] > VERSION:
-                raise UserError(f"{folder} was written by a newer release of metareason-rl; upgrade to resume it")
-            sound = is_sound(folder, list(manifest["files"].items())[ranks.rank() :: ranks.count()])
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            cause = str(error)
-        if all(ranks.from_all(sound)):
-            return folder, manifest
-        if ranks.rank() == 0:  # It is renamed, so that pruning does not count it among the sound ones.
-            damaged = folder.with_name(f"damaged-{folder.name}")
-            shutil.rmtree(damaged, ignore_errors=True)
-            folder.rename(damaged)
-            run.note(f"warning: skipping the damaged checkpoint {folder.name}: {cause}")
-    return None
 
 
 def _prune(run: RunDirectory, keep: int) -> None:

@@ -14,11 +14,12 @@ from transformers.core_model_loading import revert_weight_conversion
 
 from metareason_rl.config.models import ModelConfig
 from metareason_rl.files.writing import replacing
-from metareason_rl.learner import checkpoints, heartbeat, ranks
+from metareason_rl.learner import heartbeat, ranks
 from metareason_rl.learner.base_learner import Learner
 from metareason_rl.learner.network import lora_config
 from metareason_rl.learner.publishing import publish
-from metareason_rl.runs import model_folders
+from metareason_rl.runs import checkpoint_files, model_folders
+from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import UserError
 from rollouts.transcript import ChatFormat
 from rollouts.weights import UNMERGED, Shard, in_files, read_tensors
@@ -29,6 +30,7 @@ def export(learner: Learner, run: Path) -> None:
     weights, settings = publish(learner, 0, run / "weights").result(), learner.model_config
     if ranks.rank() != 0:
         return
+    RunDirectory(run).set_aside_unrelated_model()
     with replacing(run / "final") as final:
         if weights.adapter:
             base = AutoModelForImageTextToText.from_pretrained(learner.start, dtype=settings.dtype)
@@ -80,8 +82,8 @@ def make_whole(source: Path, folder: Path) -> None:
         trained_in = next(read_tensors(adapter))[1].dtype
         model = AutoModelForImageTextToText.from_pretrained(base, dtype=trained_in)
         return _save(PeftModel.from_pretrained(model, adapter, torch_device="cpu"), chat, folder)
-    if manifest["version"] > checkpoints.VERSION or not checkpoints.is_sound(source, manifest["files"].items()):
-        raise UserError(f"{source} is damaged, or from a newer release of metareason-rl")
+    if cause := checkpoint_files.damage(source):
+        raise UserError(f"{source} is damaged: {cause}")
     settings = ModelConfig.model_validate(manifest["model"])
     model = AutoModelForImageTextToText.from_pretrained(base, dtype=settings.dtype)
     if lora := lora_config(model, settings):

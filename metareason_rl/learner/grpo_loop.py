@@ -51,14 +51,14 @@ class GRPOLoop(Loop):
             super().train()
 
     def begin(self) -> None:
-        self.on_first(self._start_collapse_detector)
+        ranks.on_first(self._start_collapse_detector)
         weights = self._published = publish(self.learner, self.step, self.run.weights, self._sender).result()
         cursor = Cursor(**self.state.get("cursor", {}))
-        self.on_first(lambda: self._wait_for(self._pool.begin(weights, cursor), self.check))
+        ranks.on_first(lambda: self._wait_for(self._pool.begin(weights, cursor), self.check))
         if self.step == 0:
-            self.on_first(lambda: self.run.update("run", before=self._evaluate(0)))
+            ranks.on_first(lambda: self.run.update("run", before=self._evaluate(0)))
         elif self.step == self.spec.train.max_steps:
-            self.on_first(self._evaluate_last_step)
+            ranks.on_first(self._evaluate_last_step)
 
     def _start_collapse_detector(self) -> None:
         self._collapse = CollapseDetector(
@@ -67,7 +67,7 @@ class GRPOLoop(Loop):
 
     def take_step(self, step: int) -> None:
         with self.timed("learner_idle"):
-            batch = self.on_first(lambda: self._wait_for(self._pool.batch(), self.check))
+            batch = ranks.on_first(lambda: self._wait_for(self._pool.batch(), self.check))
         with self.timed("learn"), heartbeat.activity("computing the gradient"):
             row = episode_metrics.of_batch(batch, step - 1) | episode_metrics.by_source(batch, self.spec.source_names)
             row |= self.learner.step(batch.groups, step)

@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 import torch
-from transformers import AutoConfig
 
 from metareason_rl.config.models import Lora
 from rollouts.errors import UserError
@@ -27,9 +26,9 @@ def head_width(text: Any) -> int:
     return getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
 
 
-def check_supported(name: str) -> None:
+def check_supported(name: str, config: Any) -> None:
     """Refuses a model that packing cannot serve, from its config alone."""
-    text = AutoConfig.from_pretrained(name).get_text_config()
+    text = config.get_text_config()
     of_all_layers = "sliding_attention" if getattr(text, "sliding_window", None) else "full_attention"
     kinds = set(getattr(text, "layer_types", None) or [of_all_layers])
     if other := sorted(kinds - {"full_attention"}):

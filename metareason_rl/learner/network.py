@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from peft import LoraConfig
 from peft.tuners.lora import LoraLayer
-from transformers import AutoModelForImageTextToText
+from transformers import AutoConfig, AutoModelForImageTextToText
 
 from metareason_rl.config.models import ModelConfig
 from metareason_rl.learner.model_parts import adapted, check_supported, parts
@@ -21,7 +21,7 @@ def load_model(name: str, freeze: Collection[str]) -> Any:
 
     The weights keep the type of their file, so they are only mapped, until `ranks.shard` reads them.
     """
-    check_supported(name)
+    check_supported(name, AutoConfig.from_pretrained(name))
     model = AutoModelForImageTextToText.from_pretrained(name, dtype="auto")
     for part, parameters in parts(model).items():
         for parameter in parameters:

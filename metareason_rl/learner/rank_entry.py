@@ -8,7 +8,7 @@ import torch
 
 from metareason_rl.console import scrubbed
 from metareason_rl.learner import ranks
-from metareason_rl.learner.background import Stopped
+from metareason_rl.learner.endings import Stopped
 from metareason_rl.learner.grpo_loop import GRPOLoop
 from metareason_rl.learner.sft_loop import SFTLoop
 from metareason_rl.learner.specs import GRPOSpec, SFTSpec

@@ -17,6 +17,7 @@ from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor
 
 from metareason_rl.learner import heartbeat
+from metareason_rl.learner.endings import RESUMABLE_ERRORS
 from metareason_rl.learner.model_parts import parts
 from rollouts.weights import Shard
 
@@ -93,6 +94,20 @@ def from_first(value: Any) -> Any:
         with heartbeat.activity("waiting for rank 0" if rank() else "sending to the other ranks"):
             dist.broadcast_object_list(box, 0, _training_messages(dist.group.WORLD), torch.device("cpu"))
     return box[0]
+
+
+def on_first(work: Callable[[], Any]) -> Any:
+    """Runs `work` on rank 0. Every rank gets its result or its error, so that they all go the same way."""
+    result = None
+    if rank() == 0:
+        try:
+            result = work()
+        except RESUMABLE_ERRORS as error:
+            result = error
+    result = from_first(result)
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
 def sums(numbers: Mapping[str, float]) -> dict[str, float]:

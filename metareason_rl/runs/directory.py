@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import shlex
 import shutil
 import time
 import uuid
@@ -22,7 +23,7 @@ from metareason_rl.config.parsing import read_config
 from metareason_rl.config.schema import Config
 from metareason_rl.config.secrets import without_secrets
 from metareason_rl.console import say, scrubbed
-from metareason_rl.files.writing import DRAFT, write_file, write_rows
+from metareason_rl.files.writing import DRAFT, unused_path, write_file, write_rows
 from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.fingerprint import Fingerprint
 from metareason_rl.runs.tail import Tail
@@ -31,8 +32,8 @@ from rollouts.errors import RunError, UserError, describe
 VERSION = 3
 KILLED = "its job was killed"
 _OURS = re.compile(
-    r"checkpoints|final|adapter|start|weights|trajectories|evaluations|outcomes|hangs|stop|stage-\d+|config\.yaml|report\.html"
-    r"|(run|summary)\.json|(metrics|journal|results|held-out)\.jsonl"
+    r"checkpoints|final|adapter|start|weights|trajectories|evaluations|outcomes|hangs|superseded|stop|stage-\d+|config\.yaml|report\.html"
+    r"|(run|summary)\.json|(metrics|journal|results|held-out|always-wrong|seen)\.jsonl"
 )
 
 
@@ -53,6 +54,7 @@ class RunDirectory:
         self.stop_request = path / "stop"  # while it exists, the learner saves and stops as soon as it can
         self.journal = path / "journal.jsonl"  # an evaluation's trajectories so far, from which it resumes
         self.start, self.held_out = path / "start", path / "held-out.jsonl"
+        self.seen = path / "seen.jsonl"  # the questions and pictures that an SFT run trained on
         self.always_wrong = path / "always-wrong.jsonl"
         self.results, self.report = path / "results.jsonl", path / "report.html"
 
@@ -184,13 +186,15 @@ class RunDirectory:
         advice, steps = "Give another output_dir for a new run.", len(self.rows())
         if about["kind"] != kind and (steps or self.has_progress()):
             raise UserError(f"output_dir: {self.path} holds a run of {about['kind']}, not {kind}. {advice}")
+        if kind == "eval" or numbered(self.checkpoints):
+            return
         # Only a run that crashed before its first checkpoint may begin again.
-        saved = steps > about["config"]["train" if kind == "grpo" else "sft"]["save_every"]
-        saved = (
-            saved or self.final.exists() or (steps and self.read("summary").get("status") in ("finished", "stopped"))
-        )
-        if kind != "eval" and saved and not any(self.checkpoints.glob("*step-*")):
-            raise UserError(f"output_dir: {self.path} has results, and no checkpoint to resume from. {advice}")
+        was_saved = steps > about["config"]["train" if kind == "grpo" else "sft"]["save_every"]
+        had_ended = steps and self.read("summary").get("status") in ("finished", "stopped")
+        if was_saved or had_ended or self.final.exists() or any(self.checkpoints.glob("damaged-*")):
+            raise UserError(
+                f"output_dir: {self.path} has results, and no checkpoint to resume from. {self.how_to_start_anew()}"
+            )
 
     def has_copy_of(self, model: str) -> bool:
         """Whether this run is under way, from a copy of its own of the model of that name."""
@@ -251,13 +255,43 @@ class RunDirectory:
             raise UserError(f"{self.metrics} is damaged: {error}") from None
 
     def rewind(self, step: int, *instead: Mapping[str, Any]) -> None:
-        """Forgets the steps after `step`, which are about to be taken again, or replaces their rows by `instead`."""
-        rows = [*(row for row in self.rows() if row["step"] <= step), *instead]
-        write_rows(self.metrics, rows)
-        for name in "trajectories", "evaluations", "outcomes":
-            for number, path in numbered(self.path / name).items():
-                if number > step + len(instead):
-                    path.unlink()
+        """Sets aside the steps after `step`, which are about to be taken again, or replaces their rows by `instead`."""
+        rows = self.rows()
+        dropped = [row for row in rows if row["step"] > step]
+        files = [
+            path
+            for name in ("trajectories", "evaluations", "outcomes")
+            for number, path in numbered(self.path / name).items()
+            if number > step + len(instead)
+        ]
+        if dropped or files:
+            folder = self._new_superseded_folder()
+            write_rows(folder / self.metrics.name, dropped)
+            for path in files:
+                (folder / path.parent.name).mkdir(exist_ok=True)
+                path.rename(folder / path.parent.name / path.name)
+            if (folder / "trajectories").exists():
+                (folder / "trajectories" / "pictures").symlink_to("../../../trajectories/pictures")
+        write_rows(self.metrics, [*(row for row in rows if row["step"] <= step), *instead])
+
+    def set_aside_unrelated_model(self) -> None:
+        """Moves `final/` and `adapter/` out of the way, unless the weights that replace them are their descendants."""
+        if self.final.exists() and not self.read("run").get("exported"):
+            folder = self._new_superseded_folder()
+            for model in filter(Path.exists, (self.final, self.path / "adapter")):
+                model.rename(folder / model.name)
+            self.note(f"the earlier final model is now in {folder}, since training went back to before it")
+
+    def _new_superseded_folder(self) -> Path:
+        folder = unused_path(self.path / "superseded" / time.strftime("%Y%m%d-%H%M%S"))
+        folder.mkdir(parents=True)
+        return folder
+
+    def how_to_start_anew(self) -> str:
+        """Returns the advice for a run that cannot be resumed."""
+        if self.final.exists():
+            return f"To go on from its model, give another output_dir and model.name={shlex.quote(str(self.final))}"
+        return "Give another output_dir for a new run."
 
 
 def new_run_name(preset: str | None, kind: str) -> str:
@@ -281,10 +315,8 @@ def numbered(folder: Path) -> dict[int, Path]:
 
 
 def owner(path: Path) -> RunDirectory | None:
-    """Returns the run that this file is a part of."""
-    path = path.resolve()
-    parts = (part for part in (path, *path.parents) if _OURS.fullmatch(part.name))
-    return next((RunDirectory(part.parent) for part in parts if (part.parent / "run.json").is_file()), None)
+    """Returns the run in whose directory this file lies."""
+    return next((RunDirectory(folder) for folder in path.resolve().parents if (folder / "run.json").is_file()), None)
 
 
 def run_of(model: str) -> RunDirectory | None:

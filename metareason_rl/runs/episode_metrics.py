@@ -8,6 +8,22 @@ from typing import Any
 from rollouts.pool import Batch
 from rollouts.trajectory import StopReason, Trajectory
 
+FAILURES = {
+    "checker_crash": "the answer checker crashed on {:.1%} of the episodes, which are right only if a judge says so",
+    "checker_timeout": "{:.1%} of the episodes gave an answer that is too costly to check, and count as wrong",
+    "judge_too_long": "{:.1%} of the episodes were too long for the judge, and count as wrong. Raise its limit",
+}
+"""The metrics of grading that went wrong, each with what the user is told."""
+
+
+def grading_warnings(metrics: Mapping[str, Any], prefix: str) -> list[str]:
+    """Returns a sentence for each kind of failure that these metrics show."""
+    return [
+        f"{text.format(metrics[prefix + key])} ({prefix}{key})."
+        for key, text in FAILURES.items()
+        if metrics.get(prefix + key)
+    ]
+
 
 def means(rows: Iterable[Mapping[str, float | Sequence[float]]], prefix: str = "") -> dict[str, Any]:
     """Returns the mean of each key over the rows that have it. Lists are pooled, and give None if all are empty."""

@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from metareason_rl.runs import journal
-from metareason_rl.runs.episode_metrics import behaviour, means
+from metareason_rl.runs.episode_metrics import FAILURES, behaviour, means
 from rollouts.fleet import ProblemFailed
 from rollouts.policy import Sampling
 from rollouts.pool import Pool
@@ -102,7 +102,9 @@ def measure(groups: Sequence[Group], left_out: int = 0) -> dict[str, Any]:
         "eval/tool_use": acts["tools/use_rate"],
         "eval/tool_success": acts["tools/success_rate"],
         **means({"eval/reward": t.score.total or 0} for t in trajectories),
-        **means({"eval/undecided": t.score.metrics.get("undecided", 0)} for t in trajectories),
+        **means(
+            ({key: t.score.metrics.get(key, 0) for key in ("undecided", *FAILURES)} for t in trajectories), "eval/"
+        ),
         **{f"eval/{key}": value for key, value in acts.items() if key.startswith("stop/")},
     }
 
@@ -164,7 +166,7 @@ def readable(metrics: Mapping[str, Any]) -> dict[str, Any]:
         base, _, last = key.rpartition("_")
         if not key.startswith("eval/") or (last in ("low", "high", "problems") and base in metrics):
             continue
-        if not value and ("/stop/" in key or "/path/" in key):
+        if not value and ("/stop/" in key or "/path/" in key or key.endswith(tuple(FAILURES))):
             continue
         text = shown(value)
         if f"{key}_low" in metrics:

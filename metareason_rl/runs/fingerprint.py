@@ -14,7 +14,7 @@ from typing import Any
 from metareason_rl.config.declarations import Work
 from metareason_rl.config.keys import affecting, flatten, path_kind
 from metareason_rl.config.schema import Config
-from metareason_rl.config.secrets import HIDDEN, VARIABLE, without_secrets
+from metareason_rl.config.secrets import for_fingerprint
 from metareason_rl.runs import model_folders
 from rollouts.plugins import code_of
 from rollouts.trajectory import Problem
@@ -39,8 +39,7 @@ _MODEL_FILES = ("*.safetensors", "*model*.bin", "*config.json", "tokenizer*", "c
 
 def of_settings(config: Config | Mapping[str, Any], keys: Iterable[str]) -> Fingerprint:
     """Returns the fingerprint of these keys of a config. A key that names a section stands for all the keys in it."""
-    saved = json.dumps(without_secrets(config.model_dump(mode="json") if isinstance(config, Config) else config))
-    tree = json.loads(VARIABLE.sub(HIDDEN, saved))
+    tree = config.model_dump(mode="json") if isinstance(config, Config) else dict(config)
     if tree.get("converter") and not tree.get("figure_judge"):  # the converter's model then judges too
         tree["figure_judge"] = tree["converter"] | {"prompt": None}
     found: Fingerprint = {}
@@ -51,7 +50,7 @@ def of_settings(config: Config | Mapping[str, Any], keys: Iterable[str]) -> Fing
         # These may gain or lose keys, so a change is named best by their whole values.
         for name, leaf in [(key, value)] if key in ("options", "model.lora") else flatten(value, key):
             remote = path_kind(name.split(".")) == "model" and (tree.get(name.partition(".")[0]) or {}).get("url")
-            found |= {name: leaf} if remote else _of_value(name, leaf)
+            found |= {name: for_fingerprint(leaf, name)} if remote else _of_value(name, leaf)
     return found
 
 
@@ -62,12 +61,18 @@ def _of_value(key: str, value: Any) -> Fingerprint:
     if kind == "text":
         return {key: of_files([Path(value)]) if os.path.isfile(value) else UNKNOWN}
     if key == "rewards":
-        found = {key: [term | {"name": os.path.basename(term["name"]), "timeout": None} for term in value]}
+        found = {
+            key: [
+                for_fingerprint(term, key) | {"name": os.path.basename(term["name"]), "timeout": None} for term in value
+            ]
+        }
         always: Fingerprint = {JUDGE_ALWAYS: any(term.get("judge") == "always" for term in value)}
         return found | always | _of_code("reward", [term["name"] for term in value])
     if key == "geometry.tools":
         return {key: list(map(os.path.basename, value))} | _of_code("tool", value)
-    return {key: os.path.basename(value)} | _of_code(key, [value]) if kind == "code" else {key: value}
+    if kind == "code":
+        return {key: os.path.basename(value)} | _of_code(key, [value])
+    return {key: for_fingerprint(value, key.rpartition(".")[2])}
 
 
 def _of_code(kind: str, names: Iterable[str]) -> Fingerprint:

@@ -7,12 +7,14 @@ fingerprint where a change was accepted.
 import asyncio
 import fcntl
 import json
+import shutil
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 from metareason_rl.console import Progress, say
+from metareason_rl.files.writing import unused_path
 from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.fingerprint import Fingerprint
 from rollouts.errors import RunError, UserError
@@ -158,7 +160,8 @@ def _resume(file: IO[bytes], path: Path, work: Fingerprint, wanted: Collection[s
             )
         other_problems = fingerprint.entries_of_problems("data") | fingerprint.entries_of_problems("data.eval")
         if changes.keys() & other_problems or offsets.keys() >= set(wanted):
-            say(f"{path}: starting again, since {'; '.join(changes.values())}")
+            old = shutil.copyfile(path, unused_path(path.with_name(f"{path.name}.superseded")))
+            say(f"{path}: starting again, since {'; '.join(changes.values())}. The earlier results are in {old.name}")
             offsets = {}
     file.truncate(end if offsets else 0)
     if changes or not offsets:

@@ -53,8 +53,8 @@ def base_of(folder: Path) -> str | None:
 
 def card(config: Config) -> dict[str, Any]:
     """Returns the card of a model that is trained under this config."""
-    tree = without_secrets(config.model_dump(mode="json", include={*config.shown, "preset", "data"}))
-    return card_of_tree(tree, config.shown)
+    tree = config.model_dump(mode="json", include={*config.shown, "preset", "data"})
+    return without_secrets(card_of_tree(tree, config.shown))
 
 
 def card_of_tree(tree: Mapping[str, Any], shown_keys: Iterable[str]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from metareason_rl.console import Progress, duration, say
 from metareason_rl.runs.directory import RunDirectory
+from metareason_rl.runs.episode_metrics import grading_warnings
 from metareason_rl.runs.tail import Tail
 
 _SILENCE_SECONDS = 60
@@ -44,7 +45,7 @@ class RunProgress:
         self._seen = set(self._metrics.lines())  # a restarted learner rewrites the file
         self._unshown: list[dict[str, Any]] = []
         self._seconds: deque[float] = deque(maxlen=50)
-        self._flat = 0
+        self._flat = self._quiet_until = 0
         self._steps = Progress(f"{kind:<9} step", max_steps)
         self._before = run.read("run").get("before")
         self._started = self._said = time.monotonic()
@@ -76,6 +77,7 @@ class RunProgress:
         if evaluated:
             self._say(f"held-out  step {step}: {evaluation_line(row)}")
         self._warn_if_flat(row)
+        self._warn_of_grading(row)
 
     def _warn_if_flat(self, row: dict[str, Any]) -> None:
         self._flat = self._flat + 1 if row.get("reward/equal_groups") == 1 else 0
@@ -85,6 +87,14 @@ class RunProgress:
                 f"(now {row['reward/mean']:.2f} on average), so the rewards teach nothing. The problems may be too "
                 f"hard or too easy, or a reward may be constant. See the episodes in {self._run.path / 'trajectories'}."
             )
+
+    def _warn_of_grading(self, row: dict[str, Any]) -> None:
+        """Tells of every evaluation whose grading failed, and of training's at most once in a hundred steps."""
+        warnings = grading_warnings(row, "eval/")
+        if row["step"] >= self._quiet_until and (of_training := grading_warnings(row, "grading/")):
+            warnings, self._quiet_until = warnings + of_training, row["step"] + 100
+        for warning in warnings:
+            self._say(f"warning: at step {row['step']}, {warning}")
 
     def _say(self, line: str) -> None:
         say(line)

@@ -51,22 +51,25 @@ def _is_a_copy(run: RunDirectory, known: RunDirectory) -> bool:
     return known.read("run").get("key") == run.read("run")["key"] and not known.path.samefile(run.path)
 
 
-def replace_run(client: Any, experiment: str, old: str, config: Config, run: RunDirectory, kind: str) -> str:
-    """Logs a run anew, and returns its new id.
+def supersede_run(client: Any, experiment: str, old_id: str, config: Config, run: RunDirectory, kind: str) -> str:
+    """Logs a run anew, and returns its new id. The old one stays in view, and each links to the other.
 
-    MLflow cannot take back a value. So a run whose steps were taken again is deleted, and logged anew.
+    This is for steps that were taken again, since MLflow cannot take back a value.
     """
-    tags = client.get_run(old).data.tags
-    traces = client.search_traces(locations=[experiment], run_id=old, max_results=500, include_spans=False)
-    if ids := [trace.info.trace_id for trace in traces]:
-        client.delete_traces(experiment, trace_ids=ids)
-    client.delete_run(old)
-    new = open_run(client, experiment, config, run, kind)
-    fresh = client.get_run(new).data.tags
-    for key, value in (tags | {"replaces": old}).items():  # among them the user's own, and the description
+    old = client.get_run(old_id)
+    tags = old.data.tags
+    client.set_tag(old_id, "run_key", f"superseded-{tags['run_key']}")  # so that only the new run is found by it
+    client.update_run(old_id, "KILLED" if old.info.status == "RUNNING" else None, f"{old.info.run_name} (superseded)")
+    new_id = open_run(client, experiment, config, run, kind)
+    fresh = client.get_run(new_id).data.tags
+    for key, value in (tags | {"replaces": old_id}).items():  # among them the user's own, and the description
         if key == _DESCRIPTION or not (key in fresh or key.startswith(("mlflow.", "resumed."))):
-            client.set_tag(new, key, value)
-    return new
+            client.set_tag(new_id, key, value)
+    client.set_tag(old_id, "superseded_by", new_id)
+    old, new = client.get_run(old_id), client.get_run(new_id)
+    _link(client, old, "Some of its steps were taken again, so it is superseded by", new)
+    _link(client, new, "It supersedes", old)
+    return new_id
 
 
 def _log_settings(

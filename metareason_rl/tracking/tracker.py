@@ -12,7 +12,7 @@ from metareason_rl.console import say
 from metareason_rl.runs.directory import KILLED, RunDirectory
 from metareason_rl.runs.tail import Tail
 from metareason_rl.runs.trajectory_files import read_trajectories
-from metareason_rl.tracking.run_description import open_run, replace_run
+from metareason_rl.tracking.run_description import open_run, supersede_run
 from metareason_rl.tracking.store import legal, open_store, page_of
 from metareason_rl.tracking.trajectories import log_table, log_traces
 from rollouts.errors import describe
@@ -80,7 +80,10 @@ class Tracker:
         rows = {row["step"]: row for row in [{"step": 0, **self._run.read("run").get("before", {})}, *self._unsent]}
         logged = [m for mark in (*_MARKS, "eval/accuracy") for m in client.get_metric_history(self._id, mark)]
         if any(rows.get(metric.step, {}).get(metric.key) != metric.value for metric in logged):
-            self._id, logged = replace_run(client, self._experiment, self._id, self._config, self._run, self._kind), []
+            self._id, logged = (
+                supersede_run(client, self._experiment, self._id, self._config, self._run, self._kind),
+                [],
+            )
         if self._announced != self._id and self._kind != "warm-up":
             say(f"watch     {page_of(self._config, self._experiment, self._id)}")
         self._sent = {mark: {metric.step for metric in logged if metric.key == mark} for mark in _MARKS}

@@ -39,10 +39,10 @@ async def check(
             operator.call, _Grade(), boxes, reference, choices or (), question[-MAX_LENGTH:], timeout=DEADLINE
         )
     except SandboxTimeout:
-        return Verdict.of([False] * count, [""] * count)
+        return Verdict.of([False] * count, [""] * count, "timeout")
     except SandboxError as error:
         logger.warning("The answer checker failed on %.200r against %.200r: %s", boxes, reference, error)
-        return Verdict.of([None] * count, answers)
+        return Verdict.of([None] * count, answers, "crash")
 
 
 def readable(reference: str | Sequence[str] | None) -> bool:

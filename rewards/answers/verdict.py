@@ -15,10 +15,14 @@ class Verdict:
     answers: tuple[str, ...]
     """The policy's text for each part, so that a judge can settle just those. Empty where it is missing, hedged or
     too costly, which no judge may overrule."""
+    failure: str = ""
+    """`timeout` or `crash`, if the checker did not finish."""
 
     @classmethod
-    def of(cls, parts: Sequence[bool | None], answers: Sequence[str]) -> Self:
+    def of(cls, parts: Sequence[bool | None], answers: Sequence[str], failure: str = "") -> Self:
         if None in parts:
-            return cls("undecided", None, tuple(parts), tuple(answers))
+            return cls("undecided", None, tuple(parts), tuple(answers), failure)
         score = parts.count(True) / len(parts)
-        return cls("right" if score == 1 else "partial" if score else "wrong", score, tuple(parts), tuple(answers))
+        return cls(
+            "right" if score == 1 else "partial" if score else "wrong", score, tuple(parts), tuple(answers), failure
+        )

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import importlib.util
 import itertools
 import os
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 from rollouts.engines import LOOPBACK, Completion, EngineSpec, Request
@@ -188,3 +189,12 @@ def _sampling_params(request: Request) -> Any:
         seed=request.seed,
         **request.filters,
     )
+
+
+def unknown_arguments(arguments: Mapping[str, Any]) -> list[str]:
+    """Returns those of a user's engine arguments that vLLM lacks. Where vLLM is not installed, none is known to be."""
+    if not importlib.util.find_spec("vllm"):
+        return []
+    from vllm import AsyncEngineArgs
+
+    return sorted(arguments.keys() - {field.name for field in fields(AsyncEngineArgs)})

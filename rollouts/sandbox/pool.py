@@ -11,7 +11,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -26,8 +25,6 @@ from rollouts.sandbox.server import Greeting
 T = TypeVar("T")
 
 _START_SECONDS = 300
-_GRACE_SECONDS = 60
-"""How long past its deadline a worker may go on waiting for a core."""
 _BOOT = (
     "import sys; sys.path[:] = sys.argv[2:]; import json; from rollouts.sandbox.server import serve; "
     "serve(*json.loads(sys.argv[1]))"
@@ -217,8 +214,7 @@ class _Worker:
         """Waits for a reply or the worker's death. Its own timer ends a busy worker; this catches one that sleeps."""
         if self.connection.poll(timeout):
             return True
-        limit = time.monotonic() + _GRACE_SECONDS
-        while time.monotonic() < limit and _is_runnable(pid):
+        while _is_runnable(pid):  # However busy the machine is, a worker gets all its CPU time.
             if self.connection.poll(0.02):
                 return True
         return self.connection.poll()

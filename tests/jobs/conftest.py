@@ -26,6 +26,7 @@ def cluster(home):
     variables = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "RAY_AUTH_TOKEN": secrets.token_hex(16),
+        "RAY_worker_niceness": "0",  # or the other test process would starve the jobs
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
     }
     command = ["ray", "start", "--head", "--block", "--disable-usage-stats", f"--temp-dir={temporary}"]

@@ -41,16 +41,19 @@ class Sizes:
     most_disk: int
 
 
-def skeleton(model: str) -> Any:
-    """Returns the model with no weights."""
+def model_config(model: str) -> Any:
+    """Returns a model's transformers config. That of a preset's model needs no network."""
+    if model in qwen_sizes.SIZES:
+        return qwen_sizes.config_of(qwen_sizes.SIZES[model])
     try:
-        config = (
-            qwen_sizes.config_of(qwen_sizes.SIZES[model])
-            if model in qwen_sizes.SIZES
-            else AutoConfig.from_pretrained(model)
-        )
+        return AutoConfig.from_pretrained(model)
     except (OSError, ValueError) as error:
         raise UserError(f"cannot read the config of {model!r}: {str(error).splitlines()[0]}") from error
+
+
+def skeleton(model: str) -> Any:
+    """Returns the model with no weights."""
+    config = model_config(model)
     with torch.device("meta"):
         return AutoModelForImageTextToText.from_config(config)
 
@@ -104,7 +107,7 @@ def estimate(config: Config, model: str, sft: bool = False) -> Sizes:
 
 def check(config: Config, model: str, run: RunDirectory, sft: bool = False) -> None:
     """Refuses a model that cannot be trained, and a run that is sure to fill the host memory or the disk."""
-    check_supported(model)
+    check_supported(model, model_config(model))
     sizes, memory, section = estimate(config, model, sft), cluster.host_memory(), "sft" if sft else "train"
     if sizes.host > memory:
         raise UserError(

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from metareason_rl.config.layers import derived
 from metareason_rl.config.paths import named_paths
 from metareason_rl.config.schema import Config
 from metareason_rl.console import counted
@@ -19,7 +20,8 @@ from metareason_rl.jobs.models import start_model
 from metareason_rl.jobs.problems import selection
 from metareason_rl.jobs.problems.preparing import prepared, say_share
 from metareason_rl.launch import cluster, engines, tasks
-from metareason_rl.runs import fingerprint
+from metareason_rl.launch.models import base_model, is_out_of_reach, resolve_model
+from metareason_rl.runs import checkpoint_files, fingerprint
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.eval_set import EvalSet
 from metareason_rl.task import Task
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 
 OPENED = 32
 """This many of the longest training problems are shown to the tokenizer, and as many others."""
+_SAMPLE = 4
+"""Generated problems of each split, in a check that is not followed by a run."""
 
 
 @dataclass(frozen=True)
@@ -51,51 +55,140 @@ class Plan:
 
 
 def check(config: Config, run: RunDirectory) -> Plan:
-    """Checks a training job, and returns what it will run with.
+    """Checks a training job, and returns what it will run with. No weights of the policy are loaded."""
+    task = _check_settings(config)
+    roles = _check_cluster(config)
+    engine, finished = engines.policy_engine(config), run.has_exported(config.train.max_steps)
+    if not finished:
+        checkpoint_files.newest_sound(run)
+        _check_judge(config)
+    model = start_model.before_warmup(config, run, config.model.name)
 
-    The machines and models are checked first, and then the data. No weights of the policy are loaded.
-    """
-    rollout, settings = config.rollout, config.train
+    from metareason_rl.jobs.checks import memory_estimate
+
+    chat = _check_template(model)
+    if not finished:
+        _check_engines(config, model)
+        memory_estimate.check(config, model, run)
+
+    split = selection.without_what_sft_saw(config, task, selection.split(config, task))
+    scored = selection.limited(config, split.evaluation)
+    problems = selection.gradable(config, "data.train", split.training)
+    held_out = selection.gradable(config, "data.eval", scored)
+    data = fingerprint.of_problems("data.train", split.source) | fingerprint.of_problems("data.eval", scored)
+    data |= fingerprint.of_scored((problem.id, problem.question) for problem in held_out)
+    if config.accept_changes or not run.has_progress():  # or they are the functions that it has trained with
+        try_rewards(config, task, problems[0], model)
+    problems = prepared(config, task, problems, on_cluster=True)
+    held_out = prepared(config, task, held_out, on_cluster=True)
+    say_share(task, "data.train", problems)
+    say_share(task, "data.eval", held_out)
+    check_prompts(config, task, chat, model, {"data.train": _longest_and_others(problems), "data.eval": held_out})
+    return Plan(
+        task, roles, engine, model, split, problems, selection.eval_set_of(config, task, scored, held_out), data
+    )
+
+
+def check_without_cluster(config: Config) -> list[str]:
+    """Makes those of the checks that need no GPU, on a sample of any generated problems. Returns what it could not."""
+    task = _check_settings(config)
+    model, unchecked = base_model(config), []
+    _check_engines(config, model)
+    if is_out_of_reach(model):
+        chat = None
+        unchecked.append(f"the chat template and the prompts' lengths, since {model} cannot be fetched here")
+    else:
+        chat = _check_template(model)
+    if config.judge and not config.judge.url and is_out_of_reach(config.judge.model):
+        unchecked.append(f"the judge, since {config.judge.model} cannot be fetched here")
+    else:
+        _check_judge(config)
+
+    sample = {
+        "data.generated": min(config.data.generated, _SAMPLE),
+        "eval.generated": min(config.eval.generated, _SAMPLE),
+    }
+    split = selection.split(derived(config, "the sample", sample), task)
+    problems = _longest_and_others(selection.gradable(config, "data.train", split.training))
+    held_out = selection.gradable(config, "data.eval", selection.limited(config, split.evaluation))
+    try_rewards(config, task, problems[0], model if chat else None)
+    problems, held_out = (prepared(config, task, part, ask=False) for part in (problems, held_out))
+    selection.eval_set_of(config, task, held_out, held_out)
+    if chat:
+        check_prompts(config, task, chat, model, {"data.train": problems, "data.eval": held_out})
+    return unchecked
+
+
+def _check_settings(config: Config) -> Task:
+    """Checks what needs no model, data or cluster, and returns the task."""
     if config.model.url:
         raise UserError("model.url: a model at an endpoint can be evaluated, but not trained")
     task = tasks.load_task(config)
     check_terms(config.rewards, config.judge is not None)
-    needs = {"train": (settings.workers, settings.gpus), "rollout": (rollout.workers, rollout.gpus)}
+    if config.warmup == "drills" and not task.traces.drills:
+        raise UserError("warmup: this environment has no drills. Set warmup=generated or null.")
+    _check_transfer(config)
+    return task
+
+
+def _check_cluster(config: Config) -> engines.Roles:
+    """Refuses a job that the cluster cannot hold, and returns the roles that are to run on it."""
+    rollout, train = config.rollout, config.train
+    needs = {"train": (train.workers, train.gpus), "rollout": (rollout.workers, rollout.gpus)}
     cluster.check_resources(needs)  # first, so that a machine with no GPU is not told to install vLLM
     roles = engines.Roles({"judge": config.judge}, cluster.gpus)
     cluster.check_resources(needs | roles.needs)
-    engine, finished = engines.policy_engine(config), run.has_exported(settings.max_steps)
     if any(gpus for _, gpus in (needs | roles.needs).values()):
         cluster.check_toolchain()
-    if config.judge and config.judge.url and not finished:
-        models = roles.here()
+    return roles
+
+
+def _check_judge(config: Config) -> None:
+    """Asks a judge at an endpoint for one verdict, or loads a local judge's chat format."""
+    if config.judge and config.judge.url:
+        models = engines.Roles({"judge": config.judge}, list).here()
         engines.with_models(models, engines.try_judge(config, models["judge"]))
-    _check_transfer(config)
-    model = start_model.before_warmup(config, run, config.model.name)
-    from metareason_rl.jobs.checks import memory_estimate
+    elif config.judge:
+        from rollouts.transcript import ChatFormat
+
+        ChatFormat.load(resolve_model(config.judge.model, "judge.model"))
+
+
+def _check_template(model: str) -> ChatFormat:
     from rollouts.transcript import ChatFormat
 
     chat = ChatFormat.load(model)
     chat.check_tool_pictures()
-    if not finished:
-        memory_estimate.check(config, model, run)
-    split = selection.split(config, task)
-    scored = selection.limited(config, split.evaluation)
-    given = fingerprint.of_problems("data.train", split.source) | fingerprint.of_problems("data.eval", scored)
-    problems = selection.gradable(config, "data.train", split.training)
-    held_out = selection.gradable(config, "data.eval", scored)
-    given |= fingerprint.of_scored((problem.id, problem.question) for problem in held_out)
-    if config.accept_changes or not run.has_progress():  # or they are the functions that it has trained with
-        try_rewards(config, task, problems[0], model)
-    problems, held_out = (prepared(config, task, part, on_cluster=True) for part in (problems, held_out))
-    say_share(task, "data.train", problems)
-    say_share(task, "data.eval", held_out)
+    return chat
+
+
+def _check_engines(config: Config, model: str) -> None:
+    """Refuses a model that cannot be trained, and settings under which its engines would not start."""
+    from metareason_rl.jobs.checks.memory_estimate import model_config
+    from metareason_rl.learner.model_parts import check_supported
+    from rollouts import architectures
+    from rollouts.engines.vllm import unknown_arguments
+
+    rollout = config.rollout
+    unknown_to_vllm = os.path.isdir(model) and architectures.register(model)
+    architecture = model_config(model)
+    check_supported(model, architecture)
+    if rollout.engine == "transformers":
+        if rollout.gpus > 1:
+            raise UserError("rollout.gpus: the transformers engine uses at most one GPU")
+        return
+    if unknown_to_vllm and rollout.gpus:
+        raise UserError(f"vLLM does not know the architecture of {model}; set rollout.engine=transformers")
+    heads = architecture.get_text_config().num_attention_heads
+    if rollout.gpus > 1 and heads % rollout.gpus:
+        raise UserError(f"rollout.gpus: the model's {heads} attention heads cannot be split over {rollout.gpus:g} GPUs")
+    if rollout.vllm and (unknown := unknown_arguments(rollout.vllm)):
+        raise UserError(f"rollout.vllm: vLLM has no argument {unknown[0]}")
+
+
+def _longest_and_others(problems: Sequence[Problem]) -> list[Problem]:
     longest = heapq.nlargest(OPENED, problems, lambda p: len(f"{p.question}{p.choices}".encode(errors="replace")))
-    some = [*longest, *random.Random(0).sample(problems, min(OPENED, len(problems)))]
-    check_prompts(config, task, chat, model, {"data.train": some, "data.eval": held_out})
-    return Plan(
-        task, roles, engine, model, split, problems, selection.eval_set_of(config, task, scored, held_out), given
-    )
+    return [*longest, *random.Random(0).sample(problems, min(OPENED, len(problems)))]
 
 
 def _check_transfer(config: Config) -> None:

@@ -19,7 +19,6 @@ from metareason_rl.launch.learner_specs import sft_spec
 from metareason_rl.launch.models import WARMUP_SEED, base_model, cache_folder, for_training, is_toy
 from metareason_rl.runs import fingerprint
 from metareason_rl.runs.directory import RunDirectory
-from rollouts.errors import UserError
 from rollouts.trajectory import Problem
 
 _DRILLS = 32  # enough to show a format, and few enough that the features of their pictures stay cached
@@ -82,8 +81,7 @@ def named_model(config: Config) -> str:
 def _traces(config: Config, problems: Sequence[Problem]) -> Iterator[Trace]:
     task, count, kinds = tasks.load_task(config), config.sft.max_steps * config.sft.batch_size, config.sft.kinds
     if config.warmup == "drills":
-        if not task.traces.drills:
-            raise UserError("warmup: this environment has no drills. Set warmup=generated or null.")
+        assert task.traces.drills, "the checks before a run refuse this"
         return task.sft_traces(task.traces.drills(problems, min(count, _DRILLS)))
     if kinds:
         check_kinds(kinds, (trace.kind for trace in task.sft_traces(task.problems(32, WARMUP_SEED, "train"))))

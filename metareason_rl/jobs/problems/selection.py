@@ -1,20 +1,17 @@
 """Which problems are trained on and which are scored. It is settled before sampling, and is the same for any model."""
 
-import json
 import random
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from metareason_rl.config.schema import ENVIRONMENTS, Config
 from metareason_rl.console import say
-from metareason_rl.data.duplicates import held_out_part, repeats
+from metareason_rl.data.duplicates import held_out_part, overlap, repeats
 from metareason_rl.data.problems import write_problems
-from metareason_rl.data.traces import holds_traces
-from metareason_rl.files.reading import read_json_lines
+from metareason_rl.jobs.problems import sft_record
 from metareason_rl.jobs.problems.sources import check_all_remain, evaluation_problems, is_generated, training_problems
 from metareason_rl.launch import tasks
-from metareason_rl.runs.directory import RunDirectory, run_of
+from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.eval_set import EvalSet
 from metareason_rl.task import Task
 from rollouts.errors import UserError
@@ -32,7 +29,9 @@ class Split:
     evaluation: Sequence[Problem]
     """All of `data.eval`, or the part of `data.train` that stands for it."""
     trained_on: Set[str] = frozenset()
-    """The ids of the evaluation problems that `data.train_on_eval` left in training."""
+    """The ids of the evaluation problems that `data.train_on_eval` left in training, or that SFT saw."""
+    shared_pictures: int = 0
+    """How many problems of `data.train` ask another question about a picture of `data.eval`."""
 
 
 def is_split(config: Config, task: Task) -> bool:
@@ -41,20 +40,29 @@ def is_split(config: Config, task: Task) -> bool:
 
 
 def split(config: Config, task: Task) -> Split:
+    """Reads the training and the evaluation problems, and takes out of training whatever would give the latter away."""
     data = config.data
     source = training_problems(config, task, data.generated)
-    whole_rows = config.environment not in ENVIRONMENTS  # a user's environment may keep the problem in any field
+    whole_rows, by_content = _has_own_fields(config), data.hold_out_by == "content"
+    same_picture: set[str] = set()
     if is_split(config, task):
         generated = {name for name, one in data.mixture.items() if is_generated(one.source, task)}
-        users = [problem for problem in source if problem.source not in generated]
-        shared = held_out_part(users, min(MOST_HELD_OUT, round(data.hold_out * len(users))), whole_rows)
+        shared = held_out_of(config, [problem for problem in source if problem.source not in generated])
         evaluation = [problem for problem in source if problem.id in shared]
     else:
         evaluation = list(for_evaluation(config, task))
-        apart = is_generated(data.train, task) and is_generated(data.eval, task) and ":" not in data.generator
-        shared = set() if apart else repeats(source, evaluation, whole_rows)
+        if is_generated(data.train, task) and is_generated(data.eval, task) and ":" not in data.generator:
+            shared = set()  # Our generators keep their splits apart.
+        elif by_content:
+            shared, same_picture = overlap(source, evaluation, whole_rows)
+        else:
+            shared = repeats(source, evaluation, whole_rows)
     if data.train_on_eval:
-        return Split(source, source, evaluation, repeats(evaluation, source, whole_rows) if shared else set())
+        trained_on = overlap(evaluation, source, whole_rows, by_content).same if shared else set()
+        return Split(source, source, evaluation, trained_on, len(same_picture))
+    if same_picture:
+        say(f"data      {len(same_picture)} training problems have the picture of an evaluation problem")
+    shared |= same_picture
     if len(shared) == len(source):
         raise UserError(
             f"data.train: all of its {len(source)} problems are held out, so none is left to train on. "
@@ -62,7 +70,31 @@ def split(config: Config, task: Task) -> Split:
         )
     if shared:
         say(f"data      {len(shared)} of the {len(source)} problems are held out, and so are not trained on")
-    return Split(source, [problem for problem in source if problem.id not in shared], evaluation)
+    training = [problem for problem in source if problem.id not in shared]
+    return Split(source, training, evaluation, shared_pictures=len(same_picture))
+
+
+def held_out_of(config: Config, problems: Sequence[Problem]) -> set[str]:
+    """Returns the ids of the part of a user's problems that is held out when there is no `data.eval`."""
+    count = min(MOST_HELD_OUT, round(config.data.hold_out * len(problems)))
+    return held_out_part(problems, count, _has_own_fields(config), config.data.hold_out_by == "content")
+
+
+def _has_own_fields(config: Config) -> bool:
+    """Whether any field may be part of the problem, as it may in a user's environment."""
+    return config.environment not in ENVIRONMENTS
+
+
+def without_what_sft_saw(config: Config, task: Task, parts: Split) -> Split:
+    """Takes out of the evaluation the problems that the model's SFT saw. If that is all, they are only counted."""
+    if not (seen := sft_record.seen_by(config, task, parts.evaluation)):
+        return parts
+    unseen = [problem for problem in parts.evaluation if problem.id not in seen]
+    empties_a_set = {problem.source for problem in unseen} < set(config.data.sets)
+    if config.data.hold_out_by == "exact" or config.data.train_on_eval or not unseen or empties_a_set:
+        return replace(parts, trained_on={*parts.trained_on, *seen})
+    say(f"data      {len(seen)} of the {len(parts.evaluation)} held-out problems are not scored: SFT trained on them")
+    return replace(parts, evaluation=unseen)
 
 
 def save_held_out(config: Config, task: Task, parts: Split, run: RunDirectory) -> None:
@@ -71,19 +103,6 @@ def save_held_out(config: Config, task: Task, parts: Split, run: RunDirectory) -
         write_problems(parts.evaluation, run.held_out)
     elif config.data.eval != str(run.held_out):
         run.held_out.unlink(missing_ok=True)
-
-
-def seen_in_sft(config: Config, problems: Sequence[Problem]) -> set[str]:
-    """Returns the ids of the problems that are among the traces of the SFT run that made the config's model."""
-    run = run_of(config.model.name)
-    if not run or run.read("run")["kind"] != "sft":
-        return set()
-    settings, asked = run.saved_config()["sft"], dict[str, str]()
-    for name in (name for part in (settings, *settings["stages"]) for name in part["data"]):
-        for _, row in read_json_lines(Path(name)) if holds_traces(Path(name)) else ():
-            user = next(message for message in row["messages"] if message["role"] == "user")
-            asked[str(row.get("id"))] = json.dumps(user["content"])
-    return {one.id for one in problems if json.dumps(one.question.strip())[1:-1] in asked.get(one.id, "")}
 
 
 def for_evaluation(config: Config, task: Task) -> Sequence[Problem]:

@@ -10,7 +10,18 @@
 
 from metareason_rl.runs.migrations.journals import journal
 from metareason_rl.runs.migrations.models import card, exact_model
-from metareason_rl.runs.migrations.run_directories import about, checkpoints, config, results, run
+from metareason_rl.runs.migrations.run_directories import about, checkpoints, config, results, run, unrecorded_traces
 from metareason_rl.runs.migrations.trajectories import trajectory
 
-__all__ = ["about", "card", "checkpoints", "config", "exact_model", "journal", "results", "run", "trajectory"]
+__all__ = [
+    "about",
+    "card",
+    "checkpoints",
+    "config",
+    "exact_model",
+    "journal",
+    "results",
+    "run",
+    "trajectory",
+    "unrecorded_traces",
+]

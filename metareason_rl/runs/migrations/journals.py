@@ -10,6 +10,7 @@ from metareason_rl.config.keys import flatten
 from metareason_rl.files.writing import replacing
 from metareason_rl.runs import fingerprint
 from metareason_rl.runs.fingerprint import UNKNOWN, Fingerprint
+from metareason_rl.runs.migrations.run_directories import current_entries
 from metareason_rl.runs.migrations.trajectories import trajectory_row, typed_fields
 from rollouts.trajectory import ROW_FIELDS, Problem
 
@@ -39,7 +40,7 @@ def _row(row: dict[str, Any], problems: Sequence[Problem], now: Fingerprint) -> 
     if "journal" in row:
         work = _work_of_version_1(row["recipe"], problems) if row["journal"] == 1 else row["work"]
         # These versions left out whatever they did not know.
-        return {"journal": 3, "work": {key: work.get(key, UNKNOWN) for key in now}}
+        return {"journal": 3, "work": {key: current_entries(work).get(key, UNKNOWN) for key in now}}
     result = row["result"]
     if "failed" in result and result.get("trajectories") == []:  # Version 1 also recorded the problems that failed.
         return None

@@ -3,11 +3,12 @@
 import copy
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from metareason_rl.config.schema import ENVIRONMENTS, ROLES
+from metareason_rl.config.secrets import HIDDEN
 from metareason_rl.files.reading import read_json, read_json_lines
 from metareason_rl.files.writing import write_file
 from metareason_rl.runs import fingerprint
@@ -20,7 +21,18 @@ def config(tree: Mapping[str, Any], saved: Mapping[str, Any]) -> dict[str, Any]:
     tree = copy.deepcopy(dict(tree))
     if saved.get("version") == 1:
         _config_from_version_1(tree, saved["kind"])
+    if saved.get("version") in (1, 2):
+        _config_from_version_2(tree)
     return tree
+
+
+def _config_from_version_2(tree: dict[str, Any]) -> None:
+    tree["data"].setdefault("hold_out_by", "exact")
+    tree["rewards"] = _with_old_length_limits(tree["rewards"])
+
+
+def _with_old_length_limits(terms: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{"soft": 3072, "hard": 4096} | term if term["name"] == "length_penalty" else term for term in terms]
 
 
 def _config_from_version_1(tree: dict[str, Any], kind: str) -> None:
@@ -56,10 +68,22 @@ def about(saved: dict[str, Any]) -> dict[str, Any]:
         return saved
     tree = config(saved["config"], saved)
     work = _work_of_version_1(tree, saved) if saved["version"] == 1 else saved["work"]
+    work = current_entries(work)
+    if saved["kind"] != "eval":
+        work["data.hold_out_by"] = "exact"
     if saved["kind"] == "eval":  # `--no-tools` was saved as an empty list of tools.
         has_tools = tree.get("geometry", {}).get("tools", True)
         work = work | {fingerprint.NO_TOOLS: False if has_tools else UNKNOWN}
     return saved | {"version": 3, "config": tree, "work": work}
+
+
+def current_entries(work: Fingerprint) -> Fingerprint:
+    """Returns the entries of a fingerprint of version 2 as they are written now."""
+    # The value of an environment variable did not count.
+    work = {key: UNKNOWN if HIDDEN in json.dumps(value) else value for key, value in work.items()}
+    if isinstance(work.get("rewards"), list):
+        work["rewards"] = _with_old_length_limits(work["rewards"])
+    return work
 
 
 def _work_of_version_1(tree: Mapping[str, Any], saved: Mapping[str, Any]) -> Fingerprint:
@@ -128,3 +152,12 @@ def checkpoints(folder: Path, order: Shuffled) -> None:
             pending = [order.at(place) for place in places["pending"]]
             manifest["state"]["cursor"] = {"sampler": {"drawn": places["next"]}, "pending": pending}
             write_file(path, json.dumps(manifest | {"version": 2}, indent=1))
+
+
+def unrecorded_traces(folder: Path, saved: Mapping[str, Any]) -> list[str]:
+    """Returns the files that an SFT run trained on, which earlier releases kept no record of."""
+    if saved.get("kind") != "sft":
+        return []
+    return [*saved["config"]["sft"]["data"], *map(str, sorted((folder / "traces").glob("*.jsonl")))] + [
+        name for stage in saved["config"]["sft"]["stages"] for name in stage["data"]
+    ]
