@@ -141,6 +141,10 @@ def test_steps_that_are_taken_again_show_the_values_that_were_trained_on(tracked
     assert (tracker if same_job else new_tracker()).sync()
     assert values(home, found()[0].info.run_id, "reward/mean") == [(1, 0), (2, 1)]
     assert found()[0].data.tags["mine"] == "kept"
+    old = tracker._client.get_run(found()[0].data.tags["replaces"])
+    assert (old.info.lifecycle_stage, old.data.tags["superseded_by"]) == ("active", found()[0].info.run_id)
+    assert values(home, old.info.run_id, "reward/mean") == [(1, 0), (2, 0), (3, 0)]
+    assert found()[0].info.run_id in old.data.tags["mlflow.note.content"]
 
 
 def test_any_names_reach_mlflow_and_no_two_become_one(tracked):

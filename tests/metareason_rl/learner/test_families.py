@@ -128,6 +128,7 @@ def test_a_trace_has_the_templates_own_tokens_and_teaches_no_empty_thought(famil
     ending = "It is 5.\n</think>\n\n" if name == "thinking" else "It is 5.\n"
     assert taught == f"{call}<|im_end|>{ending}<answer>5</answer><|im_end|>"
     assert spoken(chat.decode(chat.lesson("It is 5.\n<answer>5</answer>")[1])).endswith("<answer>5</answer>")
+    assert chat.decode(chat.lesson("It is 5.\n<answer>5</answer>")[1]).startswith("<think>") == (name == "thinking")
 
     plain = [
         {
