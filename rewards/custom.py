@@ -1,6 +1,7 @@
 """Runs a user's reward function so that nothing it does can pass for a score, or stall the episodes."""
 
 import asyncio
+import contextlib
 import inspect
 import math
 import threading
@@ -73,10 +74,10 @@ class CustomReward:
         except SandboxError as error:
             raise self._fault(f"failed {where}: {str(error).replace('_call', 'it', 1)}") from None
         if isinstance(result, _Raised):
-            hint = ""
-            if result.startswith(("TypeError", "AttributeError")) and "completions" in arguments[1]:
-                hint = ". A loop over a completion gives its messages; loop over str(completion) for its characters"
-            raise self._fault(f"raised {result} {where}{hint}")
+            if signatures.took_a_message_for_a_character(result) and (texts := signatures.as_text(arguments)):
+                with contextlib.suppress(RunError):  # If that fails too, the first error is the one to report.
+                    return await self._call(texts, where)
+            raise self._fault(f"raised {result} {where}")
         return result
 
     async def _within_timeout(self, arguments: signatures.Arguments) -> Any:

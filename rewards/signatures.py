@@ -1,6 +1,7 @@
 """Calls a reward function in the style that its parameters' names show: ours, or that of TRL, verl or EasyR1."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -12,6 +13,10 @@ _EACH = ("data_source", "solution_str", "ground_truth", "extra_info", "reward_in
 """What verl and EasyR1 give a function for one episode. With an `s` at its end, each is a list for all of them."""
 _TELLING = ("solution_str", "reward_input", "predict_str", "predict")
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+class ChatMessage(dict[str, Any]):
+    """What a loop over a completion gives. Its own name in an error shows that the function wanted characters."""
 
 
 class ChatText(str):
@@ -32,10 +37,10 @@ class ChatText(str):
         return chat
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.messages)
+        return map(ChatMessage, self.messages)
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(self.messages)
+        return map(ChatMessage, reversed(self.messages))
 
     def __getitem__(self, index: Any) -> Any:
         if index in (0, -1):
@@ -108,6 +113,26 @@ def calls(
         offers = [{f"{key}s": [one[key] for one in offers] for key in offers[0]}] if takes_all(function) else offers
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     return [((), {k: v for k, v in offer.items() if takes_any or k in parameters} | dict(options)) for offer in offers]
+
+
+def as_text(arguments: Arguments) -> Arguments | None:
+    """Returns the arguments with completions as plain text, for a function that loops over their characters.
+
+    Returns None if it is given no completions.
+    """
+    chats = {
+        key: list(map(str, arguments[1][key]))
+        for key in _TRL[:2]
+        if isinstance(arguments[1].get(key, [""])[0], ChatText)
+    }
+    return (arguments[0], arguments[1] | chats) if chats else None
+
+
+def took_a_message_for_a_character(error: str) -> bool:
+    """Whether an error says that a message was used as text, as it is by a loop over a completion's characters."""
+    if missing := re.match(rf"AttributeError: '{ChatMessage.__name__}' object has no attribute '(\w+)'", error):
+        return hasattr(str, missing[1])
+    return error.startswith("TypeError") and ChatMessage.__name__ in error
 
 
 def _text(trajectory: Trajectory) -> str:

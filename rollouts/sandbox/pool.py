@@ -165,6 +165,8 @@ class _Server:
         return self._process.poll() is None
 
     def stop(self) -> None:
+        # The signal alone can be lost: Python ignores an exception that is raised in one of the hooks around a fork.
+        self._control.shutdown(socket.SHUT_RDWR)
         self._process.terminate()
         self._process.wait()
         with self._lock:

@@ -126,3 +126,8 @@ def easy_each(reward_input):
 
 def verl_batch(data_sources, solution_strs, ground_truths, extra_infos):
     return list(map(compute_score, data_sources, solution_strs, ground_truths, extra_infos))
+
+
+def trl_own_fault(completions, **kwargs):
+    """It has a fault in its branch for messages, and would give 0 for plain text."""
+    return [sum(len(part["content"]) + "1" for part in one if isinstance(part, dict)) for one in completions]

@@ -232,3 +232,11 @@ def test_workers_end_quietly_with_a_script_that_has_no_main_guard(tmp_path, numb
     finally:
         parent.kill()
     assert eventually(lambda: ended(worker) and ended(server))
+
+
+def test_it_closes_though_its_server_misses_the_signal(monkeypatch):
+    sandbox = Sandbox(1)
+    assert sandbox.call(abs, -1) == 1
+    monkeypatch.setattr(sandbox._server._process, "terminate", lambda: None)
+    sandbox.close()
+    assert not sandbox.alive
