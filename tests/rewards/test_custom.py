@@ -125,3 +125,8 @@ async def test_a_fault_is_named(score, function, how, message):
 async def test_what_is_not_a_reward_is_named(score, function, value):
     with pytest.raises(RunError, match=f"{function} (returned|must return a list of 2|raised OverflowError)"):
         await score(function, value=value)
+
+
+async def test_a_functions_own_type_error_is_reported_and_not_hidden_by_a_second_try(score):
+    with pytest.raises(RunError, match="raised TypeError: unsupported operand"):
+        await score("trl_own_fault")
