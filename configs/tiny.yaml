@@ -4,6 +4,7 @@ warmup: generated
 data: {generator: tiny, generated: 2000}
 geometry:
   system_prompt: ""
+  print_size: 384 # the digitiser must be able to read its letters
   max_picture_size: 96
   render: {size: 96, square: true, line_width: 1, auxiliary_width: 3, antialias: false}
 rewards:

@@ -11,6 +11,8 @@ ROW_FIELDS = ("id", "question", "answer", "image", "choices", "solution", "level
 """The fields of a problem that come from its row in a file, besides `extra`."""
 TEXT_ONLY = "text_only"
 """The path of a problem that comes with no tools."""
+PREPARATION_FAILED = "preparation_failed"
+"""The path of a problem that has no tools because our own code crashed or timed out on it."""
 
 
 @dataclass(frozen=True)

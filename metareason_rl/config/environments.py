@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from metareason_rl.config.declarations import PathTo
 from metareason_rl.figures.toolbox import DEFAULT_TOOLS, TOOLS
-from metareason_rl.figures.view import RenderStyle
+from metareason_rl.figures.view import LARGEST_SIZE, SMALLEST_SIZE, RenderStyle
 
 Kind = Literal["query", "exist", "counting", "compare", "math_counting", "math_compare"]
 Attribute = Literal["colour", "shape"]
@@ -38,9 +38,21 @@ class GeometryOptions(BaseModel):
         description="The path of a text file that replaces the packaged system prompts. `''` means none.",
     )
     digitise: bool = Field(default=True, description="Find the figure in a problem's picture, and draw on the picture.")
+    print_size: int | None = Field(
+        default=None,
+        ge=SMALLEST_SIZE,
+        le=LARGEST_SIZE,
+        description="Print every figure that has no picture in one style, with this many pixels on its longer side. "
+        "Unset, each has a font, strokes and a size of its own.",
+    )
+    redraw: bool = Field(
+        default=False,
+        description="Render a figure that is on no picture afresh at every turn, instead of printing it once and "
+        "drawing on that. For a model that will always be given figures, and never pictures.",
+    )
     show_original: bool | None = Field(
         default=None,
-        description="Show a problem's own picture beside a figure that is not on it. Unset, only if they differ.",
+        description="Show a problem's own picture beside a figure that is not on it. Unset, unless it is the figure's print.",
     )
     max_calls_per_turn: int = Field(default=4, ge=1, le=64, description="Further calls in one turn are refused.")
     max_calls: int = Field(default=8, ge=1, description="An episode that makes more calls than this is stopped.")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from metareason_rl.figures.backdrop import fitted
 from metareason_rl.figures.figure import Figure
 from rollouts.errors import BadProblem
 from rollouts.messages import Picture, on_white
@@ -20,10 +21,7 @@ def load_original(problem: Problem, longest: int, least: int = 0) -> Picture:
 
     Its longer side is at most `longest`, and else is enlarged to `least`.
     """
-    image = upright(problem, longest)
-    if (factor := min(least, longest) / max(image.size)) > 1:
-        image = image.resize((round(image.width * factor), round(image.height * factor)), Image.Resampling.LANCZOS)
-    return Picture.of(image)
+    return Picture.of(fitted(upright(problem, longest), longest, least))
 
 
 def under_figure(problem: Problem, figure: Figure, longest: int, least: int) -> Picture | None:

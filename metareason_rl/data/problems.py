@@ -11,7 +11,7 @@ from metareason_rl.console import counted, say
 from metareason_rl.data.importers import read_rows
 from metareason_rl.data.importers.columns import check_columns
 from metareason_rl.data.importers.pictures import store_picture
-from metareason_rl.data.importers.row_to_problem import PICTURE_EXTRAS, to_problem
+from metareason_rl.data.importers.row_to_problem import NO_FIGURE, PICTURE_EXTRAS, to_problem
 from metareason_rl.files.writing import write_rows
 from rollouts.errors import UserError
 from rollouts.trajectory import Problem
@@ -70,6 +70,9 @@ def _row(problem: Problem, folder: Path, pictures: Path) -> dict[str, Any]:
         if (value := getattr(problem, name)) is not None:
             row[name] = value
     row |= {name: value for name, value in problem.extra.items() if name not in row}
+    if row.get(NO_FIGURE) is True and "figure" not in row:
+        del row[NO_FIGURE]
+        row["figure"] = False
     for name, value in row.items():
         if isinstance(value, str) and value.startswith("/") and os.path.isfile(value) and is_transient(value):
             row[name] = store_picture(Path(value).read_bytes(), Path(value).suffix[1:], pictures)

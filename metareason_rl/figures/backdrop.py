@@ -30,6 +30,17 @@ class Backdrop(NamedTuple):
         return (steps.max(2) > 24) | (colours.max(2) < 110)
 
 
+def fitted(picture: Image.Image, longest: int, least: int) -> Image.Image:
+    """Returns a picture whose longer side is at most `longest`, and else is enlarged to `least`."""
+    if max(picture.size) > longest:
+        picture = picture.copy()
+        picture.thumbnail((longest, longest), Image.Resampling.LANCZOS)
+    if (factor := min(least, longest) / max(picture.size)) > 1:
+        size = round(picture.width * factor), round(picture.height * factor)
+        picture = picture.resize(size, Image.Resampling.LANCZOS)
+    return picture
+
+
 def backdrop(figure: Figure, picture: Image.Image, style: RenderStyle) -> Backdrop:
     """Returns a problem's picture as the background to draw on, on a canvas that grows to hold constructions."""
     assert figure.picture

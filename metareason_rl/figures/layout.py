@@ -16,7 +16,7 @@ from metareason_rl.figures.figure import UNNAMED, Figure, Label
 from metareason_rl.figures.lettering import Text, set_label, set_name
 from metareason_rl.figures.plane import Stroke, foot, relative, uncovered, unit
 from metareason_rl.figures.text_placement import Page, boundary, extent
-from metareason_rl.figures.view import RenderStyle, View
+from metareason_rl.figures.view import DEFAULT_FONT, RenderStyle, View
 
 RIGHT_ANGLE = re.compile(r"\$?\s*90(\.0*)?\s*(°|º|\\degree|\^\s*\{?\s*\\circ\s*\}?)?\s*\$?")
 Candidates = Iterator[tuple[complex, float]]
@@ -50,12 +50,12 @@ class Placed(NamedTuple):
 
 
 class Layout:
-    def __init__(self, figure: Figure, style: RenderStyle, view: View, ink: np.ndarray | None = None) -> None:
+    def __init__(self, figure: Figure, style: RenderStyle, view: View, ink: np.ndarray | None = None, font: str = DEFAULT_FONT) -> None:
         """Lays out a figure's strokes, marks and text.
 
         `ink` is that of a picture to draw on, which already has the labels and most of the names.
         """
-        self.em = style.em
+        self.em, self._font = style.em, font
         self.points = {name: view.pixel(point) for name, point in figure.points.items()}
         self.circles = [(self.points[c.center], c.radius * view.scale, c.dashed) for c in figure.circles]
         self.solid: list[Stroke] = []
@@ -95,7 +95,7 @@ class Layout:
         for label, unclear in sorted(sides, key=lambda side: side[1]):
             self._label_side(label, unclear)
         for name, point in named.items():
-            text = set_name(name)
+            text = set_name(name, self._font)
             size = self._size(text, self.em)
             self._write(name, text, size, self._around(point, text.half * size, self._openest(point)))
 
@@ -192,7 +192,7 @@ class Layout:
         An unclear side has its label on a dimension line, far enough out for names to fit in between.
         """
         start, end = (self.points[name] for name in label.at)
-        text = set_label(label.text)
+        text = set_label(label.text, self._font)
         size = self._size(text, 0.95 * self.em)
         along, half = unit(end - start), text.half * size
         normal = along * (-1j if relative(self._middle, start, end).imag > 0 else 1j)
@@ -254,7 +254,7 @@ class Layout:
 
     def _in_angle(self, label: Label, radius: float) -> tuple[Text, float, Candidates]:
         vertex, first, turn, arm = self._arms(label)
-        text = set_label(label.text)
+        text = set_label(label.text, self._font)
         size = self._size(text, 0.85 * self.em)
         half, gap = text.half * size, self._page.clearance + 0.05 * self.em
 

@@ -1,4 +1,4 @@
-"""Turns names and labels into outlines in the STIX font that ships with Matplotlib.
+"""Turns names and labels into outlines in the fonts that ship with Matplotlib.
 
 Text is never evaluated and never fails: the little LaTeX that figures use is set as mathematics, and the rest is shown
 as it is written. Matplotlib's mathtext takes milliseconds a label, obeys a user's matplotlibrc and raises on a typo.
@@ -15,6 +15,8 @@ import matplotlib
 import numpy as np
 from matplotlib.ft2font import FT2Font, LoadFlags
 from matplotlib.path import Path
+
+from metareason_rl.figures.view import DEFAULT_FONT, FONTS
 
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho varsigma sigma tau"
 SYMBOLS = dict(zip(f"{_GREEK} upsilon phi chi psi omega".split(), map(chr, range(0x3B1, 0x3CA)), strict=True))
@@ -59,32 +61,32 @@ class Text(NamedTuple):
     half: complex
 
 
-def _font(name: str) -> FT2Font:
+def _load(name: str) -> FT2Font:
     # From memory: forked workers would share an open file's position, and may not be allowed to open one.
     font = FT2Font(io.BytesIO(pathlib.Path(matplotlib.get_data_path(), "fonts", "ttf", name).read_bytes()))
     font.set_size(100, 72)
     return font
 
 
-_UPRIGHT, _ITALIC = _font("STIXGeneral.ttf"), _font("STIXGeneralItalic.ttf")
+_FACES = {file: _load(file) for files in FONTS.values() for file in files}
 _NOTHING = Outline(np.zeros(0, complex), np.zeros(0, np.uint8), 0)
 
 
 @lru_cache(maxsize=4096)
-def set_name(name: str) -> Text:
+def set_name(name: str, font: str = DEFAULT_FONT) -> Text:
     """Typesets a point's name in italics, with whatever follows an underscore, or trailing digits, as a subscript."""
     match = re.fullmatch(r"([^\W\d_]+)(['′’]*)(?:_\{?([^\W_]+)\}?|(\d+))?(['′’]*)", name)
     if not match:
-        return _center(_row([_glyph(character, False) for character in name]))
+        return _center(_row([_glyph(character, False, font) for character in name]))
     letters, early, subscript, digits, late = match.groups("")
-    parts = [_glyph(letter, True) for letter in letters]
-    primes = _row([_glyph("′", False)] * len(early + late)).moved(0.08)
-    below = _row([_glyph(character, character.isalpha()) for character in subscript + digits]).moved(-0.18j, _SCRIPT)
+    parts = [_glyph(letter, True, font) for letter in letters]
+    primes = _row([_glyph("′", False, font)] * len(early + late)).moved(0.08)
+    below = _row([_glyph(character, character.isalpha(), font) for character in subscript + digits]).moved(-0.18j, _SCRIPT)
     return _center(_row([*parts, _overlay([primes, below], 0)]))
 
 
 @lru_cache(maxsize=4096)
-def set_label(text: str) -> Text:
+def set_label(text: str, font: str = DEFAULT_FONT) -> Text:
     text = " ".join(text.split())
     if text.count("$") % 2 == 0:
         text = re.sub(r"(?<!\\)\$", "", text)
@@ -92,51 +94,51 @@ def set_label(text: str) -> Text:
     tokens = _TOKEN.findall(text)[::-1]
     parts = []
     while tokens:
-        parts.append(_atom(tokens, True))
+        parts.append(_atom(tokens, True, font))
     return _center(_row(parts))
 
 
-def _atom(tokens: list[str], italic: bool) -> Outline:
+def _atom(tokens: list[str], italic: bool, font: str) -> Outline:
     """Takes one character, word, group or command off the end of `tokens`."""
     token = tokens.pop()
     command = token[1:] if token.startswith("\\") else ""
     if token == "{" and "}" in tokens:
         parts = []
         while tokens and tokens[-1] != "}":
-            parts.append(_atom(tokens, italic))
+            parts.append(_atom(tokens, italic, font))
         del tokens[-1:]
         return _row(parts)
     if tokens and token in ("^", "_"):
-        return _argument(tokens, italic).moved(0.4j if token == "^" else -0.18j, _SCRIPT)
+        return _argument(tokens, italic, font).moved(0.4j if token == "^" else -0.18j, _SCRIPT)
     if tokens and command in WRAPPERS:
-        return _argument(tokens, command == "mathit")
+        return _argument(tokens, command == "mathit", font)
     if tokens and command in ("frac", "dfrac", "tfrac"):
-        return _fraction(_argument(tokens, italic), _argument(tokens, italic))
+        return _fraction(_argument(tokens, italic, font), _argument(tokens, italic, font))
     if tokens and command == "overline":
-        inside = _argument(tokens, italic)
+        inside = _argument(tokens, italic, font)
         return _overlay([inside, _bar(inside.advance, inside.top + 0.1)], inside.advance)
     if tokens and (command == "sqrt" or token == "√"):
         index = _NOTHING
         if tokens[-3:-2] == ["]"] and tokens[-1] == "[":
-            index = _atom([tokens[-2]], italic).moved(0.1 + 0.5j, 0.55)
+            index = _atom([tokens[-2]], italic, font).moved(0.1 + 0.5j, 0.55)
             del tokens[-3:]
-        root = _root(_argument(tokens, italic))
+        root = _root(_argument(tokens, italic, font))
         return _overlay([index, root], root.advance)
     if command in SYMBOLS:
         token = SYMBOLS[command]
     elif len(command) == 1 and not command.isalpha():
         token = command
     elif command in ("sin", "cos", "tan"):
-        return _row([_glyph(character, False) for character in command])
+        return _row([_glyph(character, False, font) for character in command])
     # Variables are italic; units and words are not.
     italic = italic and token.isalpha() and token not in UNITS and (len(token) < 3 or token.isupper())
-    return _row([_glyph(character, italic) for character in token.translate(_TYPOGRAPHY)])
+    return _row([_glyph(character, italic, font) for character in token.translate(_TYPOGRAPHY)])
 
 
-def _argument(tokens: list[str], italic: bool) -> Outline:
+def _argument(tokens: list[str], italic: bool, font: str) -> Outline:
     if tokens[-1:] == [" "]:
         tokens.pop()
-    return _atom(tokens, italic) if tokens else _NOTHING
+    return _atom(tokens, italic, font) if tokens else _NOTHING
 
 
 def _fraction(above: Outline, below: Outline) -> Outline:
@@ -165,14 +167,16 @@ def _polygon(*corners: complex) -> Outline:
 
 
 @lru_cache(maxsize=4096)
-def _glyph(character: str, italic: bool) -> Outline:
-    font = _ITALIC if italic and _ITALIC.get_char_index(ord(character)) else _UPRIGHT
-    if not font.get_char_index(ord(character)):
+def _glyph(character: str, italic: bool, font: str) -> Outline:
+    # Only letters and digits are in the chosen font. Others lack symbols, or keep them in the wrong places.
+    upright, slanted = (_FACES[file] for file in FONTS[font if character.isascii() and character.isalnum() else DEFAULT_FONT])
+    face = slanted if italic and slanted.get_char_index(ord(character)) else upright
+    if not face.get_char_index(ord(character)):
         # A full-width or subscript character has a plain form. Any other that the font lacks is shown as a box.
         plain = unicodedata.normalize("NFKC", character)
-        return _glyph("□", False) if plain == character else _row([_glyph(other, italic) for other in plain])
-    glyph = font.load_char(ord(character), LoadFlags.NO_HINTING)
-    vertices, codes = font.get_path()
+        return _glyph("□", False, font) if plain == character else _row([_glyph(other, italic, font) for other in plain])
+    glyph = face.load_char(ord(character), LoadFlags.NO_HINTING)
+    vertices, codes = face.get_path()
     # Filling closes a contour by itself, and the vertex of a closing code is not a real one.
     kept = codes != Path.CLOSEPOLY
     return Outline((vertices[kept] @ [1, 1j]) / 100, codes[kept], glyph.linearHoriAdvance / 65536 / 100)

@@ -13,7 +13,7 @@ from PIL import Image
 from metareason_rl.figures.backdrop import backdrop
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.layout import Layout
-from metareason_rl.figures.view import RenderStyle, View
+from metareason_rl.figures.view import DEFAULT_FONT, RenderStyle, View
 
 INK = (0.0, 0.0, 0.0, 1.0)
 GUIDE = (0.45, 0.45, 0.45, 1.0)
@@ -31,6 +31,7 @@ def render(
     style: RenderStyle = RenderStyle(),  # noqa: B008
     view: View | None = None,
     picture: Image.Image | None = None,
+    font: str = DEFAULT_FONT,
 ) -> Image.Image:
     """Paints `figure` as an image. `view` is that of its last picture, and is kept if the figure still fits.
 
@@ -38,7 +39,7 @@ def render(
     """
     ground = backdrop(figure, picture, style) if picture else None
     view, style = (ground.view, ground.style) if ground else (View.of(figure, style, view), style)
-    layout = Layout(figure, style, view, ground.ink if ground else None)
+    layout = Layout(figure, style, view, ground.ink if ground else None, font)
     # At 72 dots an inch, Matplotlib's points are pixels.
     canvas = RendererAgg(view.width, view.height, 72)
     np.asarray(canvas.buffer_rgba()).fill(255)

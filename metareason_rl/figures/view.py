@@ -12,6 +12,18 @@ from metareason_rl.figures.plane import Box
 
 PATCH = 32
 """The shorter side is a multiple of this, so that Qwen3-VL's processor need not stretch the picture."""
+SMALLEST_SIZE, LARGEST_SIZE = 64, 2048
+DEFAULT_FONT = "stix"
+FONTS = {
+    DEFAULT_FONT: ("STIXGeneral.ttf", "STIXGeneralItalic.ttf"),
+    "stix_upright": ("STIXGeneral.ttf", "STIXGeneral.ttf"),
+    "stix_bold": ("STIXGeneralBol.ttf", "STIXGeneralBolIta.ttf"),
+    "computer_modern": ("cmr10.ttf", "cmmi10.ttf"),
+    "dejavu_serif": ("DejaVuSerif.ttf", "DejaVuSerif-Italic.ttf"),
+    "dejavu_sans": ("DejaVuSans.ttf", "DejaVuSans-Oblique.ttf"),
+    "dejavu_sans_upright": ("DejaVuSans.ttf", "DejaVuSans.ttf"),
+}
+"""Each font's files among Matplotlib's: one for numbers and words, and one for names and variables."""
 
 
 class RenderStyle(BaseModel):
@@ -19,7 +31,7 @@ class RenderStyle(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    size: int = Field(default=512, ge=64, le=2048, description="The longer side of the picture, in pixels.")
+    size: int = Field(default=512, ge=SMALLEST_SIZE, le=LARGEST_SIZE, description="The longer side of the picture, in pixels.")
     square: bool = Field(
         default=False, description="Make every picture size x size, instead of fitting it to the figure."
     )

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from metareason_rl.figures import toolbox
+from metareason_rl.figures.backdrop import fitted
 from metareason_rl.figures.figure import Figure
+from metareason_rl.figures.printing import Print
 from metareason_rl.figures.view import RenderStyle, View
 from rollouts.messages import Picture
 
@@ -29,6 +31,21 @@ def draw(figure: Figure, style: RenderStyle, view: View, picture: Picture | None
     return encode(render(figure, style, view, picture.open() if picture else None))
 
 
+def draw_print(printed: Print) -> bytes:
+    """Renders a print at its own size, and returns it as PNG."""
+    from metareason_rl.figures.render import encode, render
+
+    return encode(render(printed.figure, printed.style, font=printed.font))
+
+
+def show_print(printed: Print, style: RenderStyle, longest: int) -> tuple[bytes, bytes]:
+    """Returns a print as the picture to draw on, and as it is first shown. Both are what its saved file would give."""
+    from metareason_rl.figures.render import encode, render
+
+    ground = fitted(render(printed.figure, printed.style, font=printed.font), longest, style.size)
+    return encode(ground), encode(render(printed.on_picture(printed.figure), style, picture=ground))
+
+
 def apply_and_draw(
     figure: Figure,
     calls: Sequence[object],
@@ -36,12 +53,16 @@ def apply_and_draw(
     style: RenderStyle,
     view: View,
     picture: Picture | None = None,
+    printed: Print | None = None,
 ) -> tuple[list[tuple[bool, str]], Mapping[str, Any] | None, bytes]:
-    """Applies tool calls, and returns their outcomes and, if any succeeded, the new figure and its picture."""
+    """Applies tool calls, and returns their outcomes and, if any succeeded, the new figure and its picture.
+
+    If `picture` is a print, the figure keeps its own units, and `printed` says where it lies.
+    """
     outcomes = []
     for call in calls:
         figure, ok, message = toolbox.apply(figure, call, tools)
         outcomes.append((ok, message))
     if not any(ok for ok, _ in outcomes):
         return outcomes, None, b""
-    return outcomes, figure.to_json(), draw(figure, style, view, picture)
+    return outcomes, figure.to_json(), draw(printed.on_picture(figure) if printed else figure, style, view, picture)

@@ -9,10 +9,11 @@ from typing import Any
 from async_lru import alru_cache
 
 from metareason_rl.config.environments import GeometryOptions
-from metareason_rl.data.pictures import load_original, under_figure
+from metareason_rl.data.pictures import load_original, under_figure, upright
 from metareason_rl.figures import toolbox, worker
 from metareason_rl.figures.figure import Figure, FigureError
-from metareason_rl.figures.view import RenderStyle, View
+from metareason_rl.figures.printing import Print
+from metareason_rl.figures.view import LARGEST_SIZE, SMALLEST_SIZE, RenderStyle, View
 from metareason_rl.files.reading import read_prompt
 from metareason_rl.geometry.prompts import PROMPTS
 from metareason_rl.geometry.tool_calls import OPEN, WrittenCall, parse_calls
@@ -72,14 +73,23 @@ async def _apply_and_draw(sandbox: Sandbox, *arguments: Any) -> Any:
     return await sandbox.run(worker.apply_and_draw, *arguments)
 
 
+@alru_cache(maxsize=128, key=_key)
+async def _show_print(printed: Print, style: RenderStyle, longest: int, sandbox: Sandbox) -> tuple[Picture, Picture]:
+    ground, shown = await sandbox.run(worker.show_print, printed, style, longest)
+    return Picture(ground), Picture(shown)
+
+
 @alru_cache(maxsize=128, key=lambda problem, *rest: _key(problem.image, *rest))
-async def _is_render(problem: Problem, figure: Figure, sandbox: Sandbox) -> bool:
-    """Returns whether the problem's picture is only the figure's render, as a generated problem's is."""
-    original, drawn = (
-        await _original(problem, RenderStyle().size, sandbox),
-        await render(figure, RenderStyle(), sandbox),
-    )
-    return original.open().size == drawn.open().size and original.open().tobytes() == drawn.open().tobytes()
+async def _saved_print(problem: Problem, figure: Figure, sandbox: Sandbox) -> Print | None:
+    """Returns the print of the figure that the problem's picture is, if it is one, as a generated problem's is."""
+    image = await asyncio.to_thread(upright, problem, LARGEST_SIZE)
+    for size in (None, max(*image.size, SMALLEST_SIZE)):
+        printed = Print.of(figure, size)
+        if (printed.view.width, printed.view.height) == image.size:
+            picture = Picture(await sandbox.run(worker.draw_print, printed))
+            if picture.open().tobytes() == image.tobytes():
+                return printed
+    return None
 
 
 class GeometryEnvironment:
@@ -93,6 +103,7 @@ class GeometryEnvironment:
         self.tools = worker.Tools(options.tools if self.figure and problem.tools else ())
         self._view: View | None = None
         self._ground: Picture | None = None
+        self._print: Print | None = None
         self._calls = 0
 
     async def open(self) -> Opening:
@@ -107,21 +118,26 @@ class GeometryEnvironment:
         return Opening((*system, Message("user", (*pictures, question(problem)))), toolbox.schemas(self.tools))
 
     async def _pictures(self) -> list[Picture]:
-        """Returns the pictures that open an episode.
+        """Returns the pictures that open an episode, which are the same with tools and without.
 
         There are two only if the problem has a figure, and a picture that the figure is not on.
         """
         problem, figure, options, sandbox = self.problem, self.figure, self.options, self.sandbox
-        if not figure or (figure.picture and problem.image and not self.tools):
-            return [await _original(problem, options.max_picture_size, sandbox)] if problem.image else []
-        if figure.picture:
-            self._ground = await _ground(problem, figure, options.max_picture_size, options.render.size, sandbox)
-        drawn = await render(figure, options.render, sandbox, self._ground)
-        if self._ground or not problem.image or options.show_original is False:
-            return [drawn]
-        if options.show_original is None and await _is_render(problem, figure, sandbox):
-            return [drawn]
-        return [await _original(problem, options.max_picture_size, sandbox), drawn]
+        longest = options.max_picture_size
+        if not figure:
+            return [await _original(problem, longest, sandbox)] if problem.image else []
+        if figure.picture and problem.image:
+            self._ground = await _ground(problem, figure, longest, options.render.size, sandbox)
+            return [await render(figure, options.render, sandbox, self._ground)]
+
+        saved = await _saved_print(problem, figure, sandbox) if problem.image else None
+        if options.redraw:
+            drawn = await render(figure, options.render, sandbox)
+        else:
+            self._print = saved or Print.of(figure, options.print_size)
+            self._ground, drawn = await _show_print(self._print, options.render, longest, sandbox)
+        show_original = saved is None if options.show_original is None else options.show_original
+        return [await _original(problem, longest, sandbox), drawn] if problem.image and show_original else [drawn]
 
     async def step(self, text: str) -> Step:
         """Carries out a turn's tool calls and returns the new picture, or ends the episode if there are none."""
@@ -168,7 +184,7 @@ class GeometryEnvironment:
         calls = [{"name": request.name, "arguments": request.arguments} for request in requests]
         try:
             outcomes, figure, png = await _apply_and_draw(
-                self.sandbox, self.figure, calls, self.tools, style, self._view, self._ground
+                self.sandbox, self.figure, calls, self.tools, style, self._view, self._ground, self._print
             )
         except SandboxError as error:
             tried = f"problem {self.problem.id}: drawing {json.dumps(calls)[:300]} failed: {error}"

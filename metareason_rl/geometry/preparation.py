@@ -1,24 +1,39 @@
 """Decides how the policy meets a problem: with a figure that it can draw on, or in text alone."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from metareason_rl.config.environments import GeometryOptions
 from metareason_rl.config.models import RoleConfig, instructions
+from metareason_rl.data.importers.row_to_problem import NO_FIGURE
 from metareason_rl.data.pictures import load_original
 from metareason_rl.figures.figure import Figure
 from metareason_rl.geometry import converter, figure_judge
 from metareason_rl.geometry.environment import render
+from metareason_rl.geometry.ink_check import check_on_ink
 from metareason_rl.geometry.run_digitiser import digitised, laid_on_ink
 from metareason_rl.task import Services
 from rollouts.errors import UserError
 from rollouts.messages import Picture
 from rollouts.sandbox import SandboxError
-from rollouts.trajectory import TEXT_ONLY, Problem
+from rollouts.trajectory import PREPARATION_FAILED, TEXT_ONLY, Problem
 
 GIVEN, DIGITISED, CONVERTED = "given_figure", "digitised_figure", "converted_figure"
-PATHS = (GIVEN, DIGITISED, CONVERTED, TEXT_ONLY)
+PATHS = (GIVEN, DIGITISED, CONVERTED, TEXT_ONLY, PREPARATION_FAILED)
+
+
+class Outcome(NamedTuple):
+    path: str
+    reason: str
+    fields: Mapping[str, Any] = {}
+    """What is added to the problem's `extra`."""
+
+
+def _wants_no_figure(problem: Problem) -> bool:
+    """Returns whether a row without a figure says `"figure": false`, or had one from `data convert` that was removed."""
+    return bool(problem.extra.get(NO_FIGURE)) or problem.extra.get("solver_path") in (DIGITISED, CONVERTED)
 
 
 class Preparation:
@@ -31,43 +46,59 @@ class Preparation:
 
     def roles(self, problem: Problem) -> tuple[str, ...]:
         """Returns the helper models that preparing a problem may need."""
-        lacking = self._options.tools and problem.image and "figure" not in problem.extra
+        lacking = problem.image and "figure" not in problem.extra and not _wants_no_figure(problem)
         return ("converter", "figure_judge") if lacking and self._has_converter else ()
 
     async def prepare(self, problem: Problem, services: Services) -> Problem:
-        """Finds a figure for a problem if it can, and returns the problem with its path and the reason for it."""
+        """Finds a figure for a problem if it can, and returns the problem with its path and the reason for it.
 
-        def taking(path: str, reason: str, **more: Any) -> Problem:
-            # In `extra` too, so that a file which `data convert` writes says how each figure was made.
-            extra = {**problem.extra, **more, "solver_path": path, "solver_reason": reason}
-            return replace(problem, extra=extra, tools=path != TEXT_ONLY, path=path, path_reason=reason)
-
+        The figure decides how the picture is shown, so it is looked for even if the tools are off.
+        """
         if "avr" in problem.extra:
             raise UserError(f"problem {problem.id} is a tabletop scene, not geometry; use an avr preset")
-        if not self._options.tools:
-            return taking(TEXT_ONLY, "the tools are off")
+        path, reason, found = await self._find_figure(problem, services)
+        if not self._options.tools and path != PREPARATION_FAILED:
+            path, reason = TEXT_ONLY, "the tools are off"
+        # In `extra` too, so that a file which `data convert` writes says how each figure was made.
+        extra = {**problem.extra, **found, "solver_path": path, "solver_reason": reason}
+        return replace(problem, extra=extra, tools=path in (GIVEN, DIGITISED, CONVERTED), path=path, path_reason=reason)
+
+    async def _find_figure(self, problem: Problem, services: Services) -> Outcome:
         if "figure" in problem.extra:
+            if problem.image and problem.extra["figure"].get("picture"):
+                await asyncio.to_thread(check_on_ink, problem, Figure.from_json(problem.extra["figure"]))
             if problem.extra.get("solver_path") in (DIGITISED, CONVERTED) and "solver_reason" in problem.extra:
-                return taking(problem.extra["solver_path"], problem.extra["solver_reason"])
-            return taking(GIVEN, "the problem came with a figure")
+                return Outcome(problem.extra["solver_path"], problem.extra["solver_reason"])
+            return Outcome(GIVEN, "the problem came with a figure")
+        if _wants_no_figure(problem):
+            return Outcome(TEXT_ONLY, "its row has no figure, and asks for none", {NO_FIGURE: True})
         if not problem.image:
-            return taking(TEXT_ONLY, "there is no picture")
+            return Outcome(TEXT_ONLY, "there is no picture")
         reason = "there is no figure, and geometry.digitise is off"
         if self._options.digitise:
-            if figure := (read := await digitised(problem, services.sandbox, services.remember)).get("figure"):
-                return taking(DIGITISED, "the figure was found in the picture", figure=figure)
+            read = await digitised(problem, services.sandbox, services.remember)
+            if read.get("failed"):
+                return Outcome(PREPARATION_FAILED, read["reason"])
+            if "figure" in read:
+                return Outcome(DIGITISED, "the figure was found in the picture", {"figure": read["figure"]})
             reason = f"the digitiser gave no figure: {read['reason']}"
         if "converter" not in services.models:
-            return taking(TEXT_ONLY, reason)
+            return Outcome(TEXT_ONLY, reason)
+        return await self._ask_converter(problem, services)
+
+    async def _ask_converter(self, problem: Problem, services: Services) -> Outcome:
         conversion = await self.convert(problem, services)
         if conversion.figure is None:
-            return taking(TEXT_ONLY, f"the converter gave no figure: {conversion.reason}")
-        if "figure" not in (laid := await laid_on_ink(problem, conversion.figure, services.sandbox)):
-            return taking(TEXT_ONLY, f"the converter's figure does not fit the picture: {laid['reason']}")
+            return Outcome(TEXT_ONLY, f"the converter gave no figure: {conversion.reason}")
+        laid = await laid_on_ink(problem, conversion.figure, services.sandbox)
+        if laid.get("failed"):
+            return Outcome(PREPARATION_FAILED, laid["reason"])
+        if "figure" not in laid:
+            return Outcome(TEXT_ONLY, f"the converter's figure does not fit the picture: {laid['reason']}")
         ruling = await self.judge(problem, Figure.from_json(laid["figure"]).as_printed(), services)
         if not ruling.accepted:
-            return taking(TEXT_ONLY, f"the figure was rejected: {ruling.reason}")
-        return taking(CONVERTED, f"the figure was accepted: {ruling.reason}", figure=laid["figure"])
+            return Outcome(TEXT_ONLY, f"the figure was rejected: {ruling.reason}")
+        return Outcome(CONVERTED, f"the figure was accepted: {ruling.reason}", {"figure": laid["figure"]})
 
     async def convert(self, problem: Problem, services: Services) -> converter.Conversion:
         """Asks the converter for a problem's figure."""

@@ -8,8 +8,8 @@ from metareason_rl.config.models import instructions
 from metareason_rl.config.schema import Config
 from metareason_rl.figures import toolbox, worker
 from metareason_rl.figures.figure import Figure
+from metareason_rl.figures.printing import Print
 from metareason_rl.figures.toolbox import DEFAULT_TOOLS
-from metareason_rl.figures.view import RenderStyle, View
 from metareason_rl.geometry import converter
 from metareason_rl.geometry.environment import PRELOAD, GeometryEnvironment, system_prompt
 from metareason_rl.geometry.generators import composer, textbook, tiny
@@ -43,7 +43,7 @@ def task(config: Config) -> Task:
         preload=PRELOAD,
         generators=generators,
         prepare=preparation.prepare,
-        picture=_picture,
+        picture=partial(_picture, size=config.geometry.print_size),
         preparation=PreparationHooks(config.geometry.tools, PATHS, preparation.roles, modules(preparation)),
         traces=TraceHooks(checked=partial(checked_traces, settings=trace_settings(config)), drills=drills),
     )
@@ -81,6 +81,5 @@ def trace_settings(config: Config) -> TraceSettings:
     )
 
 
-def _picture(problem: Problem) -> Picture:
-    figure, style = Figure.from_json(problem.extra["figure"]), RenderStyle()
-    return Picture(worker.draw(figure, style, View.of(figure, style)))
+def _picture(problem: Problem, size: int | None) -> Picture:
+    return Picture(worker.draw_print(Print.of(Figure.from_json(problem.extra["figure"]), size)))

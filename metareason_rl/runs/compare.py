@@ -10,7 +10,7 @@ from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.directory import RunDirectory, numbered
 from metareason_rl.runs.evaluation import paired
 from rollouts.errors import UserError
-from rollouts.trajectory import TEXT_ONLY
+from rollouts.trajectory import PREPARATION_FAILED, TEXT_ONLY
 
 _GRADING = ("judge.model", "judge.prompt", "judge: always", "the revision of judge.model")
 _UNUSED, _TRAINING = (
@@ -37,7 +37,7 @@ def compare(first: Path, second: Path) -> dict[str, Any]:
     ]
     if not (pairs := [(ours[key]["accuracy"], theirs[key]["accuracy"]) for key in keys]):
         raise UserError(f"{first} and {second} have no evaluated problem in common")
-    tooled = [sum(rows[key].get("path") != TEXT_ONLY for key in keys) for rows in (ours, theirs)]
+    tooled = [sum(rows[key].get("path") not in (TEXT_ONLY, PREPARATION_FAILED) for key in keys) for rows in (ours, theirs)]
     if not any(tooled) and any(key.endswith(".tools") or key == fingerprint.NO_TOOLS for key in differences):
         raise UserError(f"{first} and {second} differ in their tools, but no problem had a figure to use them on")
     changes = [b - a for a, b in pairs]

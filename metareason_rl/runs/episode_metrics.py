@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from rollouts.pool import Batch
-from rollouts.trajectory import StopReason, Trajectory
+from rollouts.trajectory import PREPARATION_FAILED, StopReason, Trajectory
 
 FAILURES = {
     "checker_crash": "the answer checker crashed on {:.1%} of the episodes, which are right only if a judge says so",
@@ -40,6 +40,7 @@ def behaviour(trajectories: Sequence[Trajectory]) -> dict[str, Any]:
     calls = [call.ok for trajectory in able for call in trajectory.calls]
     tools: dict[str, Sequence[float]] = {
         "offered": [trajectory.problem.tools for trajectory in trajectories],
+        "preparation_failed": [trajectory.problem.path == PREPARATION_FAILED for trajectory in trajectories],
         "success_rate": calls or ([False] if able else []),
         "use_rate": [any(call.ok for call in t.calls) for t in able],
         "calls_per_episode": [len(t.calls) for t in able],

@@ -25,7 +25,7 @@ from rollouts.errors import UserError
 from rollouts.weights import adapter_config, own_adapter
 
 CARD, MANIFEST = "metareason.json", "checkpoint.json"
-VERSION = 1
+VERSION = 2
 _LIMITS = ("max_calls", "max_calls_per_turn")
 
 

@@ -22,6 +22,8 @@ from rollouts.trajectory import Problem
 
 PICTURE_EXTRAS = ("auxiliary_image",)
 """Other fields that hold a picture's path, which must stay right when the file is written elsewhere."""
+NO_FIGURE = "no_figure"
+"""The field of `extra` that stands for a row's `"figure": false`, which says that no figure is to be looked for."""
 
 _MARKER = re.compile(r"<image(?:[ _]?(\d+))?>\n?")
 _PROOF = re.compile(r"\b(prove|proof|show that)\b|证明|求证", re.IGNORECASE)
@@ -32,6 +34,9 @@ def to_problem(row: Row, default_id: str, columns: Mapping[str, str], pictures: 
     found, extra = split(row.fields, columns)
     if "question" not in found:
         raise _no_column("question", row)
+    if str(found.get("figure")).strip().lower() == "false":  # A table has it as text.
+        del found["figure"]
+        extra[NO_FIGURE] = True
     if "image" not in found and is_picture_name(found.get("figure")):
         found["image"] = found.pop("figure")
     sources = pictures_of(found.get("image"), extra, row)

@@ -21,7 +21,7 @@ from metareason_rl.launch.engines import Roles, with_models
 from metareason_rl.runs import fingerprint
 from metareason_rl.runs.journal import run_journal
 from metareason_rl.task import Services, Task
-from rollouts.trajectory import Problem
+from rollouts.trajectory import PREPARATION_FAILED, Problem
 
 _MOST_WORKERS = 16
 
@@ -78,7 +78,13 @@ def prepared(
 
     with task.sandbox(min(len(os.sched_getaffinity(0)), len(problems), _MOST_WORKERS)) as sandbox:
         models = roles.on_cluster() if (on_cluster and asking) or roles.need_ray() else roles.here()
-        return with_models(models, prepare_all(Services(sandbox, models)))
+        ready = with_models(models, prepare_all(Services(sandbox, models)))
+    if failed := [problem for problem in ready if problem.path == PREPARATION_FAILED]:
+        say(
+            f"warning: {len(failed)} of {len(ready)} problems have no tools because our preparation failed on them. "
+            f"The first is {failed[0].id}: {failed[0].path_reason}"
+        )
+    return ready
 
 
 def say_share(task: Task, key: str, problems: Sequence[Problem]) -> None:

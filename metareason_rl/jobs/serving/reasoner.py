@@ -27,7 +27,7 @@ class Solution:
     answer: tuple[str, ...]
     """The contents of the final boxes. Empty if the reasoner gave none."""
     path: str
-    """`given_figure`, `digitised_figure`, `converted_figure` or `text_only`."""
+    """`given_figure`, `digitised_figure`, `converted_figure`, `text_only` or `preparation_failed`."""
     reason: str
     trajectory: Trajectory
 

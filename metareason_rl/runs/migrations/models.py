@@ -11,9 +11,23 @@ from metareason_rl.runs import model_folders
 
 def card(content: Mapping[str, Any], saved_config: Mapping[str, Any]) -> Mapping[str, Any]:
     """Returns a model's card. The first release wrote none, so its models take theirs from their run's config."""
-    if content or not saved_config:
-        return content
-    return model_folders.card_of_tree(saved_config, ["environment", "options", *ENVIRONMENTS])
+    if not content and saved_config:
+        return model_folders.card_of_tree(saved_config, ["environment", "options", *ENVIRONMENTS])
+    if content and content["version"] == 1:
+        shown = dict(content["shown"])
+        if "geometry" in shown:
+            shown["geometry"] = shown["geometry"] | as_once_shown(shown["geometry"])
+        return {**content, "version": 2, "shown": shown}
+    return content
+
+
+def as_once_shown(geometry: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the settings under which problems are shown as releases 0.1 and 0.2 showed them under `geometry`.
+
+    Those rendered a figure afresh at every turn, and looked for none in a picture if there were no tools.
+    """
+    settings = {"redraw": True, "print_size": None}
+    return settings if geometry["tools"] else settings | {"digitise": False}
 
 
 def exact_model(folder: Path) -> Path:

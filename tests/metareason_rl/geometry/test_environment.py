@@ -58,7 +58,7 @@ async def test_the_opening_shows_the_original_then_the_render_then_the_question(
     exif = Image.Exif()
     exif[0x0112] = 6  # Taken with the camera on its side.
     Image.new("RGB", (400, 200)).save(path := tmp_path / "a.jpg", exif=exif)
-    opening = await make({"max_picture_size": 100}, image=str(path), choices=("4", "5"), answer=("4", "5")).open()
+    opening = await make({"max_picture_size": 100, "redraw": True}, image=str(path), choices=("4", "5"), answer=("4", "5")).open()
     system, user = opening.messages
     original, picture, question = user.content
     assert (system.role, user.role) == ("system", "user")
@@ -68,7 +68,7 @@ async def test_the_opening_shows_the_original_then_the_render_then_the_question(
     assert np.array_equal(picture.open(), render(Figure.from_json(triangle)))
     assert question.startswith("Find CM.\nA. 4\nB. 5\nThis problem has 2 parts.")
     assert len(opening.tools) == 3
-    assert (await make({"show_original": False}, image=str(path)).open()).messages[1].pictures == (picture,)
+    assert (await make({"show_original": False, "redraw": True}, image=str(path)).open()).messages[1].pictures == (picture,)
 
 
 @pytest.mark.parametrize(
@@ -123,13 +123,23 @@ async def test_a_group_shares_one_render_even_if_a_sample_is_cancelled(make, san
 async def test_a_failed_opening_stops_the_run_and_is_not_cached(make, sandbox):
     sandbox.error = SandboxTimeout("too slow")
     with pytest.raises(BadProblem, match="problem p1"):
-        await make({"render": {"size": 201}}).open()
+        await make({"render": {"size": 201}, "redraw": True}).open()
     sandbox.error = None
-    assert (await make({"render": {"size": 201}}).open()).messages[1].pictures[0].open().width == 201
+    assert (await make({"render": {"size": 201}, "redraw": True}).open()).messages[1].pictures[0].open().width == 201
+
+
+async def test_a_figure_is_printed_once_and_drawn_on_in_its_own_units(make):
+    environment = make({"print_size": 256})
+    [before] = (await environment.open()).messages[-1].pictures
+    step = await environment.step(DROP)
+    [after] = step.observation[-1].pictures
+    assert before.open().width == after.open().width == 512
+    assert 0 < (np.asarray(before.open()) != np.asarray(after.open())).any(2).mean() < 0.02
+    assert step.info["figure"]["points"]["H"] == [2, 0]
 
 
 async def test_calls_apply_in_order_in_one_trip_with_one_picture(make, sandbox):
-    environment = make()
+    environment = make({"redraw": True})
     onwards = format_call("draw_segment", {"start": "H", "end": "D"})
     step = await environment.step(DROP + "<tool_call>{</tool_call>" + onwards + onwards + "\\boxed{4}")
     assert [call.ok for call in step.calls] == [True, False, True, False]
