@@ -50,7 +50,9 @@ class Placed(NamedTuple):
 
 
 class Layout:
-    def __init__(self, figure: Figure, style: RenderStyle, view: View, ink: np.ndarray | None = None, font: str = DEFAULT_FONT) -> None:
+    def __init__(
+        self, figure: Figure, style: RenderStyle, view: View, ink: np.ndarray | None = None, font: str = DEFAULT_FONT
+    ) -> None:
         """Lays out a figure's strokes, marks and text.
 
         `ink` is that of a picture to draw on, which already has the labels and most of the names.

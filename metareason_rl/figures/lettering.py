@@ -81,7 +81,9 @@ def set_name(name: str, font: str = DEFAULT_FONT) -> Text:
     letters, early, subscript, digits, late = match.groups("")
     parts = [_glyph(letter, True, font) for letter in letters]
     primes = _row([_glyph("′", False, font)] * len(early + late)).moved(0.08)
-    below = _row([_glyph(character, character.isalpha(), font) for character in subscript + digits]).moved(-0.18j, _SCRIPT)
+    below = _row([_glyph(character, character.isalpha(), font) for character in subscript + digits]).moved(
+        -0.18j, _SCRIPT
+    )
     return _center(_row([*parts, _overlay([primes, below], 0)]))
 
 
@@ -169,12 +171,16 @@ def _polygon(*corners: complex) -> Outline:
 @lru_cache(maxsize=4096)
 def _glyph(character: str, italic: bool, font: str) -> Outline:
     # Only letters and digits are in the chosen font. Others lack symbols, or keep them in the wrong places.
-    upright, slanted = (_FACES[file] for file in FONTS[font if character.isascii() and character.isalnum() else DEFAULT_FONT])
+    upright, slanted = (
+        _FACES[file] for file in FONTS[font if character.isascii() and character.isalnum() else DEFAULT_FONT]
+    )
     face = slanted if italic and slanted.get_char_index(ord(character)) else upright
     if not face.get_char_index(ord(character)):
         # A full-width or subscript character has a plain form. Any other that the font lacks is shown as a box.
         plain = unicodedata.normalize("NFKC", character)
-        return _glyph("□", False, font) if plain == character else _row([_glyph(other, italic, font) for other in plain])
+        return (
+            _glyph("□", False, font) if plain == character else _row([_glyph(other, italic, font) for other in plain])
+        )
     glyph = face.load_char(ord(character), LoadFlags.NO_HINTING)
     vertices, codes = face.get_path()
     # Filling closes a contour by itself, and the vertex of a closing code is not a real one.

@@ -18,7 +18,7 @@ FONTS = {
     DEFAULT_FONT: ("STIXGeneral.ttf", "STIXGeneralItalic.ttf"),
     "stix_upright": ("STIXGeneral.ttf", "STIXGeneral.ttf"),
     "stix_bold": ("STIXGeneralBol.ttf", "STIXGeneralBolIta.ttf"),
-    "computer_modern": ("cmr10.ttf", "cmmi10.ttf"),
+    "computer_modern": ("cmr10.ttf", "cmr10.ttf"),
     "dejavu_serif": ("DejaVuSerif.ttf", "DejaVuSerif-Italic.ttf"),
     "dejavu_sans": ("DejaVuSans.ttf", "DejaVuSans-Oblique.ttf"),
     "dejavu_sans_upright": ("DejaVuSans.ttf", "DejaVuSans.ttf"),
@@ -31,7 +31,9 @@ class RenderStyle(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    size: int = Field(default=512, ge=SMALLEST_SIZE, le=LARGEST_SIZE, description="The longer side of the picture, in pixels.")
+    size: int = Field(
+        default=512, ge=SMALLEST_SIZE, le=LARGEST_SIZE, description="The longer side of the picture, in pixels."
+    )
     square: bool = Field(
         default=False, description="Make every picture size x size, instead of fitting it to the figure."
     )

@@ -37,7 +37,9 @@ def compare(first: Path, second: Path) -> dict[str, Any]:
     ]
     if not (pairs := [(ours[key]["accuracy"], theirs[key]["accuracy"]) for key in keys]):
         raise UserError(f"{first} and {second} have no evaluated problem in common")
-    tooled = [sum(rows[key].get("path") not in (TEXT_ONLY, PREPARATION_FAILED) for key in keys) for rows in (ours, theirs)]
+    tooled = [
+        sum(rows[key].get("path") not in (TEXT_ONLY, PREPARATION_FAILED) for key in keys) for rows in (ours, theirs)
+    ]
     if not any(tooled) and any(key.endswith(".tools") or key == fingerprint.NO_TOOLS for key in differences):
         raise UserError(f"{first} and {second} differ in their tools, but no problem had a figure to use them on")
     changes = [b - a for a, b in pairs]

@@ -120,7 +120,8 @@ def test_a_figure_that_the_user_removed_or_declined_is_not_looked_for(metareason
 
 
 @pytest.mark.parametrize(
-    ("move", "cause"), [(lambda x, y: [x, 300 - y], "y is counted downwards"), (lambda x, y: [x / 2, y], "not on the ink")]
+    ("move", "cause"),
+    [(lambda x, y: [x, 300 - y], "y is counted downwards"), (lambda x, y: [x / 2, y], "not on the ink")],
 )
 def test_a_figure_that_is_not_on_its_picture_is_refused(metareason, converted, move, cause):
     converted["figure"]["points"] = {name: move(*place) for name, place in converted["figure"]["points"].items()}

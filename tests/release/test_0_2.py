@@ -1,12 +1,16 @@
 """What users stored with release 0.2 opens whole. `0.2/make.py` wrote the files with that release's code."""
 
 import json
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from metareason_rl.config.home import home
 from metareason_rl.data.problems import load_problems, write_problems
 from metareason_rl.data.traces import TraceFiles
+from metareason_rl.runs import fingerprint
 from metareason_rl.runs.trajectory_files import read_trajectories
 from tests.defaults.small import read, remote
 from tests.metareason_rl.geometry.stand_ins import role_of
@@ -85,6 +89,32 @@ def test_a_finished_runs_model_is_shown_problems_as_its_card_says_and_trains_lon
     metareason("train", f"output_dir={stored / 'finished'}", "train.max_steps=2")
     *old, new = read("finished/metrics.jsonl")
     assert (old, new["step"], read("finished/held-out.jsonl")) == (before, 2, held_out)
+    assert read("finished/final/metareason.json")["shown"]["geometry"]["redraw"] is True
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["finished/final", "moved"])
+def test_a_model_of_the_release_gets_the_very_picture_that_it_was_trained_on(stored, metareason, model):
+    shutil.copytree("finished/final", "moved")
+    trained = read_trajectories(stored / "finished/trajectories/step-000001.jsonl")[0]
+    write_problems([trained.problem], stored / "one.jsonl")
+    metareason(
+        "eval", "one.jsonl", f"model.name={stored / model}", "rollout.max_tokens=2", f"output_dir={stored / 'new'}"
+    )
+    [evaluated] = read_trajectories(stored / "new/trajectories/step-000001.jsonl")
+    [before], [now] = (episode.prompt[0].pictures for episode in (trained, evaluated))
+    assert np.array_equal(before.open(), now.open())
+
+
+@pytest.mark.slow
+def test_the_figures_that_a_converter_gave_to_a_run_are_not_asked_for_again(stored, endpoint, metareason):
+    work = json.loads(Path("converted.journal").read_text().splitlines()[0])["work"]
+    (folder := home() / "prepared").mkdir(exist_ok=True)
+    shutil.copy("converted.journal", folder / f"{fingerprint.digest([json.dumps(work, sort_keys=True)])[1:]}.journal")
+    words = ["geometry.digitise=false", "converter.model=m", f"converter.url={endpoint.url}"]
+    metareason("eval", "pictures.jsonl", *remote(endpoint, "new"), *words)
+    [asked] = [request for request in endpoint.requests if role_of(request) == "converter"]
+    assert "last" in asked.text
 
 
 @pytest.mark.slow
@@ -118,4 +148,4 @@ def test_an_old_evaluation_is_compared_with_a_new_one(stored, endpoint, metareas
     compared = json.loads(metareason("compare", stored / "no-tools", stored / "new"))
     figures = ("problems", "first", "second", "first_with_tools", "second_with_tools")
     assert [compared[name] for name in figures] == [4, 0.25, 1, 0, 3]
-    assert list(compared["settings_that_differ"]) == ["geometry.tools"]
+    assert sorted(compared["settings_that_differ"]) == ["geometry.digitise", "geometry.redraw", "geometry.tools"]

@@ -18,7 +18,7 @@ from metareason_rl.console import counted, say
 from metareason_rl.data.traces import in_batches
 from metareason_rl.launch import cluster
 from metareason_rl.launch.engines import Roles, with_models
-from metareason_rl.runs import fingerprint
+from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.journal import run_journal
 from metareason_rl.task import Services, Task
 from rollouts.trajectory import PREPARATION_FAILED, Problem
@@ -64,6 +64,7 @@ def prepared(
             # Not in the cache: a run must resume on the figures that it began with.
             at_home = home() / "prepared" / f"{fingerprint.digest([json.dumps(work, sort_keys=True)])[1:]}.journal"
             with FileLock(at_home.with_suffix(".lock")):
+                migrations.prepared_journal(at_home, work)
                 results = await run_journal(
                     journal or at_home,
                     work,

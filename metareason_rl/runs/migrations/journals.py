@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,15 @@ def journal(path: Path, problems: Sequence[Problem], now: Fingerprint) -> None:
                     continue
                 if row:
                     new.write(json.dumps(row).encode() + b"\n")
+
+
+def prepared_journal(path: Path, work: Fingerprint) -> None:
+    """Copies to `path` the journal that release 0.2 kept of the same preparation, whose name is of fewer settings."""
+    known = {key: value for key, value in work.items() if key not in ("geometry.redraw", "geometry.print_size")}
+    old = path.with_stem(fingerprint.digest([json.dumps(known, sort_keys=True)])[1:])
+    if old.is_file() and not path.exists():
+        with replacing(path) as draft:
+            shutil.copyfile(old, draft)
 
 
 def _row(row: dict[str, Any], problems: Sequence[Problem], now: Fingerprint) -> dict[str, Any] | None:

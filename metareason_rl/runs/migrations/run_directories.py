@@ -13,6 +13,7 @@ from metareason_rl.files.reading import read_json, read_json_lines
 from metareason_rl.files.writing import write_file
 from metareason_rl.runs import fingerprint
 from metareason_rl.runs.fingerprint import UNKNOWN, Fingerprint
+from metareason_rl.runs.migrations.models import as_once_shown
 from rollouts.sampler import Shuffled
 
 
@@ -29,6 +30,10 @@ def config(tree: Mapping[str, Any], saved: Mapping[str, Any]) -> dict[str, Any]:
 def _config_from_version_2(tree: dict[str, Any]) -> None:
     tree["data"].setdefault("hold_out_by", "exact")
     tree["rewards"] = _with_old_length_limits(tree["rewards"])
+    if "geometry" in tree:
+        tree["geometry"] |= as_once_shown(tree["geometry"])
+        if not tree["geometry"]["tools"]:  # They were never asked.
+            tree |= {"converter": None, "figure_judge": None}
 
 
 def _with_old_length_limits(terms: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -69,6 +74,10 @@ def about(saved: dict[str, Any]) -> dict[str, Any]:
     tree = config(saved["config"], saved)
     work = _work_of_version_1(tree, saved) if saved["version"] == 1 else saved["work"]
     work = current_entries(work)
+    if "geometry.tools" in work:
+        work |= {f"geometry.{key}": value for key, value in as_once_shown(tree["geometry"]).items()}
+        if not tree["geometry"]["tools"]:
+            work |= {key: None for key in work if key.startswith(("converter.", "figure_judge."))}
     if saved["kind"] != "eval":
         work["data.hold_out_by"] = "exact"
     if saved["kind"] == "eval":  # `--no-tools` was saved as an empty list of tools.

@@ -58,7 +58,9 @@ async def test_the_opening_shows_the_original_then_the_render_then_the_question(
     exif = Image.Exif()
     exif[0x0112] = 6  # Taken with the camera on its side.
     Image.new("RGB", (400, 200)).save(path := tmp_path / "a.jpg", exif=exif)
-    opening = await make({"max_picture_size": 100, "redraw": True}, image=str(path), choices=("4", "5"), answer=("4", "5")).open()
+    opening = await make(
+        {"max_picture_size": 100, "redraw": True}, image=str(path), choices=("4", "5"), answer=("4", "5")
+    ).open()
     system, user = opening.messages
     original, picture, question = user.content
     assert (system.role, user.role) == ("system", "user")
@@ -68,7 +70,9 @@ async def test_the_opening_shows_the_original_then_the_render_then_the_question(
     assert np.array_equal(picture.open(), render(Figure.from_json(triangle)))
     assert question.startswith("Find CM.\nA. 4\nB. 5\nThis problem has 2 parts.")
     assert len(opening.tools) == 3
-    assert (await make({"show_original": False, "redraw": True}, image=str(path)).open()).messages[1].pictures == (picture,)
+    assert (await make({"show_original": False, "redraw": True}, image=str(path)).open()).messages[1].pictures == (
+        picture,
+    )
 
 
 @pytest.mark.parametrize(
