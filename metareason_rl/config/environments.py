@@ -52,7 +52,7 @@ class GeometryOptions(BaseModel):
     )
     show_original: bool | None = Field(
         default=None,
-        description="Show a problem's own picture beside a figure that is not on it. Unset, unless it is the figure's print.",
+        description="Show a problem's own picture beside a figure that is not on it. Unset, only if they differ.",
     )
     max_calls_per_turn: int = Field(default=4, ge=1, le=64, description="Further calls in one turn are refused.")
     max_calls: int = Field(default=8, ge=1, description="An episode that makes more calls than this is stopped.")

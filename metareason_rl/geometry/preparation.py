@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
 
 
 def _wants_no_figure(problem: Problem) -> bool:
-    """Returns whether a row without a figure says `"figure": false`, or had one from `data convert` that was removed."""
+    """Returns whether a row says `"figure": false`, or has lost the figure that `data convert` gave it."""
     return bool(problem.extra.get(NO_FIGURE)) or problem.extra.get("solver_path") in (DIGITISED, CONVERTED)
 
 

@@ -23,7 +23,7 @@ from metareason_rl.task import Services
 from rollouts.sandbox import Sandbox, SandboxTimeout
 from tests.defaults.small import read, remote, write
 from tests.metareason_rl.geometry.pictures import triangle
-from tests.metareason_rl.geometry.stand_ins import playing
+from tests.metareason_rl.geometry.stand_ins import ALTITUDE, playing
 from tests.mock_endpoint import MockEndpoint
 
 QUESTION = {"id": "p", "question": "Find the area.", "answer": "12"}
@@ -78,7 +78,7 @@ def test_generated_pictures_vary_and_a_figure_keeps_its_style_however_it_was_sto
 @pytest.mark.slow
 def test_with_tools_and_without_the_policy_gets_the_same_picture(metareason):
     triangle("").image.resize((250, 180), Image.Resampling.LANCZOS).save("small.png")
-    solved = {"solution": "由面积得12。", "auxiliary_text": "过点A作AD⊥BC于点D"}
+    solved = {"solution": "It is half of 6 × 4.", "turns": [ALTITUDE, r"<answer>\boxed{12}</answer>"]}
     write("p.jsonl", [QUESTION | solved | {"image": "small.png"}])
     ways = {"both": ["eval.without_tools=true"], "flag": ["--no-tools"], "none": ["geometry.tools=[]"]}
     with MockEndpoint(playing()) as endpoint:

@@ -129,7 +129,7 @@ class Builder:
             size = options.max_calls_per_turn
             turns = ["\n".join(calls[start : start + size]) for start in range(0, len(calls), size)]
             await self.add([f"{text}\n{turns[0]}", *turns[1:], ending], figure=figure)
-            await self.add([ending], tools=False)
+            await self.add([ending], tools=False, figure=figure)
 
     def _add_pair(self, figure: Figure, picture: Picture) -> None:
         problem = self.problem

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from metareason_rl.config.environments import GeometryOptions
+from metareason_rl.data.importers.row_to_problem import NO_FIGURE
 from metareason_rl.data.traces import Trace
 from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
@@ -54,12 +55,12 @@ class Teacher:
         if builder.problem.answer is None and not builder.judge:
             raise Rejected(NEEDS_JUDGE)
         drawing = bool(builder.settings.options.tools)
-        if drawing and not figure:
+        if drawing and not figure and not builder.problem.extra.get(NO_FIGURE):
             with builder.stage("extract"):
                 figure = await self._extract(builder, picture)
         with builder.stage("rewrite"):
             reasoning, boxes = await self._rewrite(builder, picture)
-            await builder.add([with_answer(reasoning, boxes)], tools=False)
+            await builder.add([with_answer(reasoning, boxes)], tools=False, figure=figure)
             if drawing and figure:
                 await self._interleave(builder, figure, _steps(reasoning), boxes)
 

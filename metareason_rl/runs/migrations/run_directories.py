@@ -76,8 +76,6 @@ def about(saved: dict[str, Any]) -> dict[str, Any]:
     work = current_entries(work)
     if "geometry.tools" in work:
         work |= {f"geometry.{key}": value for key, value in as_once_shown(tree["geometry"]).items()}
-        if not tree["geometry"]["tools"]:
-            work |= {key: None for key in work if key.startswith(("converter.", "figure_judge."))}
     if saved["kind"] != "eval":
         work["data.hold_out_by"] = "exact"
     if saved["kind"] == "eval":  # `--no-tools` was saved as an empty list of tools.
@@ -92,6 +90,8 @@ def current_entries(work: Fingerprint) -> Fingerprint:
     work = {key: UNKNOWN if HIDDEN in json.dumps(value) else value for key, value in work.items()}
     if isinstance(work.get("rewards"), list):
         work["rewards"] = _with_old_length_limits(work["rewards"])
+    if work.get("geometry.tools") == []:  # No figure was looked for, whatever these were.
+        work |= {key: UNKNOWN for key in work if key.startswith(("geometry.digitise", "converter.", "figure_judge."))}
     return work
 
 
