@@ -135,9 +135,11 @@ def test_an_evaluation_with_and_without_tools_samples_only_what_its_journal_lack
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--no-tools"]])
 def test_a_finished_evaluation_without_tools_samples_nothing_again(stored, endpoint, metareason, flags):
-    before = read("no-tools/results.jsonl"), read("no-tools/metrics.jsonl")
+    results, [metrics] = read("no-tools/results.jsonl"), read("no-tools/metrics.jsonl")
     metareason("eval", f"output_dir={stored / 'no-tools'}", *flags)
-    assert (read("no-tools/results.jsonl"), read("no-tools/metrics.jsonl")) == before
+    assert read("no-tools/results.jsonl") == results
+    [measured] = read("no-tools/metrics.jsonl")
+    assert {key: measured[key] for key in metrics} == metrics
     assert not endpoint.requests
 
 

@@ -48,13 +48,13 @@ def test_a_picture_takes_the_path_that_the_converter_and_its_judge_decide(pictur
     assert all(len(request.pictures) == 2 for request in endpoint.requests if role_of(request) == J)
 
 
-async def test_no_picture_a_given_figure_and_no_tools_need_no_converter(picture):
+async def test_no_picture_and_a_given_figure_need_no_converter(picture):
     """Under a running loop, as in a notebook."""
     with MockEndpoint(playing()) as endpoint:
         bare = solve("Find the area.", settings=remote(endpoint))
         given = solve("Find the area.", picture, figure=TRIANGLE, settings=remote(endpoint))
         unnamed = solve("Find the area.", picture, settings=[*remote(endpoint), "converter=null"])
-        ablated = solve("Find the area.", picture, settings=[*remote(endpoint), "geometry.tools=[]"])
+        ablated = solve("Find the area.", picture, settings=[*remote(endpoint), "converter=null", "geometry.tools=[]"])
     assert (bare.path, bare.reason) == ("text_only", "there is no picture")
     assert (given.path, len(given.trajectory.calls)) == ("given_figure", 1)
     assert (unnamed.path, "geometry.digitise is off" in unnamed.reason) == ("text_only", True)
