@@ -90,7 +90,10 @@ def evaluate(config: Config, module: str | None = None, tools: bool = True) -> R
                 for warning in grading_warnings(metrics, "eval/"):
                     say(f"warning: {warning}")
             if not any(metrics.items() <= row.items() for row in run.rows()):
-                run.rewind(0, {"step": 1, **metrics, "time/step": time.monotonic() - started})
+                # A row that only lacks some of the metrics is of the same work, and keeps the time that it took.
+                same = [row for row in run.rows() if all(row.get(key, metrics[key]) == metrics[key] for key in metrics)]
+                seconds = same[-1]["time/step"] if same else time.monotonic() - started
+                run.rewind(0, {"step": 1, **metrics, "time/step": seconds})
     return run
 
 
