@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from metareason_rl.config.keys import keys
 from metareason_rl.config.models import RoleConfig
-from metareason_rl.config.schema import Config
+from metareason_rl.config.schema import ROLES
 
 PAGE = Path(__file__).with_name("config.md")
 _OPENING = """# Config reference
@@ -38,12 +38,16 @@ def _default(field: Any) -> str:
 
 
 def page() -> str:
-    roles = [name for name, field in Config.model_fields.items() if field.annotation == RoleConfig | None]
     sections: dict[str, list[str]] = {}
     for key, field in keys():
-        section, dot, _ = key.partition(".")
-        if field.description and not isinstance(field.default, BaseModel) and not (dot and section in roles[1:]):
-            title = "Top level" if not dot else ", ".join(roles) if section in roles else section
+        section, dot, name = key.partition(".")
+        of_every_role = section in ROLES and name in RoleConfig.model_fields
+        if (
+            field.description
+            and not isinstance(field.default, BaseModel)
+            and not (of_every_role and section != ROLES[0])
+        ):
+            title = "Top level" if not dot else ", ".join(ROLES) if of_every_role else section
             sections.setdefault(title, []).append(f"| `{key}` | {_default(field)} | {field.description} |\n")
     head = "| Key | Default | Meaning |\n|---|---|---|\n"
     return _OPENING + "".join(f"\n## {title}\n\n{head}{''.join(rows)}" for title, rows in sections.items())

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -34,11 +35,19 @@ class Endpoint:
     """The key is read from the environment where it is used, so it is in no config, message or log."""
     timeout: float = 120
     retries: int = 3
+    usage_file: Path | None = None
+    """A file to which each reply adds a line, with its prompt's tokens and its own. The count then outlasts a crash."""
 
     @property
     def is_openai(self) -> bool:
         parts = urlsplit(self.url)
         return parts.scheme == "https" and f".{parts.hostname}".endswith(".api.openai.com")
+
+
+def read_usage(path: Path) -> tuple[int, int, int]:
+    """Returns the prompt tokens, the completion tokens and the number of replies in an endpoint's `usage_file`."""
+    counts = re.findall(r"^(\d+) (\d+)$", path.read_text() if path.exists() else "", re.MULTILINE)
+    return sum(int(prompt) for prompt, _ in counts), sum(int(completion) for _, completion in counts), len(counts)
 
 
 class RemotePolicy:
@@ -91,6 +100,7 @@ class RemotePolicy:
             if not isinstance(text, str):
                 raise TypeError("the reply is not text")
             used = int(getattr(response.usage, "completion_tokens", None) or 0)
+            read = int(getattr(response.usage, "prompt_tokens", None) or 0)
         except openai.APIStatusError as error:
             cause = self._safe(error)
             if error.status_code == 413 or (error.status_code in (400, 422) and _TOO_LONG.search(str(error))):
@@ -110,6 +120,9 @@ class RemotePolicy:
         except (ValueError, AttributeError, LookupError, TypeError) as error:
             cause = self._safe(error)
             raise Unavailable(f"the reply for {self._endpoint.model} is not a chat completion: {cause}") from None
+        if self._endpoint.usage_file:
+            with self._endpoint.usage_file.open("a") as file:
+                file.write(f"{read} {used}\n")
         if "</think>" in text and "<think>" not in text:  # The server's template opened the thought.
             text = f"<think>\n{text}"
         if len(self._key) >= _SHORTEST_SECRET:

@@ -30,7 +30,7 @@ COMMANDS = {
     "data import": "read a data set in any known format and write it as problems",
     "data generate": "make problems with figures, pictures and worked solutions",
     "data convert": "add figures to picture-only problems, with the digitiser and any converter that is named",
-    "data traces": "build SFT traces from problems with worked solutions",
+    "data traces": "build SFT traces from solutions, a teacher or an evaluation",
     "data check": "report on a data set, with a contact sheet",
 }
 
@@ -52,7 +52,11 @@ _EXAMPLES = {
     "data import": ("data import geometry3k/train -o train.jsonl",),
     "data generate": ("data generate -n 500 -o problems.jsonl",),
     "data convert": ("data convert geoqa -o geoqa.jsonl",),
-    "data traces": ("data traces problems.jsonl -o traces.jsonl",),
+    "data traces": (
+        "data traces problems.jsonl -o traces.jsonl",
+        "data traces answers.jsonl -o traces.jsonl teacher.model=Qwen/Qwen3-VL-8B-Instruct teacher.samples=8",
+        "data traces my-evaluation -o traces.jsonl",
+    ),
     "data check": ("data check train.jsonl --eval test.jsonl",),
 }
 

@@ -39,6 +39,8 @@ class Work(Enum):
     GRADING = auto()
     PREPARING = auto()
     TEACHING = auto()
+    TEACHER_SAMPLING = auto()
+    """Which of a teacher's own episodes become traces."""
     CHECKPOINT = auto()
     """Which tensors a checkpoint holds. A run can never accept a change to these."""
     STARTING_MODEL = auto()

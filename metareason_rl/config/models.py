@@ -74,6 +74,16 @@ class RoleConfig(Section):
     concurrency: int = Field(64, ge=1, description="Requests in flight at once.")
 
 
+class TeacherConfig(RoleConfig):
+    samples: Annotated[int, Affects(Work.TEACHER_SAMPLING)] = Field(
+        8, ge=0, le=1000, description="In `data traces`, its tries at each problem that has no solution. 0 is none."
+    )
+    keep: Annotated[int, Affects(Work.TEACHER_SAMPLING)] = Field(
+        2, ge=1, description="The most right episodes of a problem that become traces, also from an evaluation."
+    )
+    temperature: Annotated[float, Affects(Work.TEACHER_SAMPLING)] = Field(1.0, ge=0, description="For those tries.")
+
+
 def instructions(name: str, role: RoleConfig | None, packaged: Path) -> str:
     """Returns the prompt of the role in the section `name`: the user's file if it has one, or else ours."""
     users_file = role.prompt if role else None

@@ -8,7 +8,7 @@ from pydantic import Field
 from metareason_rl.config.data import DataConfig
 from metareason_rl.config.declarations import Affects, AlwaysText, PathTo, Work
 from metareason_rl.config.environments import AVROptions, GeometryOptions
-from metareason_rl.config.models import ModelConfig, RoleConfig
+from metareason_rl.config.models import ModelConfig, RoleConfig, TeacherConfig
 from metareason_rl.config.optimisation import SFTConfig, TrainConfig
 from metareason_rl.config.sampling import EvalConfig, RolloutConfig
 from metareason_rl.config.section import Section
@@ -67,8 +67,8 @@ class Config(Section):
     figure_judge: Annotated[RoleConfig | None, Affects(Work.PREPARING, only=_WHO_AND_HOW)] = Field(
         None, description="Accepts or rejects them. Unset, the converter does."
     )
-    teacher: Annotated[RoleConfig | None, Affects(Work.TEACHING, only=_WHO_AND_HOW)] = Field(
-        None, description="Writes traces from worked solutions, in `data traces`."
+    teacher: Annotated[TeacherConfig | None, Affects(Work.TEACHING, only=_WHO_AND_HOW)] = Field(
+        None, description="In `data traces`, rewrites worked solutions and solves the problems that have none."
     )
     rollout: RolloutConfig = RolloutConfig()
     train: TrainConfig = TrainConfig()

@@ -7,7 +7,7 @@ import itertools
 import json
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,17 @@ class Trace:
     tools: tuple[Mapping[str, Any], ...] = ()
     untaught: tuple[int, ...] = ()
     """The places in `messages` of replies that carry no loss, such as a mistake that the trace recovers from."""
+
+    @classmethod
+    def of(cls, episode: Trajectory, tools: Sequence[Mapping[str, Any]], refused: Collection[int] = ()) -> Trace:
+        """Returns an episode as a trace. `refused` numbers the turns whose calls are not to be learned."""
+        messages, untaught = list(episode.prompt), []
+        for number, turn in enumerate(episode.turns):
+            if number in refused and turn.calls:
+                untaught.append(len(messages))
+            messages += [Message("assistant", (turn.text,)), *turn.observation]
+        kind = "interleaved" if len(episode.turns) > 1 else "text"
+        return cls(episode.problem.id, kind, tuple(messages), tuple(tools), tuple(untaught))
 
     def tokens(self, chat: ChatFormat) -> Tokens:
         """Returns exactly the ids and loss mask of a rollout in which the policy writes the same text."""
@@ -90,13 +101,9 @@ async def replay(problem: Problem, environment: Environment, turns: Iterable[str
     """
     script = _Script(turns)
     trajectory = await run_episode(problem, environment, script, Sampling(max_turns=sys.maxsize))
-    messages, untaught = list(trajectory.prompt), []
-    for number, turn in enumerate(trajectory.turns[: script.said]):
-        if number in (problem.extra.get("refused_turns") or ()) and turn.calls:
-            untaught.append(len(messages))
-        messages += [Message("assistant", (turn.text,)), *turn.observation]
-    kind = "interleaved" if len(trajectory.turns) > 1 else "text"
-    return Trace(problem.id, kind, tuple(messages), script.tools, tuple(untaught)), trajectory
+    refused = problem.extra.get("refused_turns") or ()
+    trace = Trace.of(replace(trajectory, turns=trajectory.turns[: script.said]), script.tools, refused)
+    return trace, trajectory
 
 
 def picture_folder(path: Path) -> PictureFolder:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from metareason_rl.config.models import ModelConfig, RoleConfig, instructions
@@ -55,6 +56,19 @@ def sampling_engine(config: Config, model: str) -> EngineSpec:
         in_precision(model, config.model.dtype),
     )
     return replace(spec, model=model, lora_rank=None, max_tokens=max(spec.max_tokens, ROLE_REPLY_TOKENS))
+
+
+def teacher_engine(config: Config, usage: Path) -> EngineSpec | Endpoint:
+    """Returns the spec of a teacher that plays whole episodes. An endpoint's tokens are counted in `usage`."""
+    assert config.teacher
+    spec = _spec(config.teacher, "teacher", cluster.local_gpus)
+    if isinstance(spec, Endpoint):
+        return replace(spec, usage_file=usage)
+    from rollouts import architectures
+
+    if config.teacher.engine == "auto" and architectures.register(spec.model):  # vLLM does not know it
+        spec = replace(spec, kind="transformers")
+    return replace(spec, max_tokens=max(spec.max_tokens, config.rollout.max_tokens))
 
 
 def policy_as_role(config: Config, model: str) -> RoleConfig:
@@ -121,6 +135,13 @@ class Roles:
         """Whether several models need a GPU, counting the policy. In one process they would all take the first."""
         shares = [policy_gpus, *(gpus for _, gpus in self.needs.values())]
         return len([share for share in shares if share]) > 1
+
+    def count_tokens(self, role: str, usage: Path) -> None:
+        """Has the role's tokens counted in the file `usage`, if it is at an endpoint."""
+        if owner := self._owner.get(role):
+            spec, timeout, concurrency = self._arguments[owner]
+            if isinstance(spec, Endpoint):
+                self._arguments[owner] = replace(spec, usage_file=usage), timeout, concurrency
 
     def here(self) -> dict[str, Any]:
         """Returns the models by role, in this process. Each starts when it is first asked."""

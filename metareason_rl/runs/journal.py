@@ -9,7 +9,7 @@ import fcntl
 import json
 import shutil
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -113,6 +113,21 @@ async def run_journal(
                 say(f"{label}: a model is unavailable ({outages[-1]}); trying again in {PAUSES[fruitless - 1]:g} s")
                 await asyncio.sleep(PAUSES[fruitless - 1])
     return Results(path, [offsets[key] for key in items])
+
+
+def read_results(path: Path) -> Iterator[tuple[str, Any]]:
+    """Yields the keys and results in a journal of any version, and leaves the file as it is."""
+    version = VERSION
+    with path.open("rb") as file:
+        for line in file:
+            if not line.endswith(b"\n"):
+                break  # it is being written, or a crash tore it
+            row = json.loads(line)
+            if "journal" in row:
+                if (version := row["journal"]) > VERSION:
+                    raise UserError(f"{path} was written by a newer release of metareason-rl; upgrade to read it")
+            elif current := row if version == VERSION else migrations.journal_result(row):
+                yield current["key"], current["result"]
 
 
 async def _together(work: Iterable[Awaitable[None]]) -> None:

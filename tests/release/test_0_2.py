@@ -151,3 +151,19 @@ def test_an_old_evaluation_is_compared_with_a_new_one(stored, endpoint, metareas
     figures = ("problems", "first", "second", "first_with_tools", "second_with_tools")
     assert [compared[name] for name in figures] == [4, 0.25, 1, 0, 3]
     assert sorted(compared["settings_that_differ"]) == ["geometry.digitise", "geometry.redraw", "geometry.tools"]
+
+
+@pytest.mark.slow
+def test_an_evaluations_right_episodes_become_traces(stored, metareason):
+    before = (stored / "half/journal.jsonl").read_bytes()
+    metareason("data", "traces", "half", "-o", "taught.jsonl")
+    right = {
+        row["key"]: row["result"]["trajectories"][0]
+        for row in read("half/journal.jsonl")[1:]
+        if "without-tools" not in row["key"] and row["result"]["trajectories"][0]["score"]["metrics"]["accuracy"]
+    }
+    traces = read("taught.jsonl")
+    assert {trace["id"] for trace in traces} == right.keys()
+    for trace in traces:
+        assert bool(trace["tools"]) == (right[trace["id"]]["problem"]["extra"]["solver_path"] != "text_only")
+    assert (stored / "half/journal.jsonl").read_bytes() == before

@@ -9,7 +9,7 @@
 | trajectory    | tokens may be missing               | problems have typed fields    |                            |
 """
 
-from metareason_rl.runs.migrations.journals import journal, prepared_journal
+from metareason_rl.runs.migrations.journals import journal, journal_result, prepared_journal
 from metareason_rl.runs.migrations.models import card, exact_model
 from metareason_rl.runs.migrations.run_directories import about, checkpoints, config, results, run, unrecorded_traces
 from metareason_rl.runs.migrations.trajectories import trajectory
@@ -21,6 +21,7 @@ __all__ = [
     "config",
     "exact_model",
     "journal",
+    "journal_result",
     "prepared_journal",
     "results",
     "run",

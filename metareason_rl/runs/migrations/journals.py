@@ -51,6 +51,11 @@ def _row(row: dict[str, Any], problems: Sequence[Problem], now: Fingerprint) -> 
         work = _work_of_version_1(row["recipe"], problems) if row["journal"] == 1 else row["work"]
         # These versions left out whatever they did not know.
         return {"journal": 3, "work": {key: current_entries(work).get(key, UNKNOWN) for key in now}}
+    return journal_result(row)
+
+
+def journal_result(row: dict[str, Any]) -> dict[str, Any] | None:
+    """Returns an old journal's line of one result as it is written now, or None if it would not be."""
     result = row["result"]
     if "failed" in result and result.get("trajectories") == []:  # Version 1 also recorded the problems that failed.
         return None

@@ -25,13 +25,13 @@ def one_gpu(monkeypatch):
 
 
 def config_of(*words):
-    return load_config(None, ["model.name=a/policy", *words], purpose="sample")
+    return load_config(None, ["model.name=a/policy", *words], cluster.local_gpus, "sample")
 
 
 def test_too_few_gpus_are_refused_with_the_keys_to_set(one_gpu, tmp_path):
-    from metareason_rl.jobs.data_traces import build_traces
     from metareason_rl.jobs.problems.preparing import prepared
     from metareason_rl.jobs.serving.reasoner import Reasoner
+    from metareason_rl.jobs.traces.from_problems import build_traces
     from metareason_rl.launch.tasks import load_task
 
     problems = [Problem("p", "?", "5", "p.png")]

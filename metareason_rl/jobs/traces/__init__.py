@@ -1,0 +1,1 @@
+"""Builds the traces of `data traces`: from solutions, from a teacher's episodes, or from an evaluation's."""
