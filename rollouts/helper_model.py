@@ -36,7 +36,7 @@ def start_policy(spec: EngineSpec | Endpoint) -> tuple[Policy, Engine | None]:
         return RemotePolicy(spec), None
     from rollouts.transcript import ChatFormat
 
-    chat = ChatFormat.load(spec.model)
+    chat = ChatFormat.load(spec.model, spec.thinking)
     spec, context = fitted(spec)
     engine = start_engine(spec, chat)
     return TokenPolicy(engine, chat, spec.max_prompt_tokens, context), engine

@@ -10,6 +10,10 @@ from typing import Literal, Self
 
 from PIL import Image
 
+CALL_OPEN, CALL_CLOSE = "<tool_call>", "</tool_call>"
+UNREADABLE = "unreadable"
+"""The only key of a call that a model wrote wrongly in its own syntax. Its value is what the model wrote."""
+
 
 def spoken(text: str) -> str:
     """Returns a turn without its thoughts.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import random
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -83,6 +83,8 @@ class TokenPolicy:
     max_prompt_tokens: int
     context: int = sys.maxsize
     """The most tokens that the model can hold, which may be fewer than the limits add up to."""
+    on_text: Callable[[str], object] | None = None
+    """Gets each new piece of a turn's text, whenever the engine returns."""
 
     def converse(self, opening: Opening, sampling: Sampling) -> Conversation:
         return _TokenConversation(self, opening, sampling)
@@ -93,6 +95,7 @@ class _TokenConversation:
         from rollouts.transcript import Transcript  # loads torch, which a remote policy does without
 
         self._engine, self._chat, self._sampling = policy.engine, policy.chat, sampling
+        self._tools, self._on_text, self._last_turn = opening.tools, policy.on_text, ""
         # Its later turns go before newer episodes, while the engine still has its prefix.
         self._priority = next(_CONVERSATIONS)
         self._transcript = Transcript(policy.chat.opening(opening))
@@ -109,7 +112,7 @@ class _TokenConversation:
 
     async def reply(self) -> Reply:
         transcript, chat = self._transcript, self._chat
-        start = len(transcript.ids)
+        start, told = len(transcript.ids), 0
         cut: StopReason | None = StopReason.TOKEN_LIMIT
         # A weight update makes the engine return early; the next request goes on from there, on the new weights.
         while cut == StopReason.TOKEN_LIMIT and self._room > 0:
@@ -120,7 +123,7 @@ class _TokenConversation:
                 max_tokens=self._room,
                 temperature=self._sampling.temperature,
                 # vLLM lets a grammar end on any stop token, so there only the end of the turn may be one.
-                stop=frozenset({chat.end_of_turn}) | (frozenset() if self._sampling.schema else chat.placeholders),
+                stop=frozenset({chat.end_of_turn}) if self._sampling.schema else chat.endings | chat.placeholders,
                 schema=self._sampling.schema,
                 filters=self._sampling.filters,
                 seed=self._sampling.seeded(transcript.response_length).seed,
@@ -142,13 +145,19 @@ class _TokenConversation:
                 # A placeholder with no picture would crash the learner. Banning it would instead renormalise
                 # the sampler's distribution and not the learner's.
                 cut = StopReason.PLACEHOLDER
-            elif completion.ids and completion.ids[-1] == chat.end_of_turn:
+            elif completion.ids and completion.ids[-1] in chat.endings:
                 cut = None
             transcript.write(completion.ids[:kept], completion.logprobs[:kept], completion.version)
-        return Reply(chat.decode(transcript.ids[start:]), cut)
+            if self._on_text:
+                finished = cut != StopReason.TOKEN_LIMIT or self._room <= 0
+                text = chat.decode(transcript.ids[start:], self._tools, transcript.in_thought, finished)
+                self._on_text(text[told:])
+                told = max(told, len(text))
+        self._last_turn = chat.decode(transcript.ids[start:], self._tools, transcript.in_thought)
+        return Reply(self._last_turn, cut)
 
     def observe(self, messages: Sequence[Message]) -> bool:
-        segment = self._chat.observation(messages)
+        segment = self._chat.observation(messages, self._last_turn)
         fits = len(segment.ids) < self._room
         if fits:
             self._transcript.read(segment)

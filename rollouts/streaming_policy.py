@@ -45,37 +45,29 @@ class Engines:
     def __init__(
         self, spec: EngineSpec, new_worker: Callable[[EngineSpec], Any], workers: int, patience: float
     ) -> None:
-        self._chat, self._limit = ChatFormat.load(spec.model), spec.max_prompt_tokens
+        self._chat, self._limit = ChatFormat.load(spec.model, spec.thinking), spec.max_prompt_tokens
         spec, self._context = fitted(spec)
         self.fleet = Fleet(lambda number: new_worker(replace(spec, seed=spec.seed + number)), workers, patience)
         self._turns = itertools.count()
 
     def policy(self, tell: Callable[[str], object] | None = None) -> Policy:
         """Returns the policy for one episode, which keeps to one engine and its caches."""
-        pieces: Any = _Pieces(self.fleet, next(self._turns), self._chat, tell)
-        return TokenPolicy(pieces, self._chat, self._limit, self._context)
+        pieces: Any = _Pieces(self.fleet, next(self._turns), _PIECE_WHEN_TOLD if tell else _PIECE)
+        return TokenPolicy(pieces, self._chat, self._limit, self._context, tell)
 
 
 class _Pieces:
-    def __init__(self, fleet: Fleet, turn: int, chat: ChatFormat, tell: Callable[[str], object] | None) -> None:
-        self._fleet, self._turn, self._chat, self._tell = fleet, turn, chat, tell
-        self._ids: list[int] = []
-        self._told = 0
+    """An engine that returns after at most `size` tokens."""
+
+    def __init__(self, fleet: Fleet, turn: int, size: int) -> None:
+        self._fleet, self._turn, self._size = fleet, turn, size
 
     async def generate(self, request: Request) -> Completion:
         piece = request
         # A grammar or a penalty must see the whole turn.
         if not (request.schema or {"presence_penalty", "frequency_penalty"} & request.filters.keys()):
-            piece = replace(request, max_tokens=min(request.max_tokens, _PIECE_WHEN_TOLD if self._tell else _PIECE))
+            piece = replace(request, max_tokens=min(request.max_tokens, self._size))
         # Cancelling a request that vLLM is preparing spoils its image cache.
         work = asyncio.ensure_future(self._fleet.ask(lambda worker: worker.generate(piece), turn=self._turn))
         work.add_done_callback(lambda done: done.cancelled() or done.exception())
-        completion = await asyncio.shield(work)
-        if self._tell:
-            self._ids += [token for token in completion.ids if token not in self._chat.placeholders]
-            ended = bool(request.stop & set(completion.ids[-1:])) or len(completion.ids) == request.max_tokens
-            text = self._chat.decode(self._ids)
-            text = text if ended else text.rstrip("\ufffd")  # half a character
-            self._tell(text[self._told :])
-            self._ids, self._told = ([], 0) if ended else (self._ids, len(text))
-        return completion
+        return await asyncio.shield(work)

@@ -1,13 +1,12 @@
-"""Messages to exact token ids and pictures. The only code that knows chat templates.
+"""Turns messages into exact token ids and pictures, and a model's ids into text.
 
 Ids are appended and never rebuilt from text: the policy may split a word in a way that the tokenizer would not,
 and the learner must see what the sampler saw.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any, Self
 
 from cachetools import LRUCache
@@ -16,16 +15,16 @@ from PIL import Image
 from transformers import AutoProcessor
 
 from rollouts import architectures
+from rollouts.call_syntax import Tools
+from rollouts.chat_template import ChatTemplate
 from rollouts.environment import Opening
 from rollouts.errors import UserError
-from rollouts.messages import Message, Picture
+from rollouts.messages import CALL_CLOSE, CALL_OPEN, Message, Picture
 from rollouts.trajectory import Tokens
 from rollouts.vision import Vision
 
 _THOUGHT_ENDS = "\n</think>\n\n"
-_MARK = "[[reply]]"
-_EXCHANGE = (Message("user", ("question",)), Message("assistant", (_MARK,)))
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_UNFINISHED_TAG = re.compile(r"<[^<>\s]*(>\w{0,9}\s*)?\Z")
 
 
 @dataclass(frozen=True)
@@ -36,37 +35,29 @@ class Segment:
     """One placeholder a picture, as vLLM wants them."""
     ids: list[int]
     pictures: tuple[Picture, ...]
+    opens_thought: bool = False
+    """Whether the reply that follows starts inside a thought."""
 
 
 class ChatFormat:
     """A model's tokenizer, chat template and picture processor."""
 
-    def __init__(self, processor: Any) -> None:
+    def __init__(self, processor: Any, thinking: bool | None = None) -> None:
         self.processor = processor
         self.tokenizer = processor.tokenizer
         self.vision = Vision(processor)
-        special = {token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special}
-        special.add(processor.image_token)
-        self._special = re.compile("|".join(map(re.escape, sorted(special, key=len, reverse=True))))
-        video = getattr(processor, "video_token_id", None)
-        self.placeholders = frozenset({self.vision.placeholder} | ({video} if video is not None else set()))
-
-        before, _, after = self._render(_EXCHANGE, prompt=False).partition(_MARK)
-        ending = self._special.match(after)
-        if not ending:
-            raise UserError("it does not end a reply with a special token")
-        self._ending = ending.group()
-        self.end_of_turn: int = self.tokenizer.convert_tokens_to_ids(self._ending)
-        # SmolVLM's generation prompt stops before the space that its template puts in front of a reply.
-        asked = self._render(_EXCHANGE[:1])
-        self._opens_thought = asked.rstrip().endswith("<think>")
-        self._reply_prefix = before.removeprefix(asked) if before.startswith(asked) and not self._opens_thought else ""
+        self._template = template = ChatTemplate(processor, thinking)
+        others = (getattr(processor, f"{kind}_token_id", None) for kind in ("image", "video", "audio"))
+        self.placeholders = frozenset({self.vision.placeholder, *others} - {None, self.tokenizer.unk_token_id})
+        self.end_of_turn: int = self.tokenizer.convert_tokens_to_ids(template.end_of_turn)
+        self._end_of_calls: int = self.tokenizer.convert_tokens_to_ids(template.end_of_calls)
+        self.endings = frozenset({self.end_of_turn, self._end_of_calls})
+        """The tokens with which the model ends a turn."""
+        self._opens_thought = template.opens_thought(template.prompt([Message("user", ("question",))]))
         self._openings: LRUCache[tuple[tuple[Message, ...], str], Segment] = LRUCache(64)
-        probe = {"type": "function", "function": {"name": "probe_tool", "description": "", "parameters": {}}}
-        self._knows_tools = "probe_tool" in self._render(_EXCHANGE[:1], [probe])
 
     @classmethod
-    def load(cls, model: str) -> Self:
+    def load(cls, model: str, thinking: bool | None = None) -> Self:
         try:
             architectures.register(model)  # every process loads a model's format before the model
             processor = AutoProcessor.from_pretrained(model, trust_remote_code=False)
@@ -75,7 +66,7 @@ class ChatFormat:
         if not hasattr(processor, "image_processor") or not processor.chat_template:
             raise UserError(f"{model!r} is not a vision-language model with a chat template")
         try:
-            return cls(processor)
+            return cls(processor, thinking)
         except (UserError, TemplateError, TypeError) as error:
             raise UserError(f"the chat template of {model!r} cannot be used: {error}") from error
 
@@ -93,67 +84,62 @@ class ChatFormat:
 
         The episodes of a group have one opening, which is tokenised once.
         """
-        messages, tools = (opening.messages, opening.tools) if self._knows_tools else (opening.with_tools_as_text(), ())
+        messages, tools = (
+            (opening.messages, opening.tools) if self._template.knows_tools else (opening.with_tools_as_text(), ())
+        )
         key = tuple(Message(one.role, tuple(one.content)) for one in messages), repr(tools)
         if key not in self._openings:
-            self._openings[key] = self._segment(self._render(messages, tools), messages)
+            self._openings[key] = self._segment(self._template.prompt(messages, tools), messages)
         return self._openings[key]
 
-    def observation(self, messages: Sequence[Message]) -> Segment:
-        """Returns everything between the policy's end-of-turn token and its next token."""
-        text = self._render([*_EXCHANGE, *messages]).split(_MARK + self._ending, 1)[1]
-        return self._segment(text, messages)
+    def observation(self, messages: Sequence[Message], turn: str = "") -> Segment:
+        """Returns everything between the last token of the policy's `turn` and its next token."""
+        return self._segment(self._template.observation(messages, turn), messages)
 
     def reply(self, text: str) -> list[int]:
-        """Returns the ids of a policy that writes `text` with the tokenizer's own splits, and ends its turn."""
-        return [*self._encode(self._reply_prefix + self._plain(text)), self.end_of_turn]
+        """Returns the ids of a policy that writes `text` in its own syntax and the tokenizer's splits, and stops."""
+        ending = self._end_of_calls if text.rstrip().endswith(CALL_CLOSE) else self.end_of_turn
+        return [*self._encode(self._template.reply_prefix + self._as_native(text)), ending]
 
-    def lesson(self, text: str) -> tuple[list[int], list[int]]:
+    def lesson(self, text: str, in_thought: bool | None = None) -> tuple[list[int], list[int]]:
         """Returns a written reply as ids that are only given to the model, and then ids that it is taught.
 
         A model whose template opens a thought is taught the reply's reasoning as that thought. If there is none, the
-        end of the thought is given, so that the model does not learn to stop thinking.
+        end of the thought is given, so that the model does not learn to stop thinking. `in_thought` is by default as
+        in a first turn.
         """
-        if not self._opens_thought or "</think>" in text:
-            return [], self.reply(text.lstrip().removeprefix("<think>").lstrip() if self._opens_thought else text)
-        action = re.search("<tool_call>|<answer>", text)
+        if not (self._opens_thought if in_thought is None else in_thought):
+            return [], self.reply(text)
+        if "</think>" in text:
+            return [], self.reply(text.lstrip().removeprefix("<think>").lstrip())
+        action = re.search(f"{CALL_OPEN}|<answer>", text)
         if action and (thought := text[: action.start()].strip()):
             return [], self.reply(thought + _THOUGHT_ENDS + text[action.start() :])
-        return self._encode(_THOUGHT_ENDS), self.reply(text)
+        return self._encode(self._as_native(_THOUGHT_ENDS)), self.reply(text)
 
-    def text_of(self, ids: Sequence[int]) -> str:
-        kept = [token for token in ids if token != self.end_of_turn]
+    def decode(
+        self, ids: Sequence[int], tools: Tools = (), in_thought: bool | None = None, finished: bool = True
+    ) -> str:
+        """Returns a turn's text in our syntax, with the opening of its thought even if the template wrote that.
+
+        If the turn is not `finished`, what later tokens could still change is left out.
+        """
+        kept = [token for token in ids if token not in self.endings]
         text = self.tokenizer.decode(kept, skip_special_tokens=False, clean_up_tokenization_spaces=False)
-        return text.removeprefix(self._reply_prefix)
+        text = text.removeprefix(self._template.reply_prefix)
+        if not finished:
+            text = text.rstrip("\ufffd")  # half a character
+        if syntax := self._template.syntax:
+            text = syntax.as_ours(text if finished else _UNFINISHED_TAG.sub("", text), tools, finished)
+        opened = self._opens_thought if in_thought is None else in_thought
+        return f"<think>\n{text}" if opened else text
 
-    def decode(self, ids: Sequence[int]) -> str:
-        """Returns a turn's text. It begins with the opening of its thought, even if the template wrote that."""
-        text = self.text_of(ids)
-        return f"<think>\n{text}" if self._opens_thought else text
-
-    def _plain(self, text: str) -> str:
-        """Keeps text as text: a zero-width space stops `<|im_end|>` in a question from becoming that token."""
-        return self._special.sub(lambda match: f"{match[0][0]}\u200b{match[0][1:]}", _SURROGATE.sub("\ufffd", text))
+    def _as_native(self, text: str) -> str:
+        template = self._template
+        return template.syntax.as_native(text, template.plain) if template.syntax else template.plain(text)
 
     def _encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
-
-    def _render(self, messages: Sequence[Message], tools: Sequence[Mapping] = (), prompt: bool = True) -> str:
-        def parts(message: Message) -> Iterator[dict[str, str]]:
-            # Neighbouring texts are joined first, or they could spell a special token between them.
-            for is_text, values in groupby(message.content, lambda value: isinstance(value, str)):
-                if is_text:
-                    yield {"type": "text", "text": self._plain("".join(map(str, values)))}
-                else:
-                    yield from ({"type": "image"} for _ in values)
-
-        return self.tokenizer.apply_chat_template(
-            [{"role": message.role, "content": list(parts(message))} for message in messages],
-            tools=list(tools) or None,
-            chat_template=self.processor.chat_template,
-            add_generation_prompt=prompt,
-            tokenize=False,
-        )
 
     def _segment(self, text: str, messages: Sequence[Message]) -> Segment:
         compact = self._encode(text)
@@ -162,7 +148,7 @@ class ChatFormat:
             raise UserError(f"the chat template made {found} placeholders for {len(pictures)} pictures")
         runs = map(self.vision.run, pictures)
         ids = [new for token in compact for new in (next(runs) if token == self.vision.placeholder else (token,))]
-        return Segment(compact, ids, pictures)
+        return Segment(compact, ids, pictures, self._template.opens_thought(text))
 
 
 class Transcript:
@@ -186,6 +172,7 @@ class Transcript:
         self.compact += segment.compact
         self.ids += segment.ids
         self.pictures += segment.pictures
+        self.in_thought = segment.opens_thought
         self._logprobs += [0.0] * len(segment.ids)
         self._versions += [-1] * len(segment.ids)
 

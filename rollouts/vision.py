@@ -32,7 +32,7 @@ class Vision:
     def __init__(self, processor: Any) -> None:
         self._processor = processor
         self._images = processor.image_processor
-        # Qwen's models take a picture at its own size; the others scale every picture to one square.
+        # Qwen's models take a picture at its own size; for the others, the processor chooses the size.
         self._native_size = hasattr(self._images, "merge_size")
         self.options: dict[str, Any] = {}
         """What every user of the processor, vLLM included, must pass it to get the same tokens."""
@@ -41,7 +41,7 @@ class Vision:
         elif hasattr(self._images, "do_image_splitting"):
             self.options["do_image_splitting"] = self._images.do_image_splitting = False
         self.placeholder: int = processor.tokenizer.convert_tokens_to_ids(processor.image_token)
-        self._square_run: list[int] = []
+        self._runs: dict[tuple[int, int], list[int]] = {}
         self.image = lru_cache(maxsize=_DECODED)(self._image)
         self._size = lru_cache(maxsize=_DECODED)(self._measure)
 
@@ -73,11 +73,26 @@ class Vision:
         if self._native_size:
             _, rows, columns = self.grid(picture)
             return [self.placeholder] * (rows * columns // self._images.merge_size**2)
-        if not self._square_run:
-            text, images = [self._processor.image_token], [[self.image(picture)]]
-            inputs = self._processor(text=text, images=images, add_special_tokens=False, **self.options)
-            self._square_run = [int(token) for token in inputs["input_ids"][0]]
-        return self._square_run
+        if (size := self._size(picture)) not in self._runs:
+            self._runs[size] = self._processed([picture])["input_ids"][0].tolist()
+        return self._runs[size]
+
+    def plain_inputs(self, ids: torch.Tensor, pictures: Sequence[Picture]) -> dict[str, Any]:
+        """Returns what the processor would give the model beside `ids` (1, tokens), on their device."""
+        if not pictures:
+            return {}
+        inputs = dict(self._processed(pictures).to(ids.device))
+        expanded = inputs.pop("input_ids")
+        inputs.pop("attention_mask", None)
+        for name in inputs.keys() & {"mm_token_type_ids", "token_type_ids"}:
+            inputs[name] = torch.isin(ids, expanded[inputs[name] == 1]).to(inputs[name].dtype)
+        return inputs
+
+    def _processed(self, pictures: Sequence[Picture]) -> Any:
+        text, images = self._processor.image_token * len(pictures), list(map(self.image, pictures))
+        return self._processor(
+            text=[text], images=[images], add_special_tokens=False, return_tensors="pt", **self.options
+        )
 
     def pixels(self, pictures: Sequence[Picture], device: torch.device) -> Any:
         """Returns the processor's tensors for the pictures.

@@ -82,7 +82,7 @@ def _chat(config: Config) -> ChatFormat:
     from metareason_rl.launch.models import base_model, is_toy
     from rollouts.transcript import ChatFormat
 
-    chat = ChatFormat.load(base_model(config))
+    chat = ChatFormat.load(base_model(config), config.model.thinking)
     preset = f", with the preset {config.preset}" if config.preset else ""
     print(f"Token lengths are for the model {config.model.name}{preset}.")
     if is_toy(config.model.name):

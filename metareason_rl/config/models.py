@@ -38,6 +38,13 @@ class ModelConfig(Section):
     dtype: Literal["float32", "bfloat16"] = Field(
         "bfloat16", description="The precision of the arithmetic. Trainable weights are always fp32."
     )
+    thinking: Annotated[bool | None, Affects(Work.LEARNING, Work.EVALUATION)] = Field(
+        None,
+        description="Turns thinking on or off, for a chat template that has the switch. Unset, the template decides.",
+    )
+    train_routers: Annotated[bool, Affects(Work.LEARNING, Work.CHECKPOINT)] = Field(
+        False, description="In a mixture of experts, also train the layers that choose the experts."
+    )
     lora: Annotated[Lora | None, Affects(Work.LEARNING, Work.CHECKPOINT)] = Field(
         None, description="Train adapters on the language model instead of its weights."
     )

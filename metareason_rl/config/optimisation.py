@@ -37,6 +37,9 @@ class Optimisation(Section):
     gpus: float = Field(1, ge=0, le=1, description="For each rank: 1, a share of a GPU, or 0 for the CPU.")
     micro_batch_tokens: int = Field(8192, ge=1, description="Tokens in one forward pass. Lower it to save memory.")
     gradient_checkpointing: bool = Field(False, description="Recompute activations, to save memory.")
+    share_prefixes: bool = Field(
+        True, description="Compute once what trajectories share, in the families where that is known to be exact."
+    )
     compile: bool = Field(False, description="Compile the language model's layers. The first step then takes longer.")
     save_every: int = Field(50, ge=1, description="Steps between checkpoints. Evaluated and last steps are saved too.")
     keep_checkpoints: int = Field(2, ge=1, description="The newest checkpoints kept, besides the best by evaluation.")
@@ -65,8 +68,10 @@ class TrainConfig(Optimisation):
         None,
         description="How far below and above 1 an update's ratio may go. Unset, the loss's own.",
     )
-    correction: Literal["token", "sequence", "token_mask", "sequence_mask", "none"] = Field(
-        "token", description="The importance weight for the sampler. It is cut at its cap, or with `_mask` zeroed."
+    correction: Literal["auto", "token", "sequence", "token_mask", "sequence_mask", "none"] = Field(
+        "auto",
+        description="The importance weight for the sampler. It is cut at its cap, or with `_mask` zeroed. "
+        "`auto` is `token`, and `token_mask` for a mixture of experts.",
     )
     correction_cap: float = Field(2, gt=1, description="That cap.")
     entropy: float = Field(0, ge=0, description="The weight of a bonus for the mean entropy of the sampled tokens.")
@@ -83,6 +88,12 @@ class TrainConfig(Optimisation):
     max_logprob_gap: float | None = Field(
         None, gt=0, description="The run stops past this `policy/logprob_gap`: by default 0.005 in fp32, 0.1 in bf16."
     )
+
+    def correction_for(self, has_experts: bool) -> str:
+        """Returns the correction in use. A token that the sampler routed to other experts is best not learned from."""
+        if self.correction != "auto":
+            return self.correction
+        return "token_mask" if has_experts else "token"
 
     @property
     def clips(self) -> tuple[float, float] | None:

@@ -54,11 +54,11 @@ class Trace:
         replies = [index for index, message in enumerate(self.messages) if message.role == "assistant"]
         transcript = Transcript(chat.opening(Opening(self.messages[: replies[0]], self.tools)))
         for index, following in zip(replies, [*replies[1:], None], strict=True):
-            given, ids = chat.lesson(self.messages[index].text)
+            given, ids = chat.lesson(self.messages[index].text, transcript.in_thought)
             transcript.write(given, [0.0] * len(given), version=-1)
             transcript.write(ids, [0.0] * len(ids), version=-1 if index in self.untaught else 0)
             if following is not None:
-                transcript.read(chat.observation(self.messages[index + 1 : following]))
+                transcript.read(chat.observation(self.messages[index + 1 : following], self.messages[index].text))
         return transcript.tokens()
 
     def to_json(self, pictures: PictureFolder) -> dict[str, Any]:

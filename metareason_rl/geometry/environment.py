@@ -16,11 +16,11 @@ from metareason_rl.figures.printing import Print
 from metareason_rl.figures.view import LARGEST_SIZE, SMALLEST_SIZE, RenderStyle, View
 from metareason_rl.files.reading import read_prompt
 from metareason_rl.geometry.prompts import PROMPTS
-from metareason_rl.geometry.tool_calls import OPEN, WrittenCall, parse_calls
+from metareason_rl.geometry.tool_calls import WrittenCall, parse_calls
 from rewards.answers.extraction import extract
 from rollouts.environment import Opening, Step
 from rollouts.errors import BadProblem, RunError
-from rollouts.messages import Message, Picture, spoken
+from rollouts.messages import CALL_OPEN, Message, Picture, spoken
 from rollouts.sandbox import Sandbox, SandboxError, SandboxTimeout
 from rollouts.trajectory import Call, Problem, StopReason
 
@@ -141,7 +141,7 @@ class GeometryEnvironment:
 
     async def step(self, text: str) -> Step:
         """Carries out a turn's tool calls and returns the new picture, or ends the episode if there are none."""
-        if OPEN not in (text := spoken(text)):
+        if CALL_OPEN not in (text := spoken(text)):
             answer = extract(text, self.problem.parts)
             return Step(stop=StopReason.ANSWERED if answer else StopReason.NO_ANSWER, answer=answer)
         left = max(self.options.max_calls - self._calls, 0)

@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-OPEN, CLOSE = "<tool_call>", "</tool_call>"
+from rollouts.messages import CALL_CLOSE, CALL_OPEN, UNREADABLE
+
 MAX_LENGTH = 2000
 MAX_DEPTH = 8
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -23,18 +24,18 @@ class WrittenCall(NamedTuple):
 
 def format_call(name: str, arguments: Mapping[str, Any]) -> str:
     """Returns the call as Qwen's chat template writes it."""
-    return f"{OPEN}\n{json.dumps({'name': name, 'arguments': arguments}, ensure_ascii=False)}\n{CLOSE}"
+    return f"{CALL_OPEN}\n{json.dumps({'name': name, 'arguments': arguments}, ensure_ascii=False)}\n{CALL_CLOSE}"
 
 
 def parse_calls(text: str, limit: int) -> list[WrittenCall]:
     """Parses the first `limit` tool calls in `text`. Every opening tag starts one, however malformed."""
-    return [_read(block.partition(OPEN)[0]) for block in text.split(OPEN, limit)[1:]]
+    return [_read(block.partition(CALL_OPEN)[0]) for block in text.split(CALL_OPEN, limit)[1:]]
 
 
 def _read(block: str) -> WrittenCall:
-    body, closed, _ = block.partition(CLOSE)
+    body, closed, _ = block.partition(CALL_CLOSE)
     if not closed:
-        return WrittenCall(fault=f"The call has no closing {CLOSE} tag.")
+        return WrittenCall(fault=f"The call has no closing {CALL_CLOSE} tag.")
     if len(body) > MAX_LENGTH:
         return WrittenCall(fault="The call is too long.")
     try:
@@ -43,6 +44,8 @@ def _read(block: str) -> WrittenCall:
         return WrittenCall(fault='The call is not valid JSON. Write {"name": "tool name", "arguments": {...}}.')
     if not _is_plain(call, MAX_DEPTH):
         return WrittenCall(fault="The call is nested too deeply, or holds an invalid number or character.")
+    if isinstance(call, dict) and call.keys() == {UNREADABLE}:
+        return WrittenCall(fault="The call cannot be read. Write it in the format that is shown with the tools.")
     match call:
         case {"name": str(name), "arguments": dict(arguments)}:
             return WrittenCall(name, arguments)

@@ -143,7 +143,9 @@ def _sample(
     if model:
         from rollouts.transcript import ChatFormat
 
-        preflight.check_prompts(config, task, ChatFormat.load(model), model, {"data.eval": problems})
+        preflight.check_prompts(
+            config, task, ChatFormat.load(model, config.model.thinking), model, {"data.eval": problems}
+        )
     engine = engines.policy_endpoint(config) or engines.sampling_engine(config, str(model))
     models, rollout, work = roles.on_cluster(), config.rollout, run.read("run")["work"]
     worker = engines.worker_spec(config, task, engine, models.get("judge"))

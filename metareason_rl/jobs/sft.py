@@ -144,17 +144,22 @@ def _fingerprint(config: Config, stages: Sequence[Config], sources: Sequence[Seq
 def _run_stage(config: Config, named: str, run: RunDirectory, job: RunDirectory, sources: Sequence[Source]) -> None:
     """Trains one stage, from the model that the user `named` or that the stage before it made."""
     from metareason_rl.jobs.checks import memory_estimate
+    from metareason_rl.learner.model_parts import describe_path
     from rollouts.transcript import ChatFormat
 
     settings, model = config.sft, config.model
     start = start_model.before_warmup(config, run, named)
-    ChatFormat.load(start).check_tool_pictures()
+    ChatFormat.load(start, model.thinking).check_tool_pictures()
     if not run.has_exported(settings.max_steps):
         memory_estimate.check(config, start, run, sft=True)
     if not run.rows():
         run.update("run", parent=parent_key(named))
     learns = f"LoRA of rank {model.lora.rank}" if model.lora else f"frozen: {', '.join(model.freeze) or 'nothing'}"
     say(f"model     {named} as the {settings.role}; {learns}")
+    run.update(
+        "run", learner_path=(path := describe_path(memory_estimate.model_config(start), settings.share_prefixes))
+    )
+    say(f"learner   {path}")
     say(f"plan      {settings.max_steps} steps of {settings.batch_size} traces; {settings.workers} × learner")
     with followed(config, run, "sft", settings.max_steps):
         if run.has_exported(settings.max_steps):

@@ -78,7 +78,7 @@ def _open_run(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
     run.adopt("grpo", config, plan.data)
     selection.save_held_out(config, plan.task, plan.split, run)
     trained_on = sum(problem.id in plan.split.trained_on for problem in plan.eval_set.problems)
-    run.update("run", trained_on=trained_on, shared_pictures=plan.split.shared_pictures)
+    run.update("run", learner_path=plan.learner_path, trained_on=trained_on, shared_pictures=plan.split.shared_pictures)
     migrations.checkpoints(run.checkpoints, Shuffled(plan.problems, config.seed, plan.split.source))
     preflight.check_shared_paths(config, run, plan)
 

@@ -40,6 +40,7 @@ def policy_engine(config: Config, engine: str | None = None) -> EngineSpec:
         lora_rank=config.model.lora.rank if config.model.lora else None,
         broadcast=config.train.transfer == "broadcast",
         vllm=rollout.vllm,
+        thinking=config.model.thinking,
     )
 
 

@@ -35,7 +35,7 @@ _TEMPLATE = (
 )
 
 
-def _tokenizer(texts: Iterable[str], words: Iterable[str]) -> Any:
+def train_tokenizer(texts: Iterable[str], words: Iterable[str], size: int = _VOCABULARY) -> Any:
     """Trains the tokenizer.
 
     Byte-level, so it takes any text. It learns whole phrases, so a call is a few tokens, but keeps names single.
@@ -50,15 +50,16 @@ def _tokenizer(texts: Iterable[str], words: Iterable[str]) -> Any:
     tokenizer.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(
-        vocab_size=_VOCABULARY, special_tokens=_SPECIAL, initial_alphabet=alphabet, show_progress=False
+        vocab_size=size, special_tokens=_SPECIAL, initial_alphabet=alphabet, show_progress=False
     )
     tokenizer.train_from_iterator(texts, trainer)
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|im_end|>", pad_token="<|endoftext|>")
 
 
-def _model(tokenizer: Any) -> Any:
+def config_of(tokenizer: Any) -> Any:
+    """Returns the transformers config of the network."""
     ids = dict(zip(_SPECIAL, tokenizer.convert_tokens_to_ids(_SPECIAL), strict=True))
-    config = Qwen3VLConfig(
+    return Qwen3VLConfig(
         text_config={
             "vocab_size": len(tokenizer),
             "hidden_size": 128,
@@ -91,8 +92,10 @@ def _model(tokenizer: Any) -> Any:
         vision_end_token_id=ids["<|vision_end|>"],
         tie_word_embeddings=False,
     )
-    model = Qwen3VLForConditionalGeneration(config)
-    tower = model.model.visual
+
+
+def prime_tower(tower: Any) -> None:
+    """Gives an untrained vision tower first weights from which it learns to see quickly."""
     with torch.no_grad():
         # From white noise, a tower this small is slow to find thin lines. Smooth filters, most of them blind to
         # grey, see a red stroke from the first step, and stronger position embeddings say where it is.
@@ -100,7 +103,6 @@ def _model(tokenizer: Any) -> Any:
         filters[:48] -= filters[:48].mean(1, keepdim=True)
         tower.patch_embed.proj.weight.copy_(filters[:, :, None])
         tower.pos_embed.weight.mul_(10)
-    return model
 
 
 def build(folder: Path, texts: Iterable[str], words: Iterable[str] = ()) -> None:
@@ -108,16 +110,23 @@ def build(folder: Path, texts: Iterable[str], words: Iterable[str] = ()) -> None
 
     `texts` are samples of what the policy will read and write. Each of `words` stays a token of its own.
     """
-    tokenizer = _tokenizer([*texts, *["tools\n", "user\n", "assistant\n", "tool\n"] * 1000], words)
+    tokenizer = train_tokenizer([*texts, *["tools\n", "user\n", "assistant\n", "tool\n"] * 1000], words)
+    processor_of(tokenizer).save_pretrained(folder)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        model = Qwen3VLForConditionalGeneration(config_of(tokenizer))
+        prime_tower(model.model.visual)
+        model.save_pretrained(folder)
+
+
+def processor_of(tokenizer: Any) -> Any:
+    """Returns the processor, with the chat template."""
     # White is zero, so that only ink excites the tower. With the usual mean of 0.5 it does not learn.
     pixels = {"patch_size": 16, "image_mean": [1.0] * 3, "image_std": [0.5] * 3}
     size = {"shortest_edge": 32 * 32, "longest_edge": 256 * 256}
-    Qwen3VLProcessor(
+    return Qwen3VLProcessor(
         Qwen2VLImageProcessor(size=size, **pixels),
         tokenizer,
         Qwen3VLVideoProcessor(size=size, **pixels),
         chat_template=_TEMPLATE,
-    ).save_pretrained(folder)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        _model(tokenizer).save_pretrained(folder)
+    )

@@ -15,10 +15,11 @@ from metareason_rl.learner import heartbeat, ranks
 from metareason_rl.learner.background import Background
 from metareason_rl.learner.flops import Flops
 from metareason_rl.learner.model_parts import ALL_PARTS
-from metareason_rl.learner.network import Forward, compile_layers, load_model, lora_config
-from metareason_rl.learner.packing import Pack, Row, pack, split
+from metareason_rl.learner.network import Forward, PackedForward, compile_layers, load_model, lora_config
+from metareason_rl.learner.packing import Pack, Row, pack
 from metareason_rl.learner.specs import LearnerSpec
 from rollouts.errors import RunError, UserError
+from rollouts.families import has_known_layout
 from rollouts.transcript import ChatFormat
 from rollouts.weights import own_adapter, read_tensors
 
@@ -45,8 +46,8 @@ class Learner:
             torch.cuda.set_per_process_memory_fraction(settings.gpus)
         torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN's attention builds a plan for every new length
         with heartbeat.activity(heartbeat.DOWNLOADING):
-            self.chat = ChatFormat.load(spec.start)
-            self.network = load_model(spec.start, ALL_PARTS if model.lora else freeze)
+            self.chat = ChatFormat.load(spec.start, model.thinking)
+            self.network = load_model(spec.start, ALL_PARTS if model.lora else freeze, model.train_routers)
         self.trainer = trainer(self.network, self.chat.processor, lora_config(self.network, model))
         self.model = self.trainer.model  # the network, or PEFT's wrapper around it
         if adapter := own_adapter(spec.start):  # training goes on from it
@@ -59,7 +60,8 @@ class Learner:
             self.network.gradient_checkpointing_enable({"use_reentrant": False})
         if "language" in freeze:  # a pack with no picture must still have a backward pass, in step with other ranks
             self.network.enable_input_require_grads()
-        self.forward = Forward(self.network, self.chat.vision, model.dtype)
+        packed = settings.share_prefixes and has_known_layout(self.network.config)
+        self.forward = (PackedForward if packed else Forward)(self.network, self.chat.vision, model.dtype)
         self._count, self._flops = Flops(self.network), 0.0
         ranks.shard(self.model, self.network, self.device, model.dtype, model.dtype if model.lora else "float32")
         if settings.compile:
@@ -87,7 +89,7 @@ class Learner:
 
     def packs(self, rows: Sequence[Row], backward: bool = True) -> Iterator[Pack]:
         """Yields this rank's micro-batches."""
-        for part in split(rows, self.settings.micro_batch_tokens, ranks.count())[ranks.rank()]:
+        for part in self.forward.split(rows, self.settings.micro_batch_tokens, ranks.count())[ranks.rank()]:
             packed = pack(part, self.forward.encoder, self.device)
             self._flops += self._count.of(packed, backward)
             yield packed

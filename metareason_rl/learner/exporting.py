@@ -21,6 +21,7 @@ from metareason_rl.learner.publishing import publish
 from metareason_rl.runs import checkpoint_files, model_folders
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import UserError
+from rollouts.families import as_published, settings_that_vllm_needs
 from rollouts.transcript import ChatFormat
 from rollouts.weights import UNMERGED, Shard, in_files, read_tensors
 
@@ -54,11 +55,13 @@ def _save_in_pieces(learner: Learner, shards: Path, folder: Path) -> None:
     config = AutoConfig.from_pretrained(learner.start)
     for part in config, *(getattr(config, name) for name in config.sub_configs):
         part.dtype = getattr(torch, learner.model_config.dtype)
+    config.get_text_config().update(settings_that_vllm_needs(config))
     for saved in config, learner.network.generation_config, learner.chat.processor:
         saved.save_pretrained(folder)
     files, size = dict[str, str](), 0
     for number, file in enumerate(in_files(Shard(name, tensor, 0) for name, tensor in read_tensors(shards)), 1):
         named = revert_weight_conversion(learner.network, {shard.name: shard.tensor for shard in file})
+        named = {name: as_published(config, name, tensor).contiguous() for name, tensor in named.items()}
         save_file(named, path := folder / f"model-{number:05d}.safetensors", {"format": "pt"})
         heartbeat.mark(path)
         files |= dict.fromkeys(named, path.name)
@@ -119,6 +122,9 @@ def _save(model: Any, chat: ChatFormat, folder: Path) -> None:
         model = model.float().merge_and_unload()
     for name in model.config.sub_configs:
         getattr(model.config, name).dtype = model.dtype
+    model.config.get_text_config().update(settings_that_vllm_needs(model.config))
+    for name, weight in model.named_parameters():
+        weight.data = as_published(model.config, name, weight.data).contiguous()
     model.save_pretrained(folder)
     chat.processor.save_pretrained(folder)
 

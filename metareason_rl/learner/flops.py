@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from metareason_rl.learner.model_parts import head_width
+from metareason_rl.learner.model_parts import attention_widths, stacked_experts
 from metareason_rl.learner.packing import Pack
 
 # NVIDIA's dense bf16 figures, in TFLOP/s. The first pattern that matches the device's name counts.
@@ -24,7 +24,7 @@ _PEAKS = {
 
 
 class Flops:
-    """Counts matrix products only. The vision tower, shared tokens and recomputed activations are left out."""
+    """Counts the language model's matrix products, but for linear attention's state and recomputed activations."""
 
     def __init__(self, model: Any) -> None:
         def sizes(part: Any) -> tuple[int, int]:
@@ -32,8 +32,13 @@ class Flops:
             return sum(w.numel() for w in weights), sum(w.numel() for w in weights if w.requires_grad)
 
         self._decoder, self._head = sizes(model.get_decoder()), sizes(model.get_output_embeddings())
-        text = model.config.get_text_config()
-        self._attention = text.num_hidden_layers * text.num_attention_heads * head_width(text)
+        if experts := stacked_experts(model):  # A token passes through only a few of them.
+            text = model.config.get_text_config()
+            share = (getattr(text, "num_experts_per_tok", None) or text.top_k_experts) / len(experts[0])
+            used = [round(share * weight.numel()) for weight in experts]
+            trained = sum(size for size, weight in zip(used, experts, strict=True) if weight.requires_grad)
+            self._decoder = self._decoder[0] + sum(used), self._decoder[1] + trained
+        self._attention = sum(queries for queries, _ in attention_widths(model))
 
     def of(self, pack: Pack, backward: bool) -> float:
         pairs = sum(

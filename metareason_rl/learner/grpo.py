@@ -11,7 +11,7 @@ from peft import PeftModel
 from metareason_rl.learner import ranks
 from metareason_rl.learner.base_learner import Learner
 from metareason_rl.learner.model_parts import ALL_PARTS
-from metareason_rl.learner.network import Forward, adapters_off, compile_layers, drop_tower, load_model
+from metareason_rl.learner.network import Forward, PackedForward, adapters_off, compile_layers, drop_tower, load_model
 from metareason_rl.learner.packing import Pack, Row
 from metareason_rl.learner.specs import GRPOSpec
 from metareason_rl.learner.step_metrics import StepMetrics, check_gap, of_updates
@@ -46,14 +46,19 @@ class GRPOLearner(Learner):
             if adapter := own_adapter(spec.start):
                 PeftModel.from_pretrained(self._reference, adapter, torch_device="cpu")  # changes the layers in place
             add_fused_lm_head(self._reference, temperature=temperature)
-            encoder = None
-            if not self.forward.trains_tower:  # The policy's tower is still the starting model's.
-                encoder = self.forward.encoder
-                drop_tower(self._reference)
-            self._reference_forward = Forward(self._reference, self.chat.vision, model.dtype, encoder)
+            self._reference_forward = self._forward_of_reference()
             ranks.shard(self._reference, self._reference, self.device, model.dtype, model.dtype)
             if train.compile:
                 compile_layers(self._reference)
+
+    def _forward_of_reference(self) -> Forward:
+        reference, vision, dtype = self._reference, self.chat.vision, self.spec.model.dtype
+        if not isinstance(self.forward, PackedForward):
+            return Forward(reference, vision, dtype)
+        if self.forward.trains_tower:
+            return PackedForward(reference, vision, dtype)
+        drop_tower(reference)  # The policy's tower is still the starting model's.
+        return PackedForward(reference, vision, dtype, self.forward.encoder)
 
     def step(self, groups: Sequence[Group], step: int) -> dict[str, float]:
         """Trains on one batch. `step` counts from 1, so the weights are now at version `step - 1`."""
@@ -70,7 +75,7 @@ class GRPOLearner(Learner):
         every = [row for minibatch in minibatches for row in minibatch.teaching + minibatch.idle]
         taught = [row for minibatch in minibatches for row in minibatch.teaching]
         probe = [] if taught else every[: self.spec.rollout.group_size]  # Each step checks the sampler on something.
-        step_metrics = StepMetrics(every, taught + probe, version, self.spec.train)
+        step_metrics = StepMetrics(every, taught + probe, version, self.spec.train, self.trainer.correction)
         self._measure(probe, step_metrics)
         before = [None, *(iter(self._measure(minibatch.teaching, step_metrics)) for minibatch in minibatches[1:])]
         for (teaching, idle), olds in zip(minibatches, before, strict=True):

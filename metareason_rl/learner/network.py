@@ -1,7 +1,7 @@
 """The model under training: how it is loaded, and its forward pass on a pack."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,12 +11,13 @@ from peft.tuners.lora import LoraLayer
 from transformers import AutoConfig, AutoModelForImageTextToText
 
 from metareason_rl.config.models import ModelConfig
-from metareason_rl.learner.model_parts import adapted, check_supported, parts
-from metareason_rl.learner.packing import ATTENTION, Pack
+from metareason_rl.learner import delta_net
+from metareason_rl.learner.model_parts import adapted, check_supported, parts, routers
+from metareason_rl.learner.packing import ATTENTION, Pack, Row, one_by_one, split
 from rollouts.vision import Encoder, Vision
 
 
-def load_model(name: str, freeze: Collection[str]) -> Any:
+def load_model(name: str, freeze: Collection[str], train_routers: bool = False) -> Any:
     """Loads a model, with the parts in `freeze` frozen.
 
     The weights keep the type of their file, so they are only mapped, until `ranks.shard` reads them.
@@ -26,7 +27,9 @@ def load_model(name: str, freeze: Collection[str]) -> Any:
     for part, parameters in parts(model).items():
         for parameter in parameters:
             parameter.requires_grad_(part not in freeze)
-    model.set_attn_implementation({"text_config": ATTENTION})
+    if not train_routers:  # Each change of a router sends more tokens to other experts than the sampler chose.
+        for parameter in routers(model):
+            parameter.requires_grad_(False)
     return model
 
 
@@ -71,32 +74,53 @@ def adapters_off(model: Any) -> Iterator[None]:
 
 
 class Forward:
-    """Makes the inputs with which a model that has TRL's fused head scores a pack."""
+    """Makes the inputs with which a model that has TRL's fused head scores one trajectory, under its own attention."""
 
-    def __init__(self, model: Any, vision: Vision, dtype: str, encoder: Encoder | None = None) -> None:
-        """`model` is the transformers model itself, not a PEFT wrapper. `encoder` replaces its own tower."""
-        self.encoder = encoder or Encoder(model, vision)
+    encoder: Encoder | None = None
+
+    def __init__(self, model: Any, vision: Vision, dtype: str) -> None:
+        """`model` is the transformers model itself, not a PEFT wrapper."""
         found = parts(model)
         self.trains_tower = any(weight.requires_grad for weight in found["vision"] + found["connector"])
-        self._dtype = getattr(torch, dtype)
-        self._model = model
+        self._model, self._vision, self._dtype = model, vision, getattr(torch, dtype)
         self._sources: torch.Tensor | slice = slice(None)
         model.base_model.register_forward_hook(self._keep_sources)
 
     def autocast(self, device: torch.device) -> Any:
         return torch.autocast(device.type, self._dtype, enabled=self._dtype != torch.float32)
 
+    def split(self, rows: Sequence[Row], budget: int, ranks: int) -> list[list[list[Row]]]:
+        """Returns each rank's micro-batches."""
+        return one_by_one(rows, ranks)
+
     def inputs(self, pack: Pack) -> dict[str, Any]:
         self._sources = pack.sources
-        if self.trains_tower:
-            self.encoder.forget()
-        return {
-            "input_ids": pack.ids,
-            "position_ids": pack.positions,
-            "layout": pack.layout,
-            "shift_labels": pack.targets.masked_fill(pack.mask == 0, -100),
-            **self.encoder.inputs(pack.pictures, trainable=self.trains_tower and torch.is_grad_enabled()),
-        }
+        labels = pack.targets.masked_fill(pack.mask == 0, -100)
+        return {"input_ids": pack.ids, "shift_labels": labels, **self._pictures_and_positions(pack)}
+
+    def _pictures_and_positions(self, pack: Pack) -> dict[str, Any]:
+        return self._vision.plain_inputs(pack.ids, pack.pictures)
+
+    def _keep_sources(self, module: Any, args: Any, output: Any) -> Any:
+        """Hands the head one state for each token with loss, so that no other logits are computed."""
+        output.last_hidden_state = output.last_hidden_state[:, self._sources]
+        return output
+
+
+class PackedForward(Forward):
+    """The same for many trajectories at once, of which whatever they share is computed once."""
+
+    encoder: Encoder
+
+    def __init__(self, model: Any, vision: Vision, dtype: str, encoder: Encoder | None = None) -> None:
+        """`encoder` replaces the model's own tower."""
+        super().__init__(model, vision, dtype)
+        self.encoder = encoder or Encoder(model, vision)
+        model.set_attn_implementation({"text_config": ATTENTION})
+        delta_net.share_prefixes(model)
+
+    def split(self, rows: Sequence[Row], budget: int, ranks: int) -> list[list[list[Row]]]:
+        return split(rows, budget, ranks)
 
     @contextmanager
     def unpacked(self) -> Iterator[None]:
@@ -106,7 +130,8 @@ class Forward:
         yield
         self._model.set_attn_implementation({"text_config": ATTENTION})
 
-    def _keep_sources(self, module: Any, args: Any, output: Any) -> Any:
-        """Hands the head one state for each token with loss, so that no other logits are computed."""
-        output.last_hidden_state = output.last_hidden_state[:, self._sources]
-        return output
+    def _pictures_and_positions(self, pack: Pack) -> dict[str, Any]:
+        if self.trains_tower:
+            self.encoder.forget()
+        features = self.encoder.inputs(pack.pictures, trainable=self.trains_tower and torch.is_grad_enabled())
+        return {"position_ids": pack.positions, "layout": pack.layout, **features}

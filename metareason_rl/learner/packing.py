@@ -85,6 +85,14 @@ def split(rows: Sequence[Row], budget: int, ranks: int) -> list[list[list[Row]]]
     return [packs[rank * each : (rank + 1) * each] for rank in range(ranks)]
 
 
+def one_by_one(rows: Sequence[Row], ranks: int) -> list[list[list[Row]]]:
+    """Returns micro-batches of one row for each rank, as `split` does. Those that run together are of like length."""
+    packs = [[row] for row in sorted(rows, key=lambda row: -len(row.keys))]
+    while not packs or len(packs) % ranks:
+        packs.append([])
+    return [packs[rank::ranks] for rank in range(ranks)]
+
+
 @dataclass(frozen=True)
 class Layout:
     """For each row that adds tokens: how many, and where in the pack all of its tokens are."""
@@ -92,12 +100,38 @@ class Layout:
     added: list[int]
     lengths: list[int]
     paths: torch.Tensor  # (sum of lengths,)
+    # The rest is the same tree, as a recurrent layer needs it.
+    previous: torch.Tensor  # (computed + 1,) the place of the token before each; for a first, the extra one
+    stretches: list[int]
+    """The lengths of the pieces into which the pack falls when it is cut wherever a row starts or branches off."""
+    parents: list[int | None]
+    """For each stretch, the one that it follows."""
+
+    @classmethod
+    def of(cls, added: list[int], paths: Sequence[np.ndarray], device: torch.device) -> Self:
+        count = sum(added)
+        previous, cuts = np.full(count + 1, count), {0, count}
+        for new, path in zip(added, paths, strict=True):
+            previous[path[1:]] = path[:-1]
+            cuts.add(int(path[-new]))
+            if new < len(path):
+                cuts.add(int(path[-new - 1]) + 1)
+        edges = sorted(cuts)
+        ending_at = {end - 1: number for number, end in enumerate(edges[1:])}
+        return cls(
+            added=added,
+            lengths=[len(path) for path in paths],
+            paths=torch.from_numpy(np.concatenate(paths)).to(device),
+            previous=torch.from_numpy(previous).to(device),
+            stretches=np.diff(edges).tolist(),
+            parents=[ending_at.get(int(previous[start])) for start in edges[:-1]],
+        )
 
 
 @dataclass(frozen=True)
 class Pack:
     ids: torch.Tensor  # (1, computed)
-    positions: torch.Tensor  # (1, computed) or (3, 1, computed)
+    positions: torch.Tensor | None  # (1, computed) or (3, 1, computed)
     pictures: list[Picture]
     layout: Layout
     advantages: torch.Tensor  # (rows,)
@@ -118,7 +152,8 @@ class Pack:
 _FILLER = Tokens(ids=(0, 0), loss_mask=(False, True), logprobs=(0.0, 0.0), versions=(-1, -1))
 
 
-def pack(rows: Sequence[Row], encoder: Encoder, device: torch.device) -> Pack:
+def pack(rows: Sequence[Row], encoder: Encoder | None, device: torch.device) -> Pack:
+    """Lays rows out as one micro-batch. With no `encoder` there is one row, whose positions the model works out."""
     real = bool(rows)
     rows = rows or [Row(_FILLER, 0.0, np.array(_FILLER.ids), ())]
     ids: list[int] = []
@@ -133,7 +168,8 @@ def pack(rows: Sequence[Row], encoder: Encoder, device: torch.device) -> Pack:
         if new:
             ids += tokens.ids[shared:]
             pictures += [picture for picture, start in zip(tokens.pictures, row.starts, strict=True) if start >= shared]
-            positions.append(encoder.positions(tokens.ids, tokens.pictures)[..., shared:])
+            if encoder:
+                positions.append(encoder.positions(tokens.ids, tokens.pictures)[..., shared:])
             paths.append(path)
             added.append(new)
         loss = np.flatnonzero(tokens.loss_mask)
@@ -147,9 +183,9 @@ def pack(rows: Sequence[Row], encoder: Encoder, device: torch.device) -> Pack:
 
     return Pack(
         ids=torch.tensor([ids], device=device),
-        positions=torch.cat(positions, -1).unsqueeze(-2).to(device),
+        positions=torch.cat(positions, -1).unsqueeze(-2).to(device) if encoder else None,
         pictures=pictures,
-        layout=Layout(added, [len(path) for path in paths], joined(paths)),
+        layout=Layout.of(added, paths, device),
         advantages=torch.tensor([row.advantage for row in rows], device=device),
         sampled=list(map(len, targets)),
         sources=joined(sources),

@@ -14,6 +14,8 @@ from rollouts.errors import RunError
 
 GAP_LIMITS = {"float32": 0.005, "bfloat16": 0.1}
 """The mean gap between the learner's and the sampler's log-probs that rounding can explain."""
+OUTLIER = 0.5
+"""A gap on one token that rounding cannot explain, and a choice of other experts can."""
 _GAP_FOR_AN_UPDATE = 0.2
 """What each update between their weights may add at a high learning rate. It is less in proportion below that."""
 _HIGH_RATE, _HIGH_LORA_RATE = 1e-5, 1e-4
@@ -22,11 +24,14 @@ _HIGH_RATE, _HIGH_LORA_RATE = 1e-5, 1e-4
 class StepMetrics:
     """Sums over a step's micro-batches. They stay on the device until they are asked for."""
 
-    def __init__(self, rows: Sequence[Row], scored: Sequence[Row], version: int, settings: TrainConfig) -> None:
+    def __init__(
+        self, rows: Sequence[Row], scored: Sequence[Row], version: int, settings: TrainConfig, correction: str
+    ) -> None:
         """The learner scores only some of the `rows`. For the rest, the sampler's surprise estimates the entropy."""
         self.tokens, self._scored = (sum(row.tokens.sampled for row in part) for part in (rows, scored))
         self._surprise = -sum(sum(row.tokens.logprobs) for row in set(rows) - set(scored))
         self._rows, self._version, self._settings = rows, version, settings
+        self._correction = correction
         self._newest = max(max(row.tokens.versions) for row in scored)
         self._sums: dict[str, torch.Tensor] = {}
 
@@ -34,9 +39,10 @@ class StepMetrics:
     def add(self, pack: Pack, scored: Any) -> None:
         """Measures a pack. Each is added once, under the weights that the step began with."""
         drift, newest = scored.log_probs - pack.sampler_logprobs, pack.versions == self._newest
-        weights = _over_rows(pack, drift, "sum") if self._settings.correction.startswith("sequence") else drift
+        weights = _over_rows(pack, drift, "sum") if self._correction.startswith("sequence") else drift
         capped = weights.exp() > self._settings.correction_cap
         self._sum(pack, gap=drift.abs().where(newest, 0), newest=newest, entropy=scored.entropy, truncated=capped)
+        self._sum(pack, outliers=newest & (drift.abs() > OUTLIER))
         self._sum(pack, computed=pack.ids.numel() / pack.mask.numel())
 
     @torch.no_grad()
@@ -75,6 +81,7 @@ class StepMetrics:
             "train/tokens": sum(len(row.keys) for row in self._rows),
             "train/computed_tokens": round(sums["computed"]),
             "policy/logprob_gap": sums["gap"] / sums["newest"],
+            "policy/logprob_outliers": sums["outliers"] / sums["newest"],
             "policy/logprob_gap_lag": self._version - self._newest,
             "policy/entropy": (sums["entropy"] + self._surprise) / self.tokens,
             "policy/truncated_weights": sums["truncated"] / self._scored,

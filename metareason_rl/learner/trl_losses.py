@@ -13,6 +13,7 @@ from peft import LoraConfig
 
 from metareason_rl.learner.packing import Pack
 from metareason_rl.learner.specs import GRPOSpec
+from rollouts.families import expert_count
 
 # TRL imports vLLM wherever it is installed. The learner has no use for it, and it takes seconds.
 _checks: Any = importlib.import_module("trl.import_utils")
@@ -34,6 +35,7 @@ def _arguments(gpu: bool, seed: int) -> dict[str, Any]:
         "gradient_checkpointing": False,
         "report_to": [],
         "seed": seed,
+        "router_aux_loss_coef": 0.0,  # It balances experts over a micro-batch, so it would depend on the packing.
     }
 
 
@@ -54,7 +56,8 @@ class GRPOLoss(_Quiet, GRPOTrainer):
     def __init__(self, model: Any, processor: Any, lora: LoraConfig | None, *, spec: GRPOSpec) -> None:
         train = self._settings = spec.train
         low, high = train.clips or (0, 0)
-        level, _, mask = train.correction.replace("none", "token").partition("_")
+        self.correction = train.correction_for(bool(expert_count(model.config)))
+        level, _, mask = self.correction.replace("none", "token").partition("_")
         arguments = GRPOConfig(
             **_arguments(bool(train.gpus), spec.seed),
             temperature=spec.rollout.temperature,
@@ -65,7 +68,7 @@ class GRPOLoss(_Quiet, GRPOTrainer):
             max_completion_length=spec.rollout.max_tokens,
             entropy_coef=train.entropy,
             disable_dropout=True,
-            vllm_importance_sampling_correction=train.correction != "none",
+            vllm_importance_sampling_correction=self.correction != "none",
             vllm_importance_sampling_mode=f"{level}_{mask or 'truncate'}",
             vllm_importance_sampling_clip_max=train.correction_cap,
             use_bias_correction_kl=False,

@@ -53,7 +53,7 @@ def base_of(folder: Path) -> str | None:
 
 def card(config: Config) -> dict[str, Any]:
     """Returns the card of a model that is trained under this config."""
-    tree = config.model_dump(mode="json", include={*config.shown, "preset", "data"})
+    tree = config.model_dump(mode="json", include={*config.shown, "preset", "data", "model"})
     return without_secrets(card_of_tree(tree, config.shown))
 
 
@@ -63,7 +63,13 @@ def card_of_tree(tree: Mapping[str, Any], shown_keys: Iterable[str]) -> dict[str
     for section in map(shown.get, ENVIRONMENTS):
         if section and section["system_prompt"]:
             section["system_prompt"] = read_text(Path(section["system_prompt"]).expanduser())
-    return {"version": VERSION, "preset": tree["preset"], "generator": tree["data"]["generator"], "shown": shown}
+    return {
+        "version": VERSION,
+        "preset": tree["preset"],
+        "generator": tree["data"]["generator"],
+        "shown": shown,
+        "thinking": tree["model"].get("thinking"),
+    }
 
 
 def write_card(content: Mapping[str, Any], folder: Path) -> None:
@@ -91,4 +97,6 @@ def settings_of_card(content: Mapping[str, Any]) -> dict[str, Any]:
             path = home() / "prompts" / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.txt"
             write_once(path, text.encode())
             section["system_prompt"] = str(path)
+    if content.get("thinking") is not None:
+        settings["model"] = {"thinking": content["thinking"]}
     return settings | {"preset": content["preset"], "data": {"generator": content["generator"]}}

@@ -22,7 +22,9 @@ def final_metrics(run: RunDirectory) -> dict[str, Any]:
     if row := best(run):
         found["best_checkpoint"] = str(numbered(run.checkpoints)[row["step"]])
         found |= {"best_step": row["step"], "best_accuracy": row["eval/accuracy"]}
-    return found | {key: about[key] for key in about.keys() & {"accepted_changes", "trained_on", "shared_pictures"}}
+    return found | {
+        key: about[key] for key in about.keys() & {"accepted_changes", "trained_on", "shared_pictures", "learner_path"}
+    }
 
 
 def best(run: RunDirectory) -> dict[str, Any]:

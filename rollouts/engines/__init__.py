@@ -38,6 +38,8 @@ class EngineSpec:
     """Whether new weights come by broadcast."""
     vllm: Mapping[str, Any] = field(default_factory=dict)
     """vLLM's own engine arguments."""
+    thinking: bool | None = None
+    """Turns the chat template's thinking on or off."""
 
 
 @dataclass(frozen=True)

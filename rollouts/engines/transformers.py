@@ -14,6 +14,7 @@ from transformers import AutoModelForImageTextToText
 from rollouts.broadcast import Receiver
 from rollouts.engines import Completion, EngineSpec, Request
 from rollouts.engines.filters import filtered
+from rollouts.families import has_known_layout
 from rollouts.transcript import ChatFormat
 from rollouts.vision import Encoder
 from rollouts.weights import Weights, checksum, own_adapter
@@ -38,7 +39,7 @@ class TransformersEngine:
         self._device = torch.device("cuda" if spec.gpus else "cpu")
         self._model = AutoModelForImageTextToText.from_pretrained(spec.model, dtype=spec.dtype).to(self._device)
         self._chat, self._receiver = chat, Receiver()
-        self._encoder = Encoder(self._model, chat.vision)
+        self._encoder, self._batches = Encoder(self._model, chat.vision), has_known_layout(self._model.config)
         self._random = torch.Generator(self._device).manual_seed(spec.seed)
         self._adapted: Any = None
         self._grammars: Any = None
@@ -70,9 +71,10 @@ class TransformersEngine:
             await asyncio.sleep(0.005)  # lets the rest of a group join the batch
             async with self._busy:
                 size = max(1, _MAX_BATCH_TOKENS // max(len(row.request.ids) for row in self._waiting))
+                size = size if self._batches else 1
                 rows, self._waiting = self._waiting[:size], self._waiting[size:]
                 try:
-                    await asyncio.to_thread(self._decode, rows, finish)
+                    await asyncio.to_thread(self._decode if self._batches else self._decode_alone, rows, finish)
                 except Exception as error:  # noqa: BLE001 (each waiting caller raises it)
                     for row in rows:
                         if not row.done.done():
@@ -96,16 +98,31 @@ class TransformersEngine:
             tokens = self._sample(output.logits[:, -1].float(), rows)
             going = []
             for index, row in enumerate(rows):
-                ended = row.ids[-1] in row.request.stop or len(row.ids) == row.request.max_tokens
-                if ended or self._interrupt or row.done.cancelled():
+                if self._has_ended(row):
                     finish(row)
                 else:
                     going.append(index)
             keep = torch.tensor(going, dtype=torch.long, device=self._device)
             if len(going) < len(rows):
-                output.past_key_values.batch_select_indices(keep)
+                output.past_key_values.reorder_cache(keep)
             rows, inputs = [rows[index] for index in going], {"past_key_values": output.past_key_values}
             ids, mask, positions = tokens[keep], pad(mask[keep], (0, 1), value=1), positions[..., keep, -1:] + 1
+
+    @torch.no_grad()
+    def _decode_alone(self, rows: Sequence[_Row], finish: Callable[[_Row], None]) -> None:
+        """Decodes one request as the model's own code expects, with its own positions and masks."""
+        [row] = rows
+        ids = torch.tensor([row.request.ids], device=self._device)
+        inputs = self._chat.vision.plain_inputs(ids, row.request.pictures)
+        while not (row.ids and self._has_ended(row)):
+            with torch.autocast(self._device.type, self._model.dtype, enabled=self._model.dtype != torch.float32):
+                output = self._model(input_ids=ids, use_cache=True, logits_to_keep=1, **inputs)
+            ids, inputs = self._sample(output.logits[:, -1].float(), rows), {"past_key_values": output.past_key_values}
+        finish(row)
+
+    def _has_ended(self, row: _Row) -> bool:
+        is_complete = row.ids[-1] in row.request.stop or len(row.ids) == row.request.max_tokens
+        return is_complete or self._interrupt or row.done.cancelled()
 
     def _sample(self, logits: torch.Tensor, rows: Sequence[_Row]) -> torch.Tensor:
         """Draws a token for each row from `logits` (rows, vocabulary), and records it in the row."""

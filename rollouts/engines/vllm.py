@@ -13,6 +13,7 @@ from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 from rollouts.engines import LOOPBACK, Completion, EngineSpec, Request
+from rollouts.families import settings_that_vllm_needs
 from rollouts.weights import Weights, adapter_config, own_adapter
 
 if TYPE_CHECKING:
@@ -38,7 +39,8 @@ def engine_arguments(spec: EngineSpec, vision: Vision) -> dict[str, Any]:
         "generation_config": "vllm",
         "enable_prefix_caching": True,
         "scheduling_policy": "priority",
-        "limit_mm_per_prompt": {"video": 0},
+        "limit_mm_per_prompt": {"video": 0, "audio": 0},
+        "hf_overrides": _with_what_vllm_needs,
         # vLLM sets memory aside for the processor's largest picture, which for Qwen has 16 megapixels.
         "mm_processor_kwargs": vision.options | vision.size_limit(context),
         "mm_processor_cache_gb": 4 if spec.gpus else 1,  # It should hold the pictures of every episode in flight.
@@ -59,6 +61,12 @@ def engine_arguments(spec: EngineSpec, vision: Vision) -> dict[str, Any]:
     if rank := adapter_config(adapter)["r"] if (adapter := own_adapter(spec.model)) else spec.lora_rank:
         arguments |= {"enable_lora": True, "max_lora_rank": next(r for r in _LORA_RANKS if r >= rank)}
     return arguments | dict(spec.vllm)
+
+
+def _with_what_vllm_needs(config: Any) -> Any:
+    if hasattr(config, "text_config"):  # vLLM also calls this on an empty config, to learn its model type.
+        config.get_text_config().update(settings_that_vllm_needs(config))
+    return config
 
 
 class VllmEngine:
@@ -198,3 +206,12 @@ def unknown_arguments(arguments: Mapping[str, Any]) -> list[str]:
     from vllm import AsyncEngineArgs
 
     return sorted(arguments.keys() - {field.name for field in fields(AsyncEngineArgs)})
+
+
+def unknown_architecture(config: Any) -> bool:
+    """Whether vLLM is installed, and has no code for the model of this transformers config."""
+    if not (importlib.util.find_spec("vllm") and config.architectures):
+        return False
+    from vllm import ModelRegistry
+
+    return set(config.architectures).isdisjoint(ModelRegistry.get_supported_archs())

@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from vllm.distributed.weight_transfer import base, factory
 from vllm.model_executor.model_loader.reload import finalize_layerwise_reload, initialize_layerwise_reload
+from vllm.model_executor.models.qwen3_vl_moe import Qwen3VLMoeForConditionalGeneration
 
 from rollouts.broadcast import Receiver
+from rollouts.families import as_published
 from rollouts.weights import Weights, checksum
 
 
@@ -67,6 +69,19 @@ class _Broadcast(base.WeightTransferEngine):
 factory.WeightTransferEngineFactory.register_engine("metareason", _Broadcast)
 
 
+def _read_experts_in_either_layout(model_class: Any) -> None:
+    """Lets vLLM load Qwen3-VL's experts as transformers holds them, and saves them, too."""
+    load = model_class.load_weights
+
+    def load_weights(model: Any, weights: Iterable[tuple[str, torch.Tensor]]) -> Any:
+        return load(model, ((name, as_published(model.config, name, tensor)) for name, tensor in weights))
+
+    model_class.load_weights = load_weights
+
+
+_read_experts_in_either_layout(Qwen3VLMoeForConditionalGeneration)
+
+
 class _Rewinding(torch.Generator):
     """When a seeded prompt is read in pieces, vLLM takes back its draw by an offset, which only CUDA's generator has.
 
@@ -103,9 +118,12 @@ class WeightLoader:
         return checksum(self.model_runner.get_model().parameters())
 
     def adapter_checksum(self: Any, number: int) -> int:
-        """Covers only the layers that the model will really apply."""
+        """Returns a checksum of an adapter, and raises unless the model applies all of it."""
         adapters = self.model_runner.lora_manager._adapter_manager
-        layers = [layer for name, layer in adapters.get_adapter(number).loras.items() if name in adapters.modules]
+        loras = adapters.get_adapter(number).loras
+        if ignored := loras.keys() - adapters.modules.keys():
+            raise RuntimeError(f"vLLM would ignore the adapter of {min(ignored)}; leave it out of model.lora.targets")
+        layers = list(loras.values())
         matrices = [layer.lora_b if layer.is_packed else [layer.lora_b] for layer in layers]
         return checksum(matrix for packed in matrices for matrix in packed if matrix is not None)
 

@@ -13,13 +13,13 @@ from metareason_rl.figures.figure import Figure, FigureError
 from metareason_rl.geometry import converter
 from metareason_rl.geometry.environment import GeometryEnvironment
 from metareason_rl.geometry.point_names import free_names, mentions
-from metareason_rl.geometry.tool_calls import OPEN, format_call
+from metareason_rl.geometry.tool_calls import format_call
 from metareason_rl.geometry.traces.chinese_constructions import Irregular, calls_of
 from metareason_rl.task import SetAside
 from rewards.grading import grade
 from rewards.judge import Judge
 from rollouts.errors import BadProblem, UserError
-from rollouts.messages import Picture
+from rollouts.messages import CALL_OPEN, Picture
 from rollouts.policy import Sampling, Unavailable
 from rollouts.sandbox import Sandbox
 from rollouts.trajectory import Problem, StopReason, Trajectory
@@ -103,7 +103,7 @@ class Builder:
             raise Rejected("`turns` is not a list of texts")
         with self.stage("replay"):
             # Turns that draw nothing are kept too, or a policy would learn to call a tool whenever it has one.
-            if self.settings.options.tools or not (self.problem.solution or any(OPEN in turn for turn in turns)):
+            if self.settings.options.tools or not (self.problem.solution or any(CALL_OPEN in turn for turn in turns)):
                 await self.add(turns)
         if self.problem.solution:
             with self.stage("replay"):

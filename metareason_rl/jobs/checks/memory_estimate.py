@@ -10,9 +10,10 @@ from transformers import AutoConfig, AutoModelForImageTextToText
 from metareason_rl.config.schema import Config
 from metareason_rl.launch import cluster
 from metareason_rl.learner import qwen_sizes
-from metareason_rl.learner.model_parts import ALL_PARTS, adapted, check_supported, head_width, parts
+from metareason_rl.learner.model_parts import ALL_PARTS, adapted, attention_widths, check_supported, parts, routers
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import UserError
+from rollouts.families import has_known_layout
 from rollouts.weights import own_adapter
 
 _PROCESS, _ON_A_GPU, _PICTURES = 700 << 20, 4 << 30, 8 << 30
@@ -43,8 +44,8 @@ class Sizes:
 
 def model_config(model: str) -> Any:
     """Returns a model's transformers config. That of a preset's model needs no network."""
-    if model in qwen_sizes.SIZES:
-        return qwen_sizes.config_of(qwen_sizes.SIZES[model])
+    if published := qwen_sizes.published_config(model):
+        return published
     try:
         return AutoConfig.from_pretrained(model)
     except (OSError, ValueError) as error:
@@ -66,10 +67,11 @@ def estimate(config: Config, model: str, sft: bool = False) -> Sizes:
     lora = settings.lora
     adapters = sum(lora.rank * sum(layer.weight.shape) for layer in adapted(network, lora).values()) if lora else 0
     learning = [] if lora else [part for part in ALL_PARTS if part not in settings.freeze]
+    fixed = 0 if settings.train_routers or "language" not in learning else sum(map(torch.numel, routers(network)))
     # A trained weight is 16 bytes: itself, its gradient and two moments, in fp32. Only the language model is sharded.
     held = {part: count * (16 if part in learning else width if lora else 4) for part, count in counts.items()}
-    held["language"] = (held["language"] + 16 * adapters) // train.workers
-    parameters, trained = sum(counts.values()), adapters + sum(counts[part] for part in learning)
+    held["language"] = (held["language"] + 16 * adapters - 12 * fixed) // train.workers
+    parameters, trained = sum(counts.values()), adapters + sum(counts[part] for part in learning) - fixed
 
     reference = 0
     if config.train.kl and not sft and (not lora or own_adapter(model)):
@@ -77,9 +79,13 @@ def estimate(config: Config, model: str, sft: bool = False) -> Sizes:
         if {"vision", "connector"} & set(learning):  # or it uses the policy's tower
             reference += counts["vision"] + counts["connector"]
     text, longest = network.config.get_text_config(), config.rollout.max_prompt_tokens + config.rollout.max_tokens
-    layer = 16 * text.hidden_size + 4 * text.intermediate_size  # values that a layer keeps for each token
+    layer = 16 * text.hidden_size + 4 * _active_width(text)  # values that a layer keeps for each token
     layers = text.num_hidden_layers
     kept = layer + 2 * layers * text.hidden_size if train.gradient_checkpointing else layer * layers
+    packed = train.share_prefixes and has_known_layout(network.config)
+    # A sharded layer is gathered whole, and the next with it. With its gradient in fp32, that matters for experts.
+    gathered = (2 * width + 4) * sum(map(torch.numel, network.get_decoder().layers[0].parameters()))
+    gathered = gathered if train.workers > 1 else 0
     state = sum(held.values()) + reference * width
     weights, checkpoint = parameters * width, 12 * trained
     published = adapters * width if lora else weights
@@ -94,14 +100,24 @@ def estimate(config: Config, model: str, sft: bool = False) -> Sizes:
         parameters=parameters,
         trained=trained,
         learner_state=state,
-        activations=max(train.micro_batch_tokens, longest) * kept * width,
+        activations=max(train.micro_batch_tokens if packed else 0, longest) * kept * width + gathered,
         engine_weights=weights,
-        episode_cache=2 * layers * text.num_key_value_heads * head_width(text) * longest * width,
+        episode_cache=2 * sum(keys for _, keys in attention_widths(network)) * longest * width,
         checkpoint=checkpoint,
         host_copies=host_copies,
         host=ranks + host_copies + engines + (4 * parameters if lora else 0),  # the last is for merging the adapter
         least_disk=max(min(saves, train.keep_checkpoints + 1) * checkpoint, checkpoint + ending),
         most_disk=(train.keep_checkpoints + 2) * checkpoint + (rollout.max_staleness + 2) * published + ending,
+    )
+
+
+def _active_width(text: Any) -> int:
+    """Returns the inner width of the feed-forward matrices that one token passes through in a layer."""
+    experts = getattr(text, "num_experts_per_tok", None) or 0
+    if not (experts and hasattr(text, "moe_intermediate_size")):
+        return text.intermediate_size * max(1, experts)
+    return experts * (text.moe_intermediate_size + text.hidden_size) + getattr(
+        text, "shared_expert_intermediate_size", 0
     )
 
 

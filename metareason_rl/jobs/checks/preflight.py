@@ -52,6 +52,8 @@ class Plan:
     """These two hold what can be graded of the split, prepared."""
     data: fingerprint.Fingerprint
     """Of the problems as they were read."""
+    learner_path: str
+    """How the learner will run the model, in words."""
 
 
 def check(config: Config, run: RunDirectory) -> Plan:
@@ -65,11 +67,13 @@ def check(config: Config, run: RunDirectory) -> Plan:
     model = start_model.before_warmup(config, run, config.model.name)
 
     from metareason_rl.jobs.checks import memory_estimate
+    from metareason_rl.learner.model_parts import describe_path
 
-    chat = _check_template(model)
+    chat = _check_template(model, config.model.thinking)
     if not finished:
         _check_engines(config, model)
         memory_estimate.check(config, model, run)
+    learner_path = describe_path(memory_estimate.model_config(model), config.train.share_prefixes)
 
     split = selection.without_what_sft_saw(config, task, selection.split(config, task))
     scored = selection.limited(config, split.evaluation)
@@ -85,7 +89,15 @@ def check(config: Config, run: RunDirectory) -> Plan:
     say_share(task, "data.eval", held_out)
     check_prompts(config, task, chat, model, {"data.train": _longest_and_others(problems), "data.eval": held_out})
     return Plan(
-        task, roles, engine, model, split, problems, selection.eval_set_of(config, task, scored, held_out), data
+        task,
+        roles,
+        engine,
+        model,
+        split,
+        problems,
+        selection.eval_set_of(config, task, scored, held_out),
+        data,
+        learner_path,
     )
 
 
@@ -98,7 +110,7 @@ def check_without_cluster(config: Config) -> list[str]:
         chat = None
         unchecked.append(f"the chat template and the prompts' lengths, since {model} cannot be fetched here")
     else:
-        chat = _check_template(model)
+        chat = _check_template(model, config.model.thinking)
     if config.judge and not config.judge.url and is_out_of_reach(config.judge.model):
         unchecked.append(f"the judge, since {config.judge.model} cannot be fetched here")
     else:
@@ -154,10 +166,10 @@ def _check_judge(config: Config) -> None:
         ChatFormat.load(resolve_model(config.judge.model, "judge.model"))
 
 
-def _check_template(model: str) -> ChatFormat:
+def _check_template(model: str, thinking: bool | None) -> ChatFormat:
     from rollouts.transcript import ChatFormat
 
-    chat = ChatFormat.load(model)
+    chat = ChatFormat.load(model, thinking)
     chat.check_tool_pictures()
     return chat
 
@@ -167,7 +179,8 @@ def _check_engines(config: Config, model: str) -> None:
     from metareason_rl.jobs.checks.memory_estimate import model_config
     from metareason_rl.learner.model_parts import check_supported
     from rollouts import architectures
-    from rollouts.engines.vllm import unknown_arguments
+    from rollouts.engines.vllm import unknown_architecture, unknown_arguments
+    from rollouts.families import has_known_layout
 
     rollout = config.rollout
     unknown_to_vllm = os.path.isdir(model) and architectures.register(model)
@@ -177,7 +190,9 @@ def _check_engines(config: Config, model: str) -> None:
         if rollout.gpus > 1:
             raise UserError("rollout.gpus: the transformers engine uses at most one GPU")
         return
-    if unknown_to_vllm and rollout.gpus:
+    if (unknown_to_vllm and rollout.gpus) or (
+        not has_known_layout(architecture) and unknown_architecture(architecture)
+    ):
         raise UserError(f"vLLM does not know the architecture of {model}; set rollout.engine=transformers")
     heads = architecture.get_text_config().num_attention_heads
     if rollout.gpus > 1 and heads % rollout.gpus:

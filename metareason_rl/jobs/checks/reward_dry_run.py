@@ -31,7 +31,7 @@ def try_rewards(config: Config, task: Task, problem: Problem, model: str | None)
         return
     from rollouts.transcript import ChatFormat
 
-    chat = ChatFormat.load(model) if model else None
+    chat = ChatFormat.load(model, config.model.thinking) if model else None
     [problem] = prepared(config, task, [problem], ask=False)
     parts: Sequence[str] = problem.answer if isinstance(problem.answer, tuple) else [problem.answer or "proved"]
     reply = "This follows from the givens.\n<answer>" + ", ".join(rf"\boxed{{{part}}}" for part in parts) + "</answer>"

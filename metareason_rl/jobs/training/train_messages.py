@@ -14,6 +14,7 @@ def announce_plan(config: Config, run: RunDirectory, plan: preflight.Plan) -> No
     rollout, settings, data, engine = config.rollout, config.train, config.data, plan.engine.kind
     trained = f"LoRA of rank {config.model.lora.rank}" if config.model.lora else "full weights"
     say(f"model     {config.model.name}, {trained}, {config.model.dtype}")
+    say(f"learner   {plan.learner_path}")
     say(f"data      {len(plan.problems)} problems from {data.described('train') or 'the generator'}")
     origin = data.described("eval") or data.described("train") or "the generator"
     say(f"held-out  {len(plan.eval_set.problems)} problems from {origin}")

@@ -11,7 +11,7 @@ from rollouts.engines.vllm import engine_arguments
 
 
 def test_the_presets_rewards_load():
-    assert len(preset_names()) == 11
+    assert len(preset_names()) == 16
     for name in preset_names():
         config = load_config(name)
         check_terms(config.rewards, config.judge is not None)
