@@ -174,6 +174,7 @@ def _plain(value: Any) -> Any:
 
 
 def _call(function: Callable[..., Any], arguments: signatures.Arguments) -> Any:
+    """Calls a user's function, and returns its result as plain values, or a record of the error that it raised."""
     try:
         return _plain(function(*arguments[0], **arguments[1]))
     except BaseException as error:  # noqa: BLE001 (reported by name)

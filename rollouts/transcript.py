@@ -48,7 +48,8 @@ class ChatFormat:
         self.vision = Vision(processor)
         self._template = template = ChatTemplate(processor, thinking)
         others = (getattr(processor, f"{kind}_token_id", None) for kind in ("image", "video", "audio"))
-        self.placeholders = frozenset({self.vision.placeholder, *others} - {None, self.tokenizer.unk_token_id})
+        known = [token for token in others if token is not None and token != self.tokenizer.unk_token_id]
+        self.placeholders: frozenset[int] = frozenset([self.vision.placeholder, *known])
         self.end_of_turn: int = self.tokenizer.convert_tokens_to_ids(template.end_of_turn)
         self._end_of_calls: int = self.tokenizer.convert_tokens_to_ids(template.end_of_calls)
         self.endings = frozenset({self.end_of_turn, self._end_of_calls})

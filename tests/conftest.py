@@ -76,6 +76,16 @@ def tiny_model(home):
 
 
 @pytest.fixture(scope="session")
+def small_models(home):
+    """The folder of a small random model of each newer family."""
+    from benchmarks.parts.small_models import FAMILIES, write
+
+    for family in FAMILIES:
+        write(family, home / "families" / family)
+    return {family: str(home / "families" / family) for family in FAMILIES}
+
+
+@pytest.fixture(scope="session")
 def chat(tiny_model):
     from rollouts.transcript import ChatFormat
 

@@ -72,7 +72,8 @@ def plain_logprobs(model, processor, tokens, temperature=1.0, with_entropy=False
         if model.config.model_type.startswith("qwen"):
             images = [fetch_image({"image": one}, processor.image_processor.patch_size) for one in images]
         inputs = dict(processor.image_processor(images, return_tensors="pt"))
-        if "image_grid_thw" in inputs:
+        inputs.pop("num_soft_tokens_per_image", None)
+        if "image_grid_thw" in inputs or "image_position_ids" in inputs:
             inputs["mm_token_type_ids"] = (ids == model.config.image_token_id).int()
     logits = model(input_ids=ids, use_cache=False, **inputs).logits[0, :-1] / temperature
     own = torch.tensor(tokens.loss_mask[1:])
@@ -100,9 +101,9 @@ class Brief:
         return replace(completion, ids=(*completion.ids, self.end), logprobs=(*completion.logprobs, math.nan))
 
 
-async def sampled_group(engine, chat, temperature=1.0):
+async def sampled_group(engine, chat, temperature=1.0, room=200):
     policy, trajectories = TokenPolicy(Brief(engine, chat), chat, 512), []
-    episodes = [run_episode(PROBLEM, Gallery(i // 2), policy, Sampling(temperature, 200)) for i in range(6)]
+    episodes = [run_episode(PROBLEM, Gallery(i // 2), policy, Sampling(temperature, room)) for i in range(6)]
     for index, episode in enumerate(await asyncio.gather(*episodes)):
         tokens = episode.tokens
         mask = tuple(own and not math.isnan(p) for own, p in zip(tokens.loss_mask, tokens.logprobs, strict=True))

@@ -1,6 +1,7 @@
 """Small random models of each newer family, each with its real chat template and a tokenizer trained on the spot."""
 
-from collections.abc import Iterable
+import re
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,11 @@ import torch
 import transformers
 import trl
 
+from metareason_rl.config.schema import Config
 from metareason_rl.launch import tiny_policy
+from metareason_rl.launch.models import WARMUP_SEED
+from metareason_rl.launch.tasks import load_task
+from rollouts.transcript import ChatFormat
 
 FAMILIES = ("qwen3.5", "qwen3.5-moe", "qwen3-vl-moe", "gemma4")
 _GEMMA_TOKENS = {
@@ -30,9 +35,9 @@ def real_template(name: str) -> str:
     return (Path(trl.__file__).with_name("chat_templates") / f"{name}.jinja").read_text()
 
 
-def write(family: str, folder: Path, texts: Iterable[str] = (), spread: float = 0.08, vocabulary: int = 512) -> None:
-    """Writes a model and its processor. `spread` is the deviation of its weights, and `texts` train its tokenizer."""
-    tokenizer = tiny_policy.train_tokenizer(texts, (), vocabulary)
+def write(family: str, folder: Path, tokenizer: Any = None, spread: float = 0.08) -> None:
+    """Writes a model and its processor. `spread` is the deviation of its weights. The default tokenizer has bytes."""
+    tokenizer = tokenizer or tiny_policy.train_tokenizer((), ())
     if family == "gemma4":
         processor, config = _gemma(tokenizer.backend_tokenizer, spread)
     else:
@@ -45,6 +50,19 @@ def write(family: str, folder: Path, texts: Iterable[str] = (), spread: float = 
         tiny_policy.prime_tower(model.model.visual)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
+
+
+def write_for_task(family: str, folder: Path, config: Config) -> None:
+    """Writes a model that is ready to learn a task: its tokenizer knows that task's episodes, in its own syntax."""
+    write(family, folder)
+    chat, task = ChatFormat.load(str(folder)), load_task(config)
+    special = "|".join(re.escape(token.content) for token in chat.tokenizer.added_tokens_decoder.values())
+    texts = []
+    for trace in task.sft_traces(task.problems(100, WARMUP_SEED, "train")):
+        tokens = trace.tokens(chat)
+        for _, run in groupby(zip(tokens.ids, tokens.loss_mask, strict=True), key=lambda pair: pair[1]):
+            texts += re.split(special, chat.tokenizer.decode([token for token, _ in run]))
+    write(family, folder, tiny_policy.train_tokenizer(texts, task.models.tiny_words, 1024), spread=0.02)
 
 
 def _qwen(family: str, tiny: Any, spread: float) -> Any:

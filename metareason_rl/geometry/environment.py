@@ -153,7 +153,7 @@ class GeometryEnvironment:
             calls = tuple(Call(request.name, request.arguments, False, reason) for request in requests)
             return Step(stop=StopReason.CALL_LIMIT, calls=calls)
 
-        faults = [self._fault(index, request) for index, request in enumerate(requests)]
+        faults = [self._why_refused(index, request) for index, request in enumerate(requests)]
         outcomes, picture = await self._apply([r for r, fault in zip(requests, faults, strict=True) if not fault])
         calls = tuple(
             Call(request.name, request.arguments, *((False, fault) if fault else outcomes.pop(0)))
@@ -168,7 +168,8 @@ class GeometryEnvironment:
     def metrics(self) -> Mapping[str, float]:
         return {}
 
-    def _fault(self, index: int, request: WrittenCall) -> str:
+    def _why_refused(self, index: int, request: WrittenCall) -> str:
+        """Returns why a call may not be run, or nothing if it may."""
         if not self.tools:
             return "There are no tools for this problem. Go on in text."
         if index >= self.options.max_calls_per_turn:

@@ -26,8 +26,8 @@ T = TypeVar("T")
 
 _START_SECONDS = 300
 _BOOT = (
-    "import sys; sys.path[:] = sys.argv[2:]; import json; from rollouts.sandbox.server import serve; "
-    "serve(*json.loads(sys.argv[1]))"
+    "import sys; sys.path[:] = sys.argv[2:]; import json; from rollouts.sandbox.server import fork_workers; "
+    "fork_workers(*json.loads(sys.argv[1]))"
 )
 # Workers inherit only these variables, so that keys and tokens stay out.
 _INHERITED = (

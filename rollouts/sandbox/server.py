@@ -33,8 +33,11 @@ class Greeting(NamedTuple):
     """The exit code of the worker that this one replaces; negative for a signal."""
 
 
-def serve(descriptor: int, parent: int, memory_mb: int | None, preload: Sequence[str]) -> None:
-    """Answers requests until the parent is gone. A request is a slot's number with a socket for its new worker."""
+def fork_workers(descriptor: int, parent: int, memory_mb: int | None, preload: Sequence[str]) -> None:
+    """Forks a new worker for each slot that the parent asks for, ending the old one, until the parent is gone.
+
+    A request is a slot's number with a socket for its new worker.
+    """
     control = socket.socket(fileno=descriptor)
     failure = _preload(preload)
     requests = select.poll()

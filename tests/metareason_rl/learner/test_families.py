@@ -147,13 +147,12 @@ def test_a_trace_has_the_templates_own_tokens_and_teaches_no_empty_thought(famil
 @pytest.mark.parametrize(
     ("config", "cause"),
     [
-        ({"model_type": "qwen3_5"}, "layers of linear attention"),
-        ({"model_type": "qwen3_vl_moe"}, "mixture of experts"),
-        ({"model_type": "gemma3"}, "layers of sliding attention"),
+        ({"model_type": "mllama"}, "through cross-attention"),
+        ({"model_type": "qwen3_5", "quantization_config": {"quant_method": "fp8"}}, "its weights are quantised"),
     ],
 )
 @pytest.mark.parametrize("command", ["train", "sft"])
-def test_a_model_that_packs_cannot_serve_is_refused_before_it_loads(
+def test_a_model_that_cannot_be_trained_is_refused_before_it_loads(
     metareason, tiny_model, tmp_path, command, config, cause
 ):
     import shutil

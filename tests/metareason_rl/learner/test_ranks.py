@@ -135,9 +135,9 @@ async def sharded(tiny_model, chat, tmp_path_factory):
     return folder, batches, run_ranks(folder)
 
 
-def run_ranks(folder):
+def run_ranks(folder, module=__name__):
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
-    command = [sys.executable, "-m", "tests.metareason_rl.learner.test_ranks", folder]
+    command = [sys.executable, "-m", module, folder]
     processes = [
         subprocess.Popen(
             command, env=os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank}, cwd=Path(__file__).parents[3]
