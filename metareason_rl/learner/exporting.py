@@ -54,7 +54,8 @@ def _save_in_pieces(learner: Learner, shards: Path, folder: Path) -> None:
     """
     config = AutoConfig.from_pretrained(learner.start)
     for part in config, *(getattr(config, name) for name in config.sub_configs):
-        part.dtype = getattr(torch, learner.model_config.dtype)
+        if part is not None:  # Gemma 4 may have no audio tower.
+            part.dtype = getattr(torch, learner.model_config.dtype)
     config.get_text_config().update(settings_that_vllm_needs(config))
     for saved in config, learner.network.generation_config, learner.chat.processor:
         saved.save_pretrained(folder)
