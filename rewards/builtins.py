@@ -52,7 +52,7 @@ def well_formed(trajectory: Trajectory) -> float:
 
 
 def length_penalty(
-    trajectory: Trajectory, limit: int = 4096, soft: int | None = None, hard: int | None = None
+    trajectory: Trajectory, soft: int | None = None, hard: int | None = None, limit: int = 4096
 ) -> float:
     """Returns 0 up to `soft` tokens after the prompt, falling evenly to -1 at `hard`.
 

@@ -41,12 +41,18 @@ def with_variables(text: str, key: str) -> str:
     def value(match: re.Match[str]) -> str:
         if not os.environ.get(match[1]):
             raise UserError(f"{key}: the environment variable {match[1]} is not set")
-        _hidden(os.environ[match[1]])
+        if not _is_path(os.environ[match[1]]):  # Hiding a folder would garble every message that names a file in it.
+            _hidden(os.environ[match[1]])
         return os.environ[match[1]]
 
     if (filled := VARIABLE.sub(value, text)) != text:
         _written[filled] = text
     return filled
+
+
+def _is_path(value: str) -> bool:
+    folder = os.path.dirname(value)
+    return os.path.isabs(value) and (os.path.exists(value) or (folder != "/" and os.path.isdir(folder)))
 
 
 def remember_environment() -> None:

@@ -96,7 +96,8 @@ def test_what_sft_saw_is_not_scored_as_held_out(metareason):
 
     # The same problems under other ids, through a model that only descends from the SFT's.
     renamed = write("q.jsonl", [row | {"id": f"other-{n}"} for n, row in enumerate(read("p.jsonl"))])
-    metareason(*train("again", "data.generated=4", f"data.eval={renamed}", "train.max_steps=1", model="mixed/final"))
+    other_problems = ["data.generated=4", "seed=1"]
+    metareason(*train("again", *other_problems, f"data.eval={renamed}", "train.max_steps=1", model="mixed/final"))
     assert "9 of the 10 held-out problems are not scored" in metareason.log
     assert [row["question"] for row in read("again/evaluations/step-000001.jsonl")] == [held_out["question"]]
     with MockEndpoint(answering) as endpoint:

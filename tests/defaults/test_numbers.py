@@ -46,7 +46,8 @@ def test_a_part_of_the_users_data_is_held_out_with_all_the_problems_of_its_pictu
 def test_evaluation_problems_are_taken_out_of_training_whatever_their_ids(split):
     write("mine.jsonl", rows := problems(8, pictures=2))
     write("test.jsonl", [row | {"id": f"t{n}"} for n, row in enumerate([*rows[:3], rows[4] | {"image": "p5.png"}])])
-    assert ids(split("data.train=mine.jsonl", "data.eval=test.jsonl")[0]) == {"p3", "p4", "p5", "p6", "p7"}
+    words = ["data.train=mine.jsonl", "data.eval=test.jsonl", "data.hold_out_by=exact"]
+    assert ids(split(*words)[0]) == {"p3", "p4", "p5", "p6", "p7"}
     with pytest.raises(UserError, match="all of its 8 problems are held out"):
         split("data.train=mine.jsonl", "data.eval=mine.jsonl")
     assert len(split("data.train=mine.jsonl", "data.eval=mine.jsonl", "data.train_on_eval=true")[0]) == 8

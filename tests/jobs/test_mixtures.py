@@ -72,7 +72,7 @@ def test_the_gain_from_tools_is_paired_and_the_endpoint_gets_the_sampling(metare
     assert [row.get("accuracy_without_tools") for row in read("out/results.jsonl")] == [1, 0, 0, 0, None]
     assert "75.0% (26.0% to 100.0%, 4 problems)" in shown
     assert {request.body["top_p"] for request in endpoint.requests} == {0.8}
-    assert len({request.body["seed"] for request in endpoint.requests}) == 9
+    assert len({request.body["seed"] for request in endpoint.requests}) == 5  # a problem's two tries share one
 
 
 @pytest.mark.slow

@@ -27,7 +27,8 @@ def tracked(tmp_path, home):
     client = MlflowClient(f"sqlite:///{home}/mlflow.db")
 
     def found():
-        [one] = client.search_runs([client.get_experiment_by_name(tmp_path.name).experiment_id])
+        runs = client.search_runs([client.get_experiment_by_name(tmp_path.name).experiment_id])
+        [one] = [run for run in runs if "superseded_by" not in run.data.tags]
         return one, sorted(metric.step for metric in client.get_metric_history(one.info.run_id, "time/step"))
 
     return run, lambda: Tracker(config, run, "grpo", 9), found

@@ -111,7 +111,7 @@ def check_without_cluster(config: Config) -> list[str]:
         unchecked.append(f"the chat template and the prompts' lengths, since {model} cannot be fetched here")
     else:
         chat = _check_template(model, config.model.thinking)
-    if config.judge and not config.judge.url and is_out_of_reach(config.judge.model):
+    if config.judge and not config.judge.url and is_out_of_reach(resolve_model(config.judge.model, "judge.model")):
         unchecked.append(f"the judge, since {config.judge.model} cannot be fetched here")
     else:
         _check_judge(config)
