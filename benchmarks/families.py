@@ -61,7 +61,7 @@ def sharing() -> dict[str, Any]:
 def model_for_the_task(family: str) -> list[str]:
     """Writes the model, and returns the settings with which it takes the quick start's place."""
     folder = workplace() / "families" / family
-    settings = [f"model.name={folder}", *TASK]
+    settings = [f"model.name={folder}", "warmup=generated", *TASK]
     if family != "qwen3-vl-moe":
         settings.append("model.thinking=false")
     if not folder.exists():

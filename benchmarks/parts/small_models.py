@@ -62,7 +62,7 @@ def write_for_task(family: str, folder: Path, config: Config) -> None:
         tokens = trace.tokens(chat)
         for _, run in groupby(zip(tokens.ids, tokens.loss_mask, strict=True), key=lambda pair: pair[1]):
             texts += re.split(special, chat.tokenizer.decode([token for token, _ in run]))
-    write(family, folder, tiny_policy.train_tokenizer(texts, task.models.tiny_words, 1024), spread=0.02)
+    write(family, folder, tiny_policy.train_tokenizer(texts, task.models.tiny_words, 4096), spread=0.02)
 
 
 def _qwen(family: str, tiny: Any, spread: float) -> Any:
