@@ -69,6 +69,8 @@ class Hang:
     beats: Sequence[Heartbeat]
     in_rollouts: bool
     """Whether the learner is well and waits for the rollout workers, so that restarting it would not help."""
+    silent: Sequence[Heartbeat] = ()
+    """The ranks whose heartbeats have stopped."""
 
     def report(self) -> str:
         """Returns the cause, and then every thread's stack on every rank."""
@@ -101,7 +103,7 @@ class HangDetector:
                 f"{duration(self._silent[beat.rank])}, and was last {beat.training}"
                 for beat in frozen
             ]
-            return Hang(_sentences([*causes, *(_state(b) for b in beats if b not in frozen)]), beats, False)
+            return Hang(_sentences([*causes, *(_state(b) for b in beats if b not in frozen)]), beats, False, frozen)
 
         in_rollouts = len(beats) == self._ranks and any(beat.waits_for_rollouts for beat in beats)
         if self._stalled > self._stall_limit(beats, in_rollouts):
@@ -109,6 +111,11 @@ class HangDetector:
             states = [*map(_state, beats), *(f"rank {rank} is not running" for rank in absent)]
             return Hang(_sentences([f"no progress for {duration(self._stalled)}", *states]), beats, in_rollouts)
         return None
+
+    def excuse_silence(self, ranks: Sequence[Heartbeat]) -> None:
+        """Counts these ranks' silence anew. The limit on a job that makes no progress still holds for them."""
+        for beat in ranks:
+            self._silent[beat.rank] = 0
 
     def _stall_limit(self, beats: Sequence[Heartbeat], in_rollouts: bool) -> float:
         steps = [beat.slowest_step for beat in beats if beat.slowest_step is not None]

@@ -15,6 +15,8 @@ from rollouts.errors import RunError
 LOOK_SECONDS = 1.0
 _LONGEST_GAP = 5.0
 """A longer time between looks means that the driver itself was paused, and the ranks probably with it."""
+_BUSY_PERCENT = 5
+"""Of one core. Ray's own threads in a process that is stuck use less."""
 _SECONDS_TO_END = 10
 """What the other ranks get to end by themselves, once one has reported that the run failed."""
 
@@ -45,6 +47,9 @@ class Watchdog:
         if not all(map(_is_running, beats)):  # A rank died, and Ray Train is finding room for new ones.
             self._forget(beats)
             return False
+        if hang.silent and all(cluster.on_node_if_alive(beat.node, _is_computing, beat.pid) for beat in hang.silent):
+            self._detector.excuse_silence(hang.silent)
+            return False
 
         report = self._run.path / "hangs" / f"{time.strftime('%Y%m%d-%H%M%S')}.log"
         write_file(report, hang.report())
@@ -74,6 +79,14 @@ def _process_exists(pid: int, created: float) -> bool:
         process = psutil.Process(pid)
         # A start time is worked out from the time of the boot, which moves a little when the clock is set.
         return abs(process.create_time() - created) < 5 and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _is_computing(pid: int) -> bool:
+    """Whether a process is at work. One long call that holds Python's lock stops its heartbeat, and is no hang."""
+    try:
+        return psutil.Process(pid).cpu_percent(interval=2) > _BUSY_PERCENT
     except psutil.NoSuchProcess:
         return False
 

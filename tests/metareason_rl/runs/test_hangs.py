@@ -1,7 +1,9 @@
 import itertools
+import sys
 import threading
 import time
 
+import psutil
 import pytest
 
 from metareason_rl.learner import heartbeat
@@ -76,3 +78,33 @@ def test_ever_new_code_is_progress_and_polling_is_not():
     assert last.training == "at step 3, waiting for rank 0"
     assert "in poll" in last.stacks.partition("Thread training:")[2]
     assert progress_during(compile_on)[0] > 4
+
+
+@pytest.mark.slow
+def test_a_silent_rank_is_left_alone_while_it_computes_and_killed_once_it_is_stopped(tmp_path, monkeypatch):
+    from metareason_rl.jobs.running import watchdog
+    from metareason_rl.runs.directory import RunDirectory
+
+    monkeypatch.setattr(watchdog.cluster, "on_node_if_alive", lambda node, function, *words: function(*words))
+    monkeypatch.setattr(watchdog, "_BUSY_PERCENT", 0)  # so that a loaded machine changes nothing
+    run = RunDirectory(tmp_path)
+    run.update("summary", status="running")
+    run.heartbeats.mkdir()
+    detector = HangDetector(1, patience=10)
+    look = detector.look
+    monkeypatch.setattr(detector, "look", lambda beats, elapsed: look(beats, 11))
+    rank = psutil.Popen([sys.executable, "-c", "while True: pass"])
+    try:
+        Heartbeat(0, "host", "node", rank.pid, rank.create_time(), 0, 0, None, "training", [], "").write(run.heartbeats)
+        dog = watchdog.Watchdog(run, detector)
+        dog.look(), dog.look()
+        assert (rank.poll(), dog.last_hang) == (None, "")
+        rank.suspend()
+        while rank.status() != psutil.STATUS_STOPPED:
+            time.sleep(0.01)
+        dog.look()
+        assert "is frozen" in dog.last_hang
+        rank.wait(60)
+    finally:
+        if rank.is_running():
+            rank.kill()
