@@ -1,6 +1,7 @@
 """Small random models of each newer family, each with its real chat template and a tokenizer trained on the spot."""
 
 import re
+from collections import Counter
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -53,16 +54,20 @@ def write(family: str, folder: Path, tokenizer: Any = None, spread: float = 0.08
 
 
 def write_for_task(family: str, folder: Path, config: Config) -> None:
-    """Writes a model that is ready to learn a task: its tokenizer knows that task's episodes, in its own syntax."""
+    """Writes a model that is ready to learn a task: as in `tiny`, each phrase between two names is one token."""
     write(family, folder)
     chat, task = ChatFormat.load(str(folder)), load_task(config)
     special = "|".join(re.escape(token.content) for token in chat.tokenizer.added_tokens_decoder.values())
-    texts = []
-    for trace in task.sft_traces(task.problems(100, WARMUP_SEED, "train")):
+    phrases: Counter[str] = Counter()
+    for trace in task.sft_traces(task.problems(60, WARMUP_SEED, "train")):
         tokens = trace.tokens(chat)
         for _, run in groupby(zip(tokens.ids, tokens.loss_mask, strict=True), key=lambda pair: pair[1]):
-            texts += re.split(special, chat.tokenizer.decode([token for token, _ in run]))
-    write(family, folder, tiny_policy.train_tokenizer(texts, task.models.tiny_words, 4096), spread=0.02)
+            text = chat.tokenizer.decode([token for token, _ in run])
+            phrases.update(re.split(rf"{special}|\b[A-Z]{{1,2}}\b|(?<=boxed\{{)|(?=\}}</answer>)", text))
+    # transformers gives Qwen3.5 its own rule for splitting words, so phrases can only be added tokens.
+    tokenizer = tiny_policy.train_tokenizer((), ())
+    tokenizer.add_tokens(sorted(phrase for phrase in phrases if len(phrase) > 1))
+    write(family, folder, tokenizer, spread=0.02)
 
 
 def _qwen(family: str, tiny: Any, spread: float) -> Any:

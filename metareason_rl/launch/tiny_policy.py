@@ -35,7 +35,7 @@ _TEMPLATE = (
 )
 
 
-def train_tokenizer(texts: Iterable[str], words: Iterable[str], size: int = _VOCABULARY) -> Any:
+def train_tokenizer(texts: Iterable[str], words: Iterable[str]) -> Any:
     """Trains the tokenizer.
 
     Byte-level, so it takes any text. It learns whole phrases, so a call is a few tokens, but keeps names single.
@@ -50,7 +50,7 @@ def train_tokenizer(texts: Iterable[str], words: Iterable[str], size: int = _VOC
     tokenizer.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(
-        vocab_size=size, special_tokens=_SPECIAL, initial_alphabet=alphabet, show_progress=False
+        vocab_size=_VOCABULARY, special_tokens=_SPECIAL, initial_alphabet=alphabet, show_progress=False
     )
     tokenizer.train_from_iterator(texts, trainer)
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|im_end|>", pad_token="<|endoftext|>")

@@ -58,3 +58,24 @@ def test_vllm_accepts_the_settings_of_the_gpu_presets(shared_data, preset, gpus,
     engine = SimpleNamespace(model_config=built, scheduler_config=scheduler)
     budget = MultiModalBudget(engine, MULTIMODAL_REGISTRY, enable_cache=False)
     assert budget.get_encoder_budget() == sum(limits)  # and not the 16,384 tokens of the processor's largest picture
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("preset", "cards", "billions"),
+    [
+        ("qwen3.5-2b", [24] * 2, 2),
+        ("qwen3.5-4b", [80] * 4, 4),
+        ("qwen3.5-9b", [80] * 8, 9),
+        ("qwen3.5-35b-a3b", [80] * 16, 35),
+        ("qwen3vl-8b-thinking", [80] * 8, 8),
+    ],
+)
+def test_a_preset_fits_the_gpus_that_it_names_and_not_much_smaller_ones(preset, cards, billions):
+    from metareason_rl.jobs.checks import gpu_fit, memory_estimate
+
+    config = load_config(preset)
+    sizes = memory_estimate.SIZES_OF(config, config.model.name)
+    assert billions <= sizes.parameters / 1e9 < billions + 1
+    assert gpu_fit.plan(config, sizes, cards)[1] == []
+    assert gpu_fit.plan(config, sizes, [card / 3 for card in cards])[1]
