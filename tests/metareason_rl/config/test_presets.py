@@ -75,7 +75,7 @@ def test_a_preset_fits_the_gpus_that_it_names_and_not_much_smaller_ones(preset, 
     from metareason_rl.jobs.checks import gpu_fit, memory_estimate
 
     config = load_config(preset)
-    sizes = memory_estimate.SIZES_OF(config, config.model.name)
+    sizes = memory_estimate.estimate(config, config.model.name)
     assert billions <= sizes.parameters / 1e9 < billions + 1
     assert gpu_fit.plan(config, sizes, cards)[1] == []
     assert gpu_fit.plan(config, sizes, [card / 3 for card in cards])[1]
