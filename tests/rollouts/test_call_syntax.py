@@ -101,4 +101,5 @@ def test_a_trace_becomes_the_text_that_the_template_itself_writes(native):
         enable_thinking=False,
     )
     one_placeholder = re.sub(r"(<\|image_pad\|>)+|<\|image>(<\|image\|>)+<image\|>", r"\1\2", ours)
-    assert one_placeholder.startswith(theirs + "<answer>5</answer>")
+    # Gemma's prompt ends in an empty thought, which an episode keeps and the template drops from earlier turns.
+    assert one_placeholder.replace("<|channel>thought\n<channel|>", "").startswith(theirs + "<answer>5</answer>")

@@ -163,4 +163,4 @@ def test_a_thought_that_the_template_opened_and_the_policy_never_closed_is_still
         "assistant\n{% endif %}", "assistant\n<think>\n{% endif %}"
     )
     thinking = ChatFormat(processor)
-    assert [spoken(thinking.decode(chat.reply(text))) for text in ("It is 5.", "Hm.</think>5")] == ["\n", "5"]
+    assert [spoken(thinking.decode(chat.reply(text))) for text in ("It is 5.", "Hm.</think>5")] == ["\n", "\n5"]

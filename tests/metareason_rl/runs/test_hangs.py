@@ -89,7 +89,7 @@ def test_a_silent_rank_is_left_alone_while_it_computes_and_killed_once_it_is_sto
     monkeypatch.setattr(watchdog, "_BUSY_PERCENT", 0)  # so that a loaded machine changes nothing
     run = RunDirectory(tmp_path)
     run.update("summary", status="running")
-    run.heartbeats.mkdir()
+    run.heartbeats.mkdir(parents=True)
     detector = HangDetector(1, patience=10)
     look = detector.look
     monkeypatch.setattr(detector, "look", lambda beats, elapsed: look(beats, 11))
