@@ -5,8 +5,9 @@
 | Find the boxes, and read what stands beside them | `extraction`, `surroundings`, `clauses` |
 | Send them to the sandbox | `checker` |
 | Pair them with parts, as the question asks | `grading`, `candidates`, `question_hints` |
+| Hold them to the thing and the unit that are asked for | `asked`, `things` |
 | Settle letters, and match values | `choices`, `comparison` |
-| Read one value | `values`, `units`, `expressions`, `notation` |
+| Read one value | `sentences`, `values`, `facts`, `bearings`, `units`, `expressions`, `notation` |
 """
 
 from rewards.answers.checker import PRELOAD, check, readable

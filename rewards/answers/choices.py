@@ -8,7 +8,7 @@ from rewards.answers.comparison import Match, compare
 from rewards.answers.notation import LIST, OR, inside, split
 from rewards.answers.units import split_unit
 
-_LEAD = re.compile(r"(?i)^(?:(?:option|choice)\s*:?|故?选项?:?)\s*")
+_LEAD = re.compile(r"(?i)^(?:(?:option|choice)s?\s*:?|故?选项?:?)\s*")
 _LABELLED = re.compile(r"[(\[]\s*[A-E]\s*[)\]]|[A-E]\s*(?:[.)]|:(?!\s*[A-Z]\b)|$)")
 _LABELS = [
     re.compile(pattern)
@@ -35,7 +35,7 @@ def compare_choice(answer: str, reference: str, choices: Sequence[str]) -> Match
     """Compares an answer to a multiple-choice problem with its reference, by letter and by value."""
     choices = _without_labels(choices)
     if len(wanted := _letters(reference, len(choices))) > 1 and not _holders(reference, choices):
-        return Match.EXACT if _letters(answer, len(choices)) == wanted and not re.search(OR, answer) else Match.NO
+        return Match.EXACT if _all_picked(answer, choices) == wanted and not re.search(OR, answer) else Match.NO
     letter, value = _pick(answer, choices)
     with_own_value = _LABELLED.match(answer) and letter in _holders(value, choices)
     if picks_several(answer, len(choices)) and not with_own_value and not _holders(answer, choices):
@@ -112,6 +112,22 @@ def _letters(text: str, count: int) -> set[int]:
     letters = re.sub(rf"{OR}|{LIST}|[\s()./&]", "", text)
     known = ascii_uppercase[:count]
     return {known.index(letter) for letter in letters} if all(letter in known for letter in letters) else set()
+
+
+def _all_picked(text: str, choices: Sequence[str]) -> set[int]:
+    """Returns the choices in a list of letters, values or both. It is empty if an entry is not one choice."""
+    if letters := _letters(_LEAD.sub("", text), len(choices)):
+        return letters
+    picked = set()
+    for piece in filter(None, split(text, LIST)):
+        letter, value = _pick(piece, choices)
+        holders = _holders(value, choices) if value else set(range(len(choices)))
+        if letter is not None:
+            holders &= {letter}
+        if len(holders) != 1:
+            return set()
+        picked |= holders
+    return picked
 
 
 def _holders(text: str, choices: Sequence[str]) -> set[int]:

@@ -8,10 +8,13 @@ from enum import IntEnum
 from typing import Any
 
 from rewards.answers.expressions import Unreadable, Void, evaluate
+from rewards.answers.facts import Fact
 from rewards.answers.notation import LIST, OR, VAGUE, inside, split
 from rewards.answers.precision import EPSILON, MATH
+from rewards.answers.things import same_name
 from rewards.answers.units import DEGREE, METRE, RADIAN
 from rewards.answers.values import (
+    Bearing,
     Quantity,
     Reading,
     Relation,
@@ -191,6 +194,8 @@ def _plain(answer: Reading, reference: Reading) -> Match:
         return Match.EXACT if words_key(answer.text) == words_key(reference.text) else Match.UNKNOWN
     match = _values(answer.value, reference.value)
     renamed = answer.name != reference.name and reference.name and (answer.name or re.search("[-+]", reference.name))
+    if renamed and same_name(answer.name, reference.name):
+        renamed = False
     if renamed or isinstance(answer.value, Relation) or isinstance(reference.value, Relation):
         return _as_relations(answer, reference, match)
     if match is Match.NO and any(_values(rounded, reference.value).right for rounded in answer.roundings):
@@ -248,6 +253,19 @@ def _values(answer: Value, reference: Value) -> Match:
             )
             same = all(_proportional(a, b, any_sign=False) for a, b in zip(ours, theirs, strict=True))
             return Match.EXACT if same else Match.NO
+        case Bearing(), Bearing():
+            return _quantities(answer.from_north, reference.from_north)
+        case (Bearing(), Quantity()) | (Quantity(), Bearing()):
+            sides = (answer, reference)
+            from_north = [side.from_north if isinstance(side, Bearing) else side for side in sides]
+            written = [side.written if isinstance(side, Bearing) else side for side in sides]
+            # The question may have given the directions, and asked only for the angle.
+            return max(_values(*from_north), min(_values(*written), Match.UNKNOWN))
+        case Fact(), Fact() if answer.terms == reference.terms and {answer.sign, reference.sign} == {"∥", "⊥"}:
+            return Match.NO
+        case (Fact(), _) | (_, Fact()):
+            # Other letters may name the same line, and `AB ≅ CD` says that `AB = CD`.
+            return Match.EXACT if answer == reference else Match.UNKNOWN
         case (Relation() as relation, other) | (other, Relation() as relation):
             bound = isinstance(other, Quantity) and all(sign != "=" for sign, _ in relation.conditions)
             return Match.NO if bound else Match.UNKNOWN

@@ -3,13 +3,26 @@
 import re
 from collections.abc import Sequence
 
+from rewards.answers.asked import in_another_dimension, in_asked_unit, names_another_thing
 from rewards.answers.candidates import distinct, offered, unrounded
 from rewards.answers.choices import compare_choice, compare_without_choices, label, picks_several
 from rewards.answers.comparison import Match, alternatives, compare, items
 from rewards.answers.expressions import Void
-from rewards.answers.notation import VAGUE, normalize, split
-from rewards.answers.question_hints import asked_names, name_key, roundings, wants_every_value
+from rewards.answers.facts import Fact
+from rewards.answers.notation import LIST, VAGUE, normalize, split
+from rewards.answers.question_hints import (
+    asked_names,
+    has_parts,
+    listed_choices,
+    name_key,
+    roundings,
+    sets_an_order,
+    wants_every_choice,
+    wants_every_value,
+)
+from rewards.answers.sentences import as_equations
 from rewards.answers.surroundings import QUOTES
+from rewards.answers.values import Sequence as Terms
 from rewards.answers.values import Words, read
 from rewards.answers.verdict import Verdict
 
@@ -20,12 +33,15 @@ def grade(
     boxes: Sequence[str], reference: str | Sequence[str], choices: Sequence[str] = (), question: str = ""
 ) -> Verdict:
     """Returns the verdict on a response's boxes, for each part of the reference."""
+    if not choices and isinstance(reference, str) and re.fullmatch("[A-H]", reference):
+        listed = listed_choices(question)
+        choices = listed if ord(reference) - ord("A") < len(listed) else ()
     verdict = _grade(boxes, reference, [normalize(choice) for choice in choices], question)
     if False not in verdict.parts:
         return verdict
     wanted = [reference] if isinstance(reference, str) else list(reference)
     if len(wanted) < len(verdict.parts):
-        wanted = _implied_parts(normalize(wanted[0]))
+        wanted = _implied_parts(_reference(wanted[0]))
     surplus = len(boxes) > len(wanted)
     # Blanking a hedged or too costly answer keeps it from a judge that would rule on everything.
     answers = [
@@ -54,8 +70,17 @@ def _values(text: str) -> list[str]:
 
 
 def _grade(boxes: Sequence[str], reference: str | Sequence[str], choices: Sequence[str], question: str) -> Verdict:
+    written = [reference] if isinstance(reference, str) else reference
     answers, given = [offered(normalize(box)) for box in boxes], ", ".join(boxes)
-    references = [normalize(part) for part in ([reference] if isinstance(reference, str) else reference)]
+    references = [normalize(part) for part in written]
+    if all(_reference(choice) == choice for choice in choices):  # Choices that are sentences are matched as words.
+        answers = [as_equations(answer, " ".join(references)) for answer in answers]
+        references = [_reference(part) for part in written]
+    if letters := _right_letters(references, choices, question):
+        right = _part(", ".join(answers), letters, choices or list("ABCDEFGH"), question)
+        return Verdict.of([right] * len(references), [given] * len(references))
+    if not choices and _in_any_order(answers, references, isinstance(reference, str), question):
+        return Verdict.of([True], [given])
     if isinstance(reference, str) and not choices and len(parts := _implied_parts(references[0])) > 1:
         if _are_cases(parts, question):
             return Verdict.of([_whole(answers, _either(parts), (), question)], [given])
@@ -71,6 +96,46 @@ def _grade(boxes: Sequence[str], reference: str | Sequence[str], choices: Sequen
     if _are_cases(references, question) and _whole(answers, _either(references), (), question):
         return Verdict.of([True] * len(references), [given] * len(references))
     return _in_parts(boxes, answers, references, choices, question)
+
+
+def _reference(text: str) -> str:
+    text = normalize(text)
+    return as_equations(text, text)
+
+
+def _right_letters(references: Sequence[str], choices: Sequence[str], question: str) -> str:
+    """Returns the reference as a list of letters, if it gives the several right choices of one question."""
+    letters = re.sub(rf"{LIST}|[\s()]", "", "".join(references))
+    known = "ABCDEFGH"[: len(choices) or None]
+    if not (1 < len(letters) == len(set(letters)) and set(letters) <= set(known)) or references[0] in choices:
+        return ""
+    if len(references) not in (1, len(letters)):
+        return ""
+    if wants_every_choice(question):
+        return ", ".join(letters)
+    in_parts = len(references) > 1 and (has_parts(question) or list(letters) != sorted(letters))
+    is_value = any(compare(references[0], choice) is Match.EXACT for choice in choices)
+    return ", ".join(letters) if choices and not in_parts and not is_value else ""
+
+
+def _in_any_order(answers: Sequence[str], references: Sequence[str], is_text: bool, question: str) -> bool:
+    """Returns whether the answers are the reference's entries, where their order means nothing.
+
+    That is so of relations in a figure. Unless the question sets an order, it is also so of points, and of the values
+    that a list gives as its only part.
+    """
+    if len(references) != 1 or len(entries := _implied_parts(references[0])) == 1 or _numbered(references[0]):
+        return False
+    values = [read(entry).value for entry in entries]
+    if not any(isinstance(value, Fact) for value in values):
+        pieces = [piece for answer in answers for piece in _values(answer)]
+        if sets_an_order(question) or any(map(_name, entries)) or len(set(map(_name, pieces))) > 1:
+            return False
+        if is_text and not all(isinstance(value, Terms) for value in values):
+            return False
+    elif has_parts(question) or any(len(alternatives(answer)) > 1 for answer in answers):
+        return False
+    return bool(compare(", ".join(answers), " or ".join(entries)).right)
 
 
 def _are_cases(references: Sequence[str], question: str) -> bool:
@@ -93,12 +158,28 @@ def _whole(answers: Sequence[str], reference: str, choices: Sequence[str], quest
         if (asked := [_name(reference)] if _name(reference) else asked_names(question, names, 1)) and asked[0] in names:
             return _part(answers[names.index(asked[0])], reference, choices, question)
         return None if _part(answers[-1], reference, choices, question) is not False else False
-    return _part(offered(" or ".join(answers)), reference, choices, question)
+    return _as_asked(offered(" or ".join(answers)), reference, choices, question)
+
+
+def _as_asked(answer: str, reference: str, choices: Sequence[str], question: str) -> bool | None:
+    """Grades the answer to a question in one part, which must give the thing and the unit that are asked for."""
+    if choices and (answer in choices or label(answer)[0] in range(len(choices))):
+        return _part(answer, reference, choices, question)
+    reference, *choices = (in_asked_unit(text, answer, question) for text in (reference, *choices))
+    right = _part(answer, reference, choices, question)
+    if right:
+        index = label(reference)[0]
+        value = choices[index] if index is not None and index < len(choices) else reference
+        if in_another_dimension(answer, value, question):
+            return False
+        if names_another_thing(answer, value, question):
+            return None  # The two may be equal in the figure, which a judge can see.
+    return right
 
 
 def readable(reference: str | Sequence[str]) -> bool:
     """Returns whether every part of a reference can be read as a value or a choice."""
-    parts = [normalize(part) for part in ([reference] if isinstance(reference, str) else reference)]
+    parts = [_reference(part) for part in ([reference] if isinstance(reference, str) else reference)]
     pieces = [piece for part in parts for text in _implied_parts(part) for piece in alternatives(text)]
     return bool(pieces) and all(_is_value(piece) or label(piece)[0] is not None for piece in pieces)
 

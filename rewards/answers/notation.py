@@ -83,6 +83,7 @@ _REWRITES = [
         (r"\\(?:overset|stackrel)\s*\{\s*⌒\s*\}", "⌒"),
         (r"(?<![A-Za-z])sqrt|根号", "√"),
         (r"(?<![A-Za-z])(?:pi|Pi|PI)(?![A-Za-z])", "π"),
+        (r"(?<![a-z])(k?m|cm|mi|ft)\s*/\s*([hs])(?![a-z])", r"\1/\2"),
         ("<=", "≤"),
         (">=", "≥"),
         ("!=", "≠"),
@@ -111,6 +112,7 @@ def normalize(text: str) -> str:
     text = re.sub("[¼-¾⅐-⅞]", lambda m: r"\frac{" + unicodedata.normalize("NFKC", m[0]).replace("⁄", "}{") + "}", text)
     # Circled numbers name statements, and NFKC would make plain digits of them.
     text = re.sub("[^①-⑳]+", lambda m: unicodedata.normalize("NFKC", m[0]), text).translate(_CHARACTERS)
+    text = re.sub(r"\\(circ|angle|triangle|parallel|perp)(?=[A-Z])", r"\\\1 ", text)
     text = re.sub(r"\\textcircled\s*\{\s*([1-9])\s*\}", lambda m: chr(ord("①") + int(m[1]) - 1), text)
     text = re.sub(r"(?<=\d)(?:\{,\}|,\\!|\\,) ?(?=\d{3}(?!\d))", "", text).replace("{,}", ",")
     text = re.sub(r"(?<!\d)(\d{1,20})\.(\d{0,20})\\(?:overline|bar|dot) ?\{(\d{1,20})\}", _repeating, text)

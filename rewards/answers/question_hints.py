@@ -1,4 +1,4 @@
-"""Reads what a question says of its answer: how to round it, which parts it has, and whether it has several values."""
+"""Reads what a question says of its answer: its rounding, its parts, its choices, and whether it has several values."""
 
 import re
 from collections.abc import Sequence
@@ -27,6 +27,12 @@ _ASKING = re.compile(
 _NAME = re.compile(r"(?<![A-Za-z\\])(?:∠\s*(?:\d|[A-Z]+)|[A-Z]{2,}|[b-zα-ω]|a(?=\s*(?:,|and\b|$)))(?![A-Za-z])")
 _SEVERAL = re.compile(
     r"(?i)possib|\ball (?:the |real )?(?:values|solutions|roots|positions)|value\(s\)|\bevery\b|\bcould\b|可能|所有"
+)
+_SELECT_ALL = re.compile(
+    r"(?i)all that apply|(?:select|choose|tick|check) (?:all|every)|more than one|多选|多项选择|不定项"
+)
+_IN_ORDER = re.compile(
+    r"(?i:\b(?:and|respectively|order(?:ed)?)\b)|\b[A-Za-z]{1,2}\s*,\s*[A-Za-z]{1,2}\b|分别|依次|[和与及、]"
 )
 
 
@@ -57,6 +63,31 @@ def roundings(question: str) -> list[Rounding]:
 def wants_every_value(question: str) -> bool:
     """Returns whether a question asks for all possible values."""
     return bool(_SEVERAL.search(question))
+
+
+def wants_every_choice(question: str) -> bool:
+    """Returns whether a question says that several of its choices may be right."""
+    return bool(_SELECT_ALL.search(question))
+
+
+def has_parts(question: str) -> bool:
+    """Returns whether a question numbers its parts, or asks more than once."""
+    text = normalize(question)
+    return bool(re.search(r"\((?:2|b|ii)\)", text)) or text.count("?") > 1 or len(_ASKING.findall(text)) > 1
+
+
+def sets_an_order(question: str) -> bool:
+    """Returns whether a question may ask for several things, each in its place in the answer."""
+    text = normalize(question)
+    requests = _ASKING.findall(text) or re.split(r"[.;](?!\d)", text)[-1:]
+    return has_parts(question) or "respectively" in question or any(map(_IN_ORDER.search, requests))
+
+
+def listed_choices(question: str) -> list[str]:
+    """Returns the choices with which a question ends, as in `Is it a square? (A) Yes (B) No`."""
+    _, *rest = re.split(r"\(([A-H])\)", normalize(question))
+    letters, choices = "".join(rest[::2]), [choice.strip(" \t,;") for choice in rest[1::2]]
+    return choices if len(letters) > 1 and "ABCDEFGH".startswith(letters) and all(choices) else []
 
 
 def asked_names(question: str, used: Sequence[str], count: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""Reads one answer, already normalized: a quantity, a point, a ratio, a relation, a set of statements, or words."""
+"""Reads one answer, already normalized: a quantity, a point, a ratio, a bearing, a relation, statements or words."""
 
 import functools
 import itertools
@@ -6,7 +6,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rewards.answers.bearings import split_bearing
 from rewards.answers.expressions import NUMBER, Expression, Unreadable, Void, evaluate
+from rewards.answers.facts import Fact, read_fact
 from rewards.answers.notation import AND, inside, split
 from rewards.answers.precision import EPSILON, MATH
 from rewards.answers.units import DEGREE, Unit, split_unit
@@ -39,11 +41,19 @@ class Relation:
 
 
 @dataclass(frozen=True)
+class Bearing:
+    from_north: Quantity
+    """The angle clockwise from north."""
+    written: Quantity
+    """The angle as it is written: 45° in `N 45° W`."""
+
+
+@dataclass(frozen=True)
 class Words:
     key: str
 
 
-Value = Quantity | Sequence | Relation | Words | frozenset[int] | bool
+Value = Quantity | Sequence | Bearing | Relation | Fact | Words | frozenset[int] | bool
 
 
 @dataclass(frozen=True)
@@ -75,6 +85,8 @@ def read(text: str) -> Reading:
         return Reading(text, _TRUTH[key])
     if re.fullmatch("[①-⑳]+", marks := re.sub(rf"{AND}|[\s,、;]", "", text)):
         return Reading(text, frozenset(ord(mark) - ord("①") + 1 for mark in marks))
+    if fact := read_fact(text):
+        return Reading(text, fact)
     try:
         if member := re.fullmatch(r"([a-zA-Zα-ω]+)\s*∈\s*(.+)", text):
             return Reading(text, read_interval(member[2], member[1]))
@@ -152,9 +164,9 @@ def _chain(text: str) -> Reading:
     terms = split(re.sub(r"(?<=[\dπ}])\s+\((\d+\.\d+)\)$", r"≈\1", text).lstrip("=≈ \t"), "[=≈]")
     if len(terms) == 1:
         return Reading(text, _value(terms[0]))
-    if _is_name(terms[-1]) and not any(map(_is_name, terms[:-1])):
+    if is_name(terms[-1]) and not any(map(is_name, terms[:-1])):
         terms.reverse()
-    names = list(itertools.takewhile(_is_name, terms[:-1]))
+    names = list(itertools.takewhile(is_name, terms[:-1]))
     values = [_value(term) for term in terms[len(names) :]]
     name = re.sub(r"[\s{}]|^m\s*(?=∠)", "", names[0]) if names else ""
     quantities = [value for value in values if isinstance(value, Quantity)]
@@ -174,7 +186,7 @@ def _chain(text: str) -> Reading:
     return Reading(text, read_relation(text))
 
 
-def _is_name(term: str) -> bool:
+def is_name(term: str) -> bool:
     """Returns whether a term is a name, such as `x`, `∠1`, `S_{△ABC}`, `tan C`, `AB:CD` or `Area`, and not `2x`."""
     bare = re.sub(r"_\s*(?:\{[^{}]*\}|\w)|∠\s*\d+|(?<=[A-Z])\d|\([a-z],\s*[a-z]\)", "x", term)
     return bool(re.search(r"[^\W\d]", bare)) and not re.search(
@@ -215,11 +227,18 @@ def _near(exact: Quantity, other: Quantity) -> bool:
     return abs(exact.value - other.value) <= abs(exact.value) / 2
 
 
-def _value(text: str) -> Quantity | Sequence:
+def _value(text: str) -> Quantity | Sequence | Bearing:
+    if bearing := split_bearing(text):
+        start, turn, angle = bearing
+        written = _quantity(angle)
+        samples = tuple((start + turn * sample) % 360 for sample in written.expression.samples)
+        return Bearing(replace(written, expression=replace(written.expression, samples=samples)), written)
     point = re.sub(r"^[A-Z]'*(?:_?\{?\d\}?)?\s*(?=\()", "", text)
     if (content := inside(point)) and len(terms := split(content, ",")) > 1:
         if point[0] not in "([":
             raise Unreadable
+        # The end of an interval that has none is read as a variable, which equals only itself.
+        terms = [re.sub(r"^([-+]?)\s*∞$", r"\1ω_{∞}", term) for term in terms]
         return Sequence(point[0] + point[-1], tuple(map(_quantity, terms)))
     if len(terms := split(text, "[:比]")) == 1:
         return _quantity(text)
@@ -234,7 +253,7 @@ def _value(text: str) -> Quantity | Sequence:
 def _quantity(text: str) -> Quantity:
     # Degrees and minutes in Chinese end in 分 or 秒, which are no units there.
     number, unit = (text, None) if re.search(r"度\s*\d", text) else split_unit(text)
-    expression = evaluate(number)
+    expression = evaluate(re.sub(r"(?<=\d)\.$", "", number))
     if expression.degrees and unit not in (None, DEGREE):
         raise Unreadable
     plain = re.fullmatch(rf"[-+]?\s*(?:\d+,)*({NUMBER})\s*°?", inside(number) or number)

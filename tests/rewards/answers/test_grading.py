@@ -54,6 +54,12 @@ def test_a_reference_in_one_string_is_undecided_as_a_whole():
     assert grade(["5", "twice the radius"], "5、8").parts == (None,)
 
 
+def test_the_values_in_a_list_of_one_part_have_no_order_unless_the_question_sets_one():
+    assert grade(["9, 2"], ("2,9",)).verdict == "right"
+    assert grade(["9, 2"], ("2,9",), question="Find the width and the height.").verdict == "undecided"
+    assert grade(["9"], ("2,9",)).verdict == "wrong"
+
+
 def test_a_reference_without_a_value_condemns_no_answer():
     assert grade(["5"], r"\frac{1}{0}").verdict == "undecided"
 
