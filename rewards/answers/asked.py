@@ -17,7 +17,7 @@ from rewards.answers.word_patterns import MEASURE
 
 _VERB = (
     r"(?i:\b(?:find|calculate|compute|determine|evaluate|work out|solve for|what(?: is|'s| are| was| will be)?"
-    r"|which(?= of| one)|how(?= [a-z]))\b)|(?<![要需所])求(?!证)出?"
+    r"|which(?= of| one)|how(?: (?:big|large|long) is)?(?= [a-z]))\b)|(?<![要需所])求(?!证)出?"
 )
 _BLANK = r"多少|几(?![何个]体|何)|\(\s*\)|(?:\\?_){2,}"
 _CONDITION = re.compile(r"\b(?:if|when|given|where|whose|which|that|with|using)\b|,\s*(?:若|其中|使)")
@@ -30,8 +30,10 @@ _INSTRUCTION = re.compile(
     rf"|(?:以|用)(?P<noted>{MEASURE})(?:[为作]单位|制?表示)|^In (?P<leading>{MEASURE}), (?:what|how|find)"
 )
 _TRAILER = re.compile(
-    r"\s*(?:[,(]|\b(?:(?:correct |rounded )?to (?:the nearest|\w+ (?:dec|sig))|in (?:the|this) (?:figure|diagram)|in terms of)).*"
+    r"\s*(?:[,(]|\b(?:(?:correct |rounded )?to (?:the nearest|\w+ (?:dec|sig))"
+    r"|in (?:the |this )?(?:figure|diagram|triangle|△)|in terms of)).*"
 )
+_LISTED = re.compile(r", ?(?!(?:correct|rounded|to|in|giving)\b|结果|精确|保留)\S|(?:sin|cos|tan) ?\(")
 _DIMENSIONS = {("length", 1): "length", ("length", 2): "area", ("length", 3): "volume"}
 
 
@@ -70,12 +72,16 @@ def _request(sentence: str) -> tuple[Thing | None, str]:
         phrase = re.sub(r"(?:大?约?[为是有]|等于|=|\bis(?: equal to)?|\bequals)\s*$", "", phrase.strip())
         if (counted := _unit(unit)) and counted.dimension == "count":
             return Thing("count"), ""
-    phrase = _CONDITION.split(phrase)[0].strip()
+    phrase, *conditions = (piece.strip() for piece in _CONDITION.split(phrase))
+    if conditions and (last := re.search(rf", in {_UNIT}$", conditions[-1])):
+        unit = _written_unit(last)
     if counted_unit := _written_unit(_HOW_MANY.match(phrase)):
         if _dimension(_unit(counted_unit)):
             return None, counted_unit
     elif len(stated := list(_IN_UNIT.finditer(phrase))) == 1:
         unit, phrase = _written_unit(stated[0]), _IN_UNIT.sub(" ", phrase)
+    if re.search(r"\b(?:(?:square|cube|reciprocal|product|ratio)s? of the|divided)\b", phrase):
+        return None, ""  # The unit is that of a term, and not of the result.
     wanted = Thing("count") if phrase.startswith("many ") else thing(_without_trailer(phrase))
     if re.match(r"(?:far|tall|high|wide|deep)\b", phrase):
         wanted = Thing("length")
@@ -86,12 +92,7 @@ def _request(sentence: str) -> tuple[Thing | None, str]:
 
 def _without_trailer(phrase: str) -> str:
     """Drops what follows the thing, such as how to round it. A list, as in `x, y`, stays whole."""
-    if re.search(
-        r", ?(?!(?:correct|rounded|to|in|giving)\b|结果|精确|保留)\S|[a-z] ?\(",
-        re.sub(r"\((?:to|round|in)\b", "", phrase),
-    ):
-        return phrase
-    return _TRAILER.sub("", phrase)
+    return phrase if _LISTED.search(phrase) else _TRAILER.sub("", phrase)
 
 
 def _names_a_measure(phrase: str) -> bool:

@@ -114,7 +114,7 @@ def _right_letters(references: Sequence[str], choices: Sequence[str], question: 
     if wants_every_choice(question):
         return ", ".join(letters)
     in_parts = len(references) > 1 and (has_parts(question) or list(letters) != sorted(letters))
-    is_value = any(compare(references[0], choice) is Match.EXACT for choice in choices)
+    is_value = any(compare(references[0], label(text)[1]) is Match.EXACT for text in choices if "=" not in text)
     return ", ".join(letters) if choices and not in_parts and not is_value else ""
 
 

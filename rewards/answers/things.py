@@ -48,12 +48,12 @@ _NOUNS = {
     "range": ("range", "值域"),
 }
 _ADJECTIVES = r"(?:(?:total|shaded|surface|lateral|exact|approximate|side|arc|slant|m(?:ax|in)imum|acute|obtuse) )*"
-_LEAD = re.compile(r"(?i)(?:the )?(?:(?:exact )?(?P<noun>(?:degree )?measure|size|value|length) of (?:the )?)?")
+_LEAD = re.compile(r"(?i)(?:the )?(?:(?:exact )?(?P<noun>(?:degree )?measure|degree|size|value|length) of (?:the )?)?")
 _ANGLE = r"[A-Z]{3}|[A-Z]|\d"
 _NAMED = {
     "angle": rf"(?:m ?)?(?:∠|[Aa]ngle|角) ?({_ANGLE})(?: ?的?(?:度数|大小))?",
     "segment": r"(?:(?:line )?segment|side|chord|diagonal|线段|边|弦)? ?\|?(?!SA)([A-Z]{2})\|?(?: ?的?(?:长度?|值))?",
-    "variable": r"([a-zα-ορ-ω])(?: ?的值)?",
+    "variable": r"([A-Za-zα-ορ-ω])(?: ?的值)?",
     **{name: rf"\\?{name} ?[({{]? ?∠? ?({_ANGLE}|[a-zα-ω]) ?[)}}]?(?: ?的值)?" for name in ("sin", "cos", "tan")},
     "area": r"S ?_? ?\{? ?△ ?([A-Z]{3}) ?\}?",
 }
@@ -64,14 +64,23 @@ _COMPOUND = re.compile(
 )
 _SYMBOLS = {"r": "radius", "R": "radius", "d": "diameter", "h": "height", "V": "volume", "A": "area", "S": "area"}
 _SYMBOLS |= {"SA": "area", "P": "perimeter", "C": "perimeter"}
+_MISTAKEN = {
+    "r": ("diameter", "perimeter", "area", "volume"),
+    "R": ("diameter",),
+    "d": ("radius",),
+    "A": ("perimeter", "volume"),
+    "S": ("perimeter", "volume"),
+    "V": ("area",),
+}
+"""The things for which a usual symbol never stands."""
 
 
 def thing(phrase: str) -> Thing | None:
     """Returns the one thing that a normalized phrase names, or None if that is not plain."""
-    phrase = " ".join(phrase.split())
+    phrase = re.sub("(?<=[A-Z]) (?=[A-Z](?![a-z]))", "", " ".join(phrase.split()))
     lead = _LEAD.match(phrase)
     assert lead  # Every part of it is optional.
-    rest = phrase[lead.end() :]
+    rest = re.sub(r"^(sin|cos|tan)(?:e|ine|gent) of (?:angle )?", r"\1 ", phrase[lead.end() :])
     for kind, pattern in _NAMED.items():
         if match := re.fullmatch(pattern, rest):
             return Thing(kind, match[1])
@@ -81,27 +90,28 @@ def thing(phrase: str) -> Thing | None:
         return None
     for kind, (english, chinese) in _NOUNS.items():
         noun = rf"(?i:{_ADJECTIVES}(?:{english}))(?: (?:of|between|from|in)\b.*| [A-Z]{{2}}| [a-z])?"
-        if re.fullmatch(rf"{noun}|(?:.*[的A-Z] ?|[圆塔楼树])?(?:{chinese})", rest):
+        if re.fullmatch(rf"{noun}|(?:.*[的A-Z] ?|[圆塔楼树]|[^和与及、]*(?=.积|周长|.径))?(?:{chinese})", rest):
             triangle = _TRIANGLE.fullmatch(rest) if kind == "area" else None
             return Thing(kind, triangle[1] if triangle else "")
     return Thing("length") if (lead["noun"] or "").lower() == "length" else None
 
 
 def differ(one: Thing, other: Thing) -> bool:
-    """Returns whether two things are plainly not the same. A radius may be `OA`, and `∠ABC` may be `∠DBC`."""
+    """Returns whether the first thing is plainly not the second. A radius may be `OA`, and `∠ABC` may be `∠DBC`."""
     if one.kind == other.kind:
         return bool(one.letters and other.letters) and _letters_differ(one, other)
     kinds = {one.kind, other.kind}
-    if "variable" in kinds:
-        symbols = {_SYMBOLS.get(side.letters, side.kind) for side in (one, other)}
-        return symbols == {"radius", "diameter"}
+    if one.kind == "variable":
+        return other.kind in _MISTAKEN.get(one.letters, ())
     if one.dimension == other.dimension == "length":
         return not kinds & {"segment", "length"}
     return bool(one.dimension and other.dimension)
 
 
 def _letters_differ(one: Thing, other: Thing) -> bool:
-    if one.kind in ("segment", "area", "variable"):
+    if one.kind == "variable":
+        return one.letters != other.letters and (one.letters + other.letters).islower()
+    if one.kind in ("segment", "area"):
         return sorted(one.letters) != sorted(other.letters)
     if one.letters.isupper() and other.letters.isupper():
         return one.letters[len(one.letters) // 2] != other.letters[len(other.letters) // 2]  # the vertices
