@@ -27,7 +27,7 @@ def as_equations(text: str, reference: str) -> str:
     """
     if len(text) > 300 or not re.search(r"[a-z]{2}|[\u4e00-\u9fff]", text):
         return text
-    if (verdict := re.match(r"(?i)(yes|no)\s*,\s*\w", text)) and words_key(text) == words_key(reference):
+    if (verdict := re.match(r"(?i)(yes|no)\s*,\s*\w", text)) and words_key(text) in words_key(reference):
         return text if re.search(rf"\d|{LIST}", text[verdict.end() :]) or len(text.split()) < 4 else verdict[1]
     if whole := _equation(text, reference):
         return whole
