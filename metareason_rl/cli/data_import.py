@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from metareason_rl.cli.shared_arguments import add_encoding
+from metareason_rl.cli.shared_arguments import add_reading
 from rollouts.errors import UserError
 
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FIELD=COLUMN",
         help="the source's names for our fields, as in question=body answer=meta.result",
     )
-    add_encoding(parser)
+    add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -33,5 +33,13 @@ def run(args: argparse.Namespace) -> None:
             raise UserError(f"--columns {pair}: write FIELD=COLUMN, once for each field, as in question=body")
         columns[field] = column
     output = args.output
-    count = write_problems(stream_problems(args.source, columns, pictures_of(output), args.encoding), output)
+    problems = stream_problems(
+        args.source,
+        columns,
+        pictures_of(output),
+        args.encoding,
+        skip_bad_rows=args.skip_bad_rows,
+        image_root=args.image_root,
+    )
+    count = write_problems(problems, output)
     print(f"Wrote {count} problem{'s' * (count > 1)} to {output}")

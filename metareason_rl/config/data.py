@@ -87,6 +87,12 @@ class DataConfig(Section):
     encoding: str | None = Field(
         None, description="The encoding of data files that are not Unicode, such as `cp1252` or `gbk`."
     )
+    skip_bad_rows: bool = Field(
+        False, description="Leave out the rows that cannot be read. They are listed, and results record their number."
+    )
+    image_root: Annotated[str | None, PathTo("data")] = Field(
+        None, description="The folder that pictures' paths start from, where it is not beside or above the file."
+    )
     generator: Annotated[str, PathTo("code"), Affects(Work.WARM_UP)] = Field(
         "textbook",
         description="For geometry `composed`, `textbook` or `tiny`; or your own, as `file.py:function`.",

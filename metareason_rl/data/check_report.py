@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from metareason_rl.console import counted, printable
+from metareason_rl.data.bad_rows import skipped_rows
 from metareason_rl.data.duplicates import Identity
 from metareason_rl.data.traces import TraceFiles, holds_traces
 from metareason_rl.files.reading import read_json_lines
@@ -42,6 +43,8 @@ def counts(problems: Sequence[Problem]) -> Iterator[str]:
     yield _row("proofs", sum(p.answer is None for p in problems))
     yield _row("in parts", sum(len(_values(p)) > 1 for p in problems))
     yield _row("with choices", sum(bool(p.choices) for p in problems))
+    if skipped := skipped_rows(problems):
+        yield _row("bad rows that were skipped", skipped)
     for field in ("level", "category"):
         if any(groups := [getattr(problem, field) for problem in problems]):
             yield _groups(f"by {field}", (group or "(none)" for group in groups))

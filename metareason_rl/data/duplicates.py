@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from metareason_rl.console import counted
+from metareason_rl.data.bad_rows import SKIPPED_ROWS
 from metareason_rl.data.picture_copies import DETAIL, pairs_of_copies, thumbnail
 from metareason_rl.data.pictures import upright
 from metareason_rl.figures.figure import Figure
@@ -126,4 +127,5 @@ def _figure(problem: Problem) -> str:
 
 
 def _rest(problem: Problem, whole_rows: bool) -> str:
-    return json.dumps(dict(problem.extra), sort_keys=True, default=str) if whole_rows else ""
+    fields = {name: value for name, value in problem.extra.items() if name != SKIPPED_ROWS}
+    return json.dumps(fields, sort_keys=True, default=str) if whole_rows else ""

@@ -9,6 +9,7 @@ from typing import Any
 
 from metareason_rl.config.schema import Config
 from metareason_rl.console import say
+from metareason_rl.data.bad_rows import skipped_rows
 from metareason_rl.data.messages import PictureFolder
 from metareason_rl.files.writing import write_file, write_rows
 from metareason_rl.jobs.checks import preflight
@@ -119,7 +120,8 @@ def _measure_module(
         )
         results = list(engines.with_models(services.models, attempts))
     write_rows(run.results, results)
-    return module.measure(results)
+    skipped = skipped_rows(problems)
+    return module.measure(results) | ({"eval/skipped_rows": skipped} if skipped else {})
 
 
 def _sample(

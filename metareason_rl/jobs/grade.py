@@ -27,6 +27,8 @@ def read_responses(path: Path, encoding: str | None) -> list[Trajectory]:
     trajectories = []
     with seekable(path) if path.is_fifo() or path.is_char_device() else contextlib.nullcontext(path) as file:
         for row in read_rows(str(file), encoding):
+            if row.fault:
+                raise UserError(row.fault.replace(str(file), str(path), 1))
             row.where = row.where.replace(str(file), str(path), 1)
             try:
                 problem, response = to_graded(row)

@@ -9,6 +9,7 @@ from metareason_rl.config.layers import derived
 from metareason_rl.config.optimisation import Stage
 from metareason_rl.config.schema import Config
 from metareason_rl.console import say
+from metareason_rl.data.bad_rows import skipped_rows
 from metareason_rl.data.traces import TraceFiles, check_kinds, holds_traces, write_traces
 from metareason_rl.jobs.models import start_model
 from metareason_rl.jobs.problems import selection, sft_record
@@ -40,6 +41,8 @@ def fine_tune(config: Config) -> dict[str, Any]:
         checkpoint_files.newest_sound(run)
     with run.locked():
         work = run.adopt("sft", config, data)
+        if skipped := sum(skipped_rows(one) for found in sources for one in found if not isinstance(one, str)):
+            run.update("run", skipped_rows=skipped)
         say(f"run       {run.path}")
         model = config.model.name
         for number, (stage, found) in enumerate(zip(stages, sources, strict=True), 1):

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from metareason_rl.config.layers import derived
 from metareason_rl.config.schema import Config
 from metareason_rl.console import say
+from metareason_rl.data.bad_rows import skipped_rows
 from metareason_rl.files.writing import write_rows
 from metareason_rl.jobs.checks import preflight
 from metareason_rl.jobs.models import start_model, warmup
@@ -79,6 +80,8 @@ def _open_run(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:
     selection.save_held_out(config, plan.task, plan.split, run)
     trained_on = sum(problem.id in plan.split.trained_on for problem in plan.eval_set.problems)
     run.update("run", learner_path=plan.learner_path, trained_on=trained_on, shared_pictures=plan.split.shared_pictures)
+    if skipped := skipped_rows(plan.problems):
+        run.update("run", skipped_rows=skipped)
     migrations.checkpoints(run.checkpoints, Shuffled(plan.problems, config.seed, plan.split.source))
     preflight.check_shared_paths(config, run, plan)
 

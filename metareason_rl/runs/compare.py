@@ -53,6 +53,11 @@ def compare(first: Path, second: Path) -> dict[str, Any]:
         },
         "problems": len(pairs),
         "left_out": len(ours) - len(pairs),
+        **{
+            f"{name}_skipped_rows": count
+            for name, run in zip(("first", "second"), runs, strict=True)
+            if (count := run.read("summary").get("eval/skipped_rows"))
+        },
         "first_with_tools": tooled[0],
         "second_with_tools": tooled[1],
         "first": fmean(a for a, _ in pairs),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from metareason_rl.data.bad_rows import skipped_rows
 from metareason_rl.runs import evaluation
 from rollouts.trajectory import Group, Problem
 
@@ -55,6 +56,8 @@ class EvalSet:
         firsts = [first for first, _ in pairs]
         left_out = sum(not name or problem.source == name for problem in self.left_out)
         metrics = evaluation.measure(firsts, left_out) | evaluation.breakdown(firsts)
+        if skipped := skipped_rows(group.problem for group in firsts):
+            metrics["eval/skipped_rows"] = skipped
         for path in self.paths:
             metrics[f"eval/path/{path}"] = fmean(group.problem.path == path for group in firsts)
         if marks := [(evaluation.accuracy(first), evaluation.accuracy(second)) for first, second in pairs if second]:

@@ -22,9 +22,8 @@ def final_metrics(run: RunDirectory) -> dict[str, Any]:
     if row := best(run):
         found["best_checkpoint"] = str(numbered(run.checkpoints)[row["step"]])
         found |= {"best_step": row["step"], "best_accuracy": row["eval/accuracy"]}
-    return found | {
-        key: about[key] for key in about.keys() & {"accepted_changes", "trained_on", "shared_pictures", "learner_path"}
-    }
+    facts = {"accepted_changes", "trained_on", "shared_pictures", "skipped_rows", "learner_path"}
+    return found | {key: about[key] for key in about.keys() & facts}
 
 
 def best(run: RunDirectory) -> dict[str, Any]:

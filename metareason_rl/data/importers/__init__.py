@@ -7,8 +7,19 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from metareason_rl.data.importers import chats, geolaux, geometry3k, geoqa, huggingface, sheets, tables, vlmevalkit
-from metareason_rl.data.importers.row import Row
+from metareason_rl.data.importers import (
+    benchmarks,
+    chats,
+    geolaux,
+    geometry3k,
+    geoqa,
+    huggingface,
+    problem_files,
+    sheets,
+    tables,
+    vlmevalkit,
+)
+from metareason_rl.data.importers.row import Row, each_row
 from metareason_rl.files.reading import NotUnicode
 from rollouts.errors import UserError
 
@@ -19,6 +30,7 @@ IMPORTERS: list[Callable[[Path, str | None], Iterator[Row] | None]] = [
     geoqa.read,
     huggingface.read,
     vlmevalkit.read,
+    problem_files.read,
     tables.read,
 ]
 
@@ -30,8 +42,9 @@ def read_rows(source: str, encoding: str | None = None) -> Iterator[Row]:
     if not source.strip():
         raise UserError("the path of the data is empty")
     try:
-        # Chats come in every container, so they are recognised row by row.
-        yield from map(chats.unpack, _recognise(os.path.expanduser(source), encoding))
+        # Chats and benchmarks come in every container, so they are recognised row by row.
+        rows = _recognise(os.path.expanduser(source), encoding)
+        yield from each_row(benchmarks.adapt, each_row(chats.unpack, rows))
     except NotUnicode as error:
         raise UserError(f"{error}, or name its encoding, as in --encoding cp1252 or data.encoding=gbk") from error
     except OSError as error:

@@ -5,6 +5,8 @@ import json
 import math
 import re
 import warnings
+from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -12,20 +14,31 @@ from metareason_rl.data.importers.row import Row
 from metareason_rl.files.reading import parse_json
 from rollouts.errors import UserError
 
+MAX_TEXT = 100_000
+"""Characters in a question, an answer or a choice."""
+
 NO_VALUE = re.compile(r"null|nan|n/?a|none|[-–—]*|#n/a|#(value|ref|div/0|num)!|#name\?", re.IGNORECASE)
 # LaTeX's commands, after JSON has taken a single backslash and their first letter for a control character.
 _LOST_BACKSLASH = re.compile(
-    r"[\a\b\f\v]|\t(?=imes|riangle|heta|herefore|ext|frac|ilde|(?:an|au)\b)|\r(?=ight|angle|(?:ho|m)\b)"
+    r"\t(?=imes|riangle|heta|herefore|ext|frac|ilde|(?:an|au)\b)|\r(?=ight|angle|(?:ho|m)\b)"
     r"|\n(?=abla|parallel|(?:eq|cong|leq|geq|sim)\b|ot[\\=]|e ?[\dA-Z\\])"
 )
-_MONTH = "(?:jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
+_CONTROL = re.compile(r"[\a\b\f\v]")
+_MONTH = (
+    r"(?:jan(?:uary?)?|feb(?:ruary?)?|m[aä]r(?:ch|z)?|mrz|apr(?:il)?|ma[yi]|jun[ei]?|jul[yi]?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|o[ck]t(?:ober)?|nov(?:ember)?|de[cz](?:ember)?)"
+)
 _DATE = re.compile(
     rf"\d+[-. ]+{_MONTH}(?:[-. ]+\d+)?|{_MONTH}[- ]\d+|\d+月\d+日"
     r"|(?:\d\d?([-/.])\d\d?\1(?:19|20)\d\d|(?:19|20)\d\d([-/])\d\d?\2\d\d?|\d\d?/\d\d?/[2-3]\d)(?:[ T][\d:]+)?",
     re.IGNORECASE,
 )
-_TIME = re.compile(r"\d+:0\d(?::\d\d)?|\d+:\d\d:00(?: [AP]M)?")
+_TIME = re.compile(r"\d+:0[1-9](?::\d\d)?(?: [AP]M)?|\d+:\d\d:00(?: [AP]M)?")
 _COMMA = re.compile(r"(?<![\d,.])(?:\d+|\d{1,3}(?:[.\s]\d{3})+),\d+(?![\d,.])")
+
+
+class Converted(str):
+    """The text of a cell that a spreadsheet holds as a date or a time."""
 
 
 def text(value: Any, field: str) -> str | None:
@@ -41,16 +54,27 @@ def text(value: Any, field: str) -> str | None:
     written = str(value)
     if isinstance(value, float) and field in ("answer", "choice"):
         return written.removesuffix(".0")  # A data frame's 12.0 must not gain a rounded answer's leeway.
-    if field in ("question", "answer", "choice") and (lost := _LOST_BACKSLASH.search(written)):
+    return written.strip() or None
+
+
+def checked(value: Any, field: str, row: Row) -> str:
+    """Reads a question, an answer or a choice, and refuses one that is too long or has lost a backslash."""
+    written = text(value, field) or ""
+    if len(written) > MAX_TEXT:
+        raise UserError(f"the {field} has {len(written):,} characters, and the limit is {MAX_TEXT:,}")
+    # A table has no escapes, so its tabs and line breaks were typed.
+    if lost := _CONTROL.search(str(value)) or (not row.table and _LOST_BACKSLASH.search(str(value))):
         escape = json.dumps(lost[0]).strip('"')
         raise UserError(f"the {field} holds the control character {escape}; in JSON, write LaTeX's backslash twice")
-    return written.strip() or None
+    return written
 
 
 def graded(value: Any, field: str, row: Row) -> str:
     """Reads a cell that holds an answer or a choice, and refuses one that a spreadsheet has garbled."""
-    written = text(value, field) or ""
-    if _DATE.fullmatch(written) or (row.table and _TIME.fullmatch(written)):
+    written = checked(value, field, row)
+    # A sheet knows which of its cells are dates. A CSV file that was saved from one does not.
+    may_be_converted = isinstance(value, Converted) or (row.table and row.table.delimiter)
+    if may_be_converted and (_DATE.fullmatch(written) or _TIME.fullmatch(written)):
         raise UserError(
             f"the {field} {written} is a date or a time, which a spreadsheet makes of a fraction, a range or a ratio; "
             "format the column as text, and type it again"
@@ -82,7 +106,8 @@ def _with_decimal_points(written: str, row: Row) -> str:
     result = (
         written if re.search(r"[(\[][^)\]]*,", written) else _COMMA.sub(point, written)
     )  # not in a point's brackets
-    if "point" in seen and ("comma" in seen or (european and seen["point"].endswith("0"))):
+    clashes = "point" in seen and "comma" in seen and (grouped or result != written)
+    if clashes or (grouped and european and grouped[0].endswith("0")):
         beside = f", beside {seen['comma']}," if "comma" in seen else ""
         raise UserError(
             f"the point in {seen['point']}{beside} may mark decimals or thousands; leave it out, or write a comma"
@@ -105,3 +130,12 @@ def listed(value: Any) -> Any:
     except (ValueError, SyntaxError):
         pass
     raise UserError(f'cannot read the list {value[:60]!r}; write it as JSON, such as ["3", "4"]')
+
+
+def mapping(value: Any) -> Mapping[str, Any]:
+    """Returns the object that a cell holds, itself or as JSON or pandas write it. Anything else gives an empty one."""
+    if isinstance(value, str) and value.startswith("{") and len(value) < MAX_TEXT:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            with warnings.catch_warnings(action="ignore"):
+                value = json.loads(value) if value.startswith('{"') else ast.literal_eval(value)
+    return value if isinstance(value, Mapping) else {}

@@ -6,7 +6,7 @@ Their instructions on the answer's format are taken out, since they would fight 
 import re
 from typing import Any
 
-from metareason_rl.data.importers.columns import NAMES, plain_name
+from metareason_rl.data.importers.columns import has_column
 from metareason_rl.data.importers.row import Row
 from rewards.answers.extraction import extract
 from rewards.answers.surroundings import QUOTES
@@ -29,7 +29,7 @@ def unpack(row: Row) -> Row:
         return row
     turns = [turn for turn in chat if _role(turn) != "system"]
     if [_role(turn) for turn in turns] not in (["user"], ["user", "assistant"]):
-        raise UserError(f"{row.where}: a chat must have one user message, and at most one reply to it")
+        raise UserError("a chat must have one user message, and at most one reply to it")
     if len(chat) > len(turns):
         fields["system_prompt"] = "\n".join(_content(turn, row) for turn in chat if turn not in turns)
         row.notes.append("the system message is kept as system_prompt, but the policy does not see it")
@@ -40,8 +40,10 @@ def unpack(row: Row) -> Row:
             fields["original_answer"] = fields["answer"]
         fields["answer"] = reward["ground_truth"]
     reply = _content(turns[1], row) if turns[1:] else None
-    if not any(plain_name(column) in NAMES["answer"] for column in fields):
-        _read_answer(fields.pop("solution") if isinstance(fields.get("solution"), str) else reply, row)
+    if not has_column(fields, "answer"):
+        worked = fields.pop("solution") if isinstance(fields.get("solution"), str) else reply
+        if worked is not None:
+            fields |= read_reply(worked)
     elif reply:
         fields.setdefault("solution", reply)
     return row
@@ -62,19 +64,18 @@ def _role(turn: Any) -> str | None:
     return {"human": "user", "gpt": "assistant"}.get(str(role), role)
 
 
-def _read_answer(reply: str | None, row: Row) -> None:
-    """Takes a row's answer from the chat's reply. A reply is the answer alone, or a solution that ends by giving it."""
-    if reply is None:
-        return
+def read_reply(reply: str) -> dict[str, Any]:
+    """Returns the `answer` of a reply that is the answer alone, or a `solution` that ends by giving it."""
     said = spoken(reply).strip()
     stated = re.search(r"(?i)(?:answer is|answer:|答案[是为:：]|故选)[:：]?\s*(.{1,60}?)[.。]?$", said)
     alone = len(re.findall(r"[a-z]{2,}|[\u4e00-\u9fff]{2}", re.sub(r"\\[a-z]+", "", said))) < 3 and "\n" not in said
     boxes = extract(said) or ((stated[1],) if stated else (said,) if alone else ())
     if not boxes or any(QUOTES[0] in box for box in boxes):
-        raise UserError(f"{row.where}: the reply gives no clear answer; put it in \\boxed{{}}, or add a field `answer`")
-    row.fields["answer"] = boxes[0] if len(set(boxes)) == 1 else list(boxes)
+        raise UserError("the reply gives no clear answer; put it in \\boxed{}, or add a field `answer`")
+    fields: dict[str, Any] = {"answer": boxes[0] if len(set(boxes)) == 1 else list(boxes)}
     if len(reply) > len("".join(boxes)) + len("<answer> \\boxed{} </answer>"):
-        row.fields["solution"] = reply
+        fields["solution"] = reply
+    return fields
 
 
 def _content(turn: dict[str, Any], row: Row) -> str:
@@ -85,7 +86,7 @@ def _content(turn: dict[str, Any], row: Row) -> str:
         marked = len(pictures) > 1 and not any("<image" in str(part.get("text")) for part in content)
         content = "\n".join(str(part.get("text") or "<image>") for part in content if marked or part.get("text"))
     if not isinstance(content, str):
-        raise UserError(f"{row.where}: a message has no text")
+        raise UserError("a message has no text")
     return content
 
 

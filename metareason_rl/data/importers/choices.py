@@ -13,6 +13,9 @@ from metareason_rl.files.reading import parse_json
 from rollouts.errors import UserError
 
 _COLUMN = re.compile(r"(?:(?:option|opt|choice|answer|ans|alternative|alt|选项)s?_?([a-z]|\d)|\(?([a-z])[).]?)")
+_LIST_COLUMN = re.compile(
+    r"(?:(?:answer|multiple|multi|mcq?|possible)_)?(?:option|choice|candidate|alternative)s?(?:_list|_text)?"
+)
 _HEADING = re.compile(r"(?:(?i:(?:answer )?(?:choices|options))|选项)\s*[:：]?\s*$")
 _TASK = re.compile(r"(?i)\s*(?:(?:find|prove|show|calculate|compute|determine|what|hence|explain)\b|求|证明)")
 
@@ -26,7 +29,10 @@ def choices_of(value: Any, extra: dict[str, Any], row: Row) -> tuple[str, ...] |
 
     `value` is the cell that holds them all, if there is one. Columns that are used are taken out of `extra`.
     """
-    value = _from_columns(extra) if value is None else _from_cell(value) if isinstance(value, str) else value
+    if value is None:
+        value = _from_list_column(extra)
+    in_columns = value is None
+    value = _from_columns(extra) if in_columns else _from_cell(value) if isinstance(value, str) else value
     if isinstance(value, Mapping):
         if sorted(key.upper() for key in value) != list(ascii_uppercase[: len(value)]):
             raise UserError(f"the keys of the choices must be A, B, C and so on, not {', '.join(value)[:60]}")
@@ -36,7 +42,9 @@ def choices_of(value: Any, extra: dict[str, Any], row: Row) -> tuple[str, ...] |
             return None
         raise UserError(f'the choices must be a list, such as ["3", "4"], not {str(value)[:60]!r}')
     choices = [cells.graded(choice, "choice", row) for choice in value]
-    while choices and cells.NO_VALUE.fullmatch(choices[-1]) and choices[-1].lower() != "none":
+    # Columns that a row does not need are filled in some way. In a list, `N/A` and `-` are choices.
+    filler = cells.NO_VALUE if in_columns else re.compile("(?i)null|nan|")
+    while choices and filler.fullmatch(choices[-1]) and choices[-1].lower() != "none":
         choices.pop()
     if "" in choices or len(choices) > len(ascii_uppercase):
         raise UserError("a choice is blank" if "" in choices else "there are more than 26 choices")
@@ -45,6 +53,28 @@ def choices_of(value: Any, extra: dict[str, Any], row: Row) -> tuple[str, ...] |
         for letter, choice in zip(ascii_uppercase, choices, strict=False)
     ]
     return tuple([match[1] for match in lettered if match] if all(lettered) else choices) or None
+
+
+def is_choice_column(column: str) -> bool:
+    """Returns whether a column's name is that of a single choice, such as `B` or `Option 2`."""
+    return bool(_COLUMN.fullmatch(plain_name(column)))
+
+
+def holds_choices(value: Any) -> bool:
+    """Returns whether a cell is nothing but a run of `A. … B. …`."""
+    found = _lettered(value) if isinstance(value, str) else None
+    return found is not None and not found[0].strip()
+
+
+def _from_list_column(extra: dict[str, Any]) -> Any:
+    """Returns the list in a column with a name such as `option` or `answer_choices`, if there is one."""
+    for column, value in extra.items():
+        if _LIST_COLUMN.fullmatch(plain_name(column)):
+            listed = _from_cell(value) if isinstance(value, str) else value
+            if isinstance(listed, list | dict) and len(listed) > 1:
+                del extra[column]
+                return listed
+    return None
 
 
 def _from_columns(extra: dict[str, Any]) -> list[Any] | None:
@@ -80,11 +110,21 @@ def _from_cell(cell: str) -> Any:
 
 
 def _lettered(text: str) -> tuple[str, list[str], str] | None:
-    """Returns the text before the last run of `A. … B. …`, its entries, and the lines after it."""
-    for first in reversed(list(re.finditer(_marker("A"), text))[-8:]):
+    """Returns the text before the last run of `A. … B. …`, its entries, and the lines after it.
+
+    An entry may itself hold a letter and a point, so markers that start a line or follow a separator are tried first.
+    """
+    starts = (r"(?m)^[ \t]*{0}", r"(?m)(?:^|(?<=[;；|]))[ \t]*{0}", r"{0}(?!\s+{0})", "{0}")
+    runs = [run for start in starts if (run := _run(text, start))]
+    return max(runs, key=lambda run: len(run[1]), default=None)
+
+
+def _run(text: str, start: str) -> tuple[str, list[str], str] | None:
+    """Returns what `_lettered` does, for the markers that match the template `start`."""
+    for first in reversed(list(re.finditer(start.format(_marker("A")), text))[-8:]):
         marks = [first]
-        for letter in "BCDEFGH":
-            if not (mark := re.compile(_marker(letter)).search(text, marks[-1].end() + 1)):
+        for letter in ascii_uppercase[1:]:
+            if not (mark := re.compile(start.format(_marker(letter))).search(text, marks[-1].end() + 1)):
                 break
             marks.append(mark)
         last, _, after = text[marks[-1].end() :].strip().partition("\n")
@@ -92,6 +132,29 @@ def _lettered(text: str) -> tuple[str, list[str], str] | None:
         if entries and all([*entries, last]):
             return text[: first.start()], [*entries, last.strip()], after
     return None
+
+
+def with_one_list(question: str, choices: tuple[str, ...] | None) -> tuple[str, tuple[str, ...] | None]:
+    """Returns a question without the choices that it lists, and the choices. Two lists that differ are refused."""
+    shorter, listed = lifted(question)
+    if not listed:
+        return question, choices
+    if not choices or list(choices) == list(ascii_uppercase[: len(listed)]):
+        return shorter, tuple(listed)
+    ours, theirs = list(map(_bare, choices)), list(map(_bare, listed))
+    if ours == theirs:
+        return shorter, choices
+    if set(ours).isdisjoint(theirs) and any(re.search(r"\b[A-H]\b", choice) for choice in choices):
+        return question, choices  # The question lists statements, and the choices refer to them.
+    raise UserError(
+        f"the question lists the choices {' | '.join(listed)[:80]!r}, but the row's are {' | '.join(choices)[:80]!r}; "
+        "make the two lists equal, or remove one"
+    )
+
+
+def _bare(choice: str) -> str:
+    """Returns a choice without the spacing and the markup in which two copies of it may differ."""
+    return re.sub(r"\\(?:circ|degree|text|mathrm|left|right)|[\s${}^°~]|[.。;,]$", "", choice).lower()
 
 
 def lifted(question: str) -> tuple[str, list[str] | None]:

@@ -31,6 +31,7 @@ NAMES = {
         "answers",
         "correct_option",
         "答案",
+        "ans",
     ),
     "image": (
         "image",
@@ -52,6 +53,12 @@ NAMES = {
 }
 """Each field's column names, in order of preference."""
 
+GROUPS = {
+    "level": (*NAMES["level"], "grade", "problem_version"),
+    "category": (*NAMES["category"], "subfield", "knowledge_concept"),
+}
+"""The names under which a row that has no level or category, or its `metadata`, may hold one. They stay in the row."""
+
 _ABSENT: Any = object()
 
 
@@ -67,6 +74,11 @@ def plain_name(column: str) -> str:
     `Final Answer`, `finalAnswer` and `final-answer` are all `final_answer`.
     """
     return re.sub(r"[\s-]+|(?<=[a-z])(?=[A-Z])", "_", column.strip()).lower()
+
+
+def has_column(names: Iterable[Any], field: str) -> bool:
+    """Returns whether one of the names is a usual name of the field."""
+    return any(plain_name(str(name)) in NAMES[field] for name in names)
 
 
 def is_header(cells: Iterable[Any]) -> bool:

@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from string import ascii_uppercase
+from typing import Any
 
 from metareason_rl.data.importers.row import Row
-from metareason_rl.files.reading import read_json
+from metareason_rl.files.reading import NotUnicode, read_json
 from rollouts.errors import UserError
 
 _KEPT = ("unit", "problem_type_graph", "problem_type_goal", "source")
@@ -45,13 +46,23 @@ def _is_problem(folder: Path) -> bool:
 
 def _problem(folder: Path, encoding: str | None) -> Row:
     path = folder / "data.json"
+    try:
+        return Row(str(path), _fields(path, encoding), folder)
+    except NotUnicode:
+        raise
+    except UserError as error:
+        return Row(str(path), {}, folder, fault=str(error))
+
+
+def _fields(path: Path, encoding: str | None) -> dict[str, Any]:
+    folder = path.parent
     data = read_json(path, encoding)
     if not isinstance(data, dict) or not isinstance(choices := data.get("choices"), list):
         raise UserError(f"{path}: expected an object with problem_text, choices and answer")
     letters = list(ascii_uppercase[: len(choices)])
     if data.get("answer") not in letters:
         raise UserError(f"{path}: the answer must be one of {', '.join(letters)}, not {data.get('answer')!r}")
-    fields = {
+    return {
         "id": folder.resolve().name if folder.name in ("", "..") else folder.name,
         "question": data.get("problem_text"),
         "answer": data["answer"],
@@ -61,4 +72,3 @@ def _problem(folder: Path, encoding: str | None) -> Row:
         "category": data.get("problem_type_graph"),
         **{name: data[name] for name in _KEPT if data.get(name)},
     }
-    return Row(str(path), fields, folder)

@@ -6,7 +6,7 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from metareason_rl.data.importers import tables
-from metareason_rl.data.importers.row import Row
+from metareason_rl.data.importers.row import Row, each_row
 from rollouts.errors import UserError
 
 
@@ -30,17 +30,20 @@ def _problems(path: Path, encoding: str | None) -> Iterator[Row]:
     for row in tables.read(key, encoding) or ():
         name = str(row.fields.get("question_id"))
         if name in answers or not row.fields.get("text"):
-            raise UserError(f"{row.where}: expected a new question_id, and its answer under 'text'")
+            raise UserError(row.fault or f"{row.where}: expected a new question_id, and its answer under 'text'")
         answers[name] = row.fields["text"]
-    for row in tables.read(path, encoding) or ():
+
+    def problem(row: Row) -> Row:
         name = str(row.fields.get("question_id"))
         if name not in answers:
-            raise UserError(f"{row.where}: {key.name} has no answer for question_id {name}")
+            raise UserError(f"{key.name} has no answer for question_id {name}")
         text = re.sub(r"\A\s*First perform reasoning.*\s*(Question:)?", "", str(row.fields.pop("text", "")))
         question, _, listed = text.partition("\nChoices:")
         _, *pieces = re.split(r"\n([A-Z])[:.]", listed)
         letters, choices = pieces[::2], [choice.strip() for choice in pieces[1::2]]
         if listed and (not letters or letters != list(ascii_uppercase[: len(letters)])):
-            raise UserError(f"{row.where}: expected the choices on lines that start A:, B: and so on")
+            raise UserError("expected the choices on lines that start A:, B: and so on")
         row.fields |= {"question": question, "choices": choices, "answer": answers[name]}
-        yield row
+        return row
+
+    return each_row(problem, tables.read(path, encoding) or ())

@@ -23,10 +23,12 @@ MAX_BYTES = 64_000_000
 MAX_PIXELS = 64_000_000
 MAX_PICTURES = 16
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff")
 _GAP = 16
+_LEVELS_ABOVE = 2
 _SUFFIX = re.compile(r"\.(?:png|jpe?g|webp|gif|bmp|tiff?|svg)$", re.IGNORECASE)
 _BASE64 = re.compile(r"data:image/\w+;base64,|(?:iVBORw0K|/9j/|R0lGOD|UklGR|SUkqA|TU0AK|Qk)[A-Za-z0-9+/]{40}")
-_REVEALING = re.compile("(?i)solution|answer|auxiliary|explanation|rationale")
+REVEALING = re.compile("(?i)solution|answer|auxiliary|explanation|rationale")
 """The names of columns whose pictures may give the answer away."""
 
 
@@ -36,9 +38,9 @@ def is_picture_name(value: Any) -> bool:
 
 def pictures_of(value: Any, extra: dict[str, Any], row: Row) -> list[Any]:
     """Returns the pictures in the `image` field or, if it has none, in the columns of `extra` that hold pictures."""
-    in_field = _items(value)
+    in_field = [*row.pasted, *_items(value)]
     others = sorted((name for name in extra if _holds_pictures(name, extra[name], row)), key=lambda n: (len(n), n))
-    usable = [name for name in others if not _REVEALING.search(name)]
+    usable = [name for name in others if not REVEALING.search(name)]
     stems = {re.sub(r"[\W_]*\d+$", "", name).lower() for name in usable}
     if in_field:  # `image` may go on as `image_2`.
         usable = [name for name in usable if re.fullmatch(r"(?i)(?:image|img|picture)[\W_]*[2-9]", name)]
@@ -53,6 +55,7 @@ def pictures_of(value: Any, extra: dict[str, Any], row: Row) -> list[Any]:
 def _items(value: Any) -> list[Any]:
     value = cells.listed(value)
     items = [item for item in (value if isinstance(value, list | tuple) else [value]) if item and item == item]
+    items = [item for item in items if not isinstance(item, Mapping) or any(item.values())]
     return [item for item in items if not (isinstance(item, str) and cells.NO_VALUE.fullmatch(item.strip()))]
 
 
@@ -63,7 +66,7 @@ def _holds_pictures(name: str, value: Any, row: Row) -> bool:
     if isinstance(item, Mapping):
         return isinstance(item.get("bytes"), bytes) or is_picture_name(item.get("path"))
     if is_picture_name(item):
-        return bool(re.search(r"(?i)ima?ge?|pic|fig|diagram|photo|图", name) or _file(item, row.folder))
+        return bool(re.search(r"(?i)ima?ge?|pic|fig|diagram|photo|图", name) or find_file(item, row))
     return isinstance(item, str) and bool(_BASE64.match(item))
 
 
@@ -71,7 +74,7 @@ def picture_file(items: list[Any], row: Row, store: Path, captioned: bool = Fals
     """Returns the absolute path of the one picture that shows all the items. New files go in `store`."""
     if len(items) > MAX_PICTURES:
         raise UserError(f"{len(items)} pictures are more than the limit of {MAX_PICTURES} for a row")
-    sources = [_locate(item, row.folder) for item in items]
+    sources = [_locate(item, row) for item in items]
     if len(sources) > 1:
         row.notes.append("several pictures, joined from left to right into one")
         return store_picture(_join((_load(source, row)[0] for source in sources), captioned), "png", store)
@@ -81,7 +84,7 @@ def picture_file(items: list[Any], row: Row, store: Path, captioned: bool = Fals
     return None
 
 
-def _locate(item: Any, folder: Path) -> Path | bytes:
+def _locate(item: Any, row: Row) -> Path | bytes:
     if isinstance(item, Mapping):
         item = next((item[key] for key in ("bytes", "path", "image", "url") if item.get(key)), item)
     if isinstance(item, bytes):
@@ -94,16 +97,34 @@ def _locate(item: Any, folder: Path) -> Path | bytes:
         except ValueError as error:
             raise UserError(f"the embedded image is not whole base64: {error}") from error
     if re.match(r"\s*(?!file:)[a-z][a-z0-9+.-]+://|data:", item, re.IGNORECASE):
-        raise UserError(f"the image {item[:80]} is a URL; pictures load from files only, so save it and give its path")
-    if not (path := _file(item, folder)):
-        raise UserError(f"the image {item[:200]!r}: no such file (a relative path starts at {folder.absolute()})")
+        raise UserError(
+            f"the image {item[:80]!r} is a URL; pictures load from files only, so save it and give its path"
+        )
+    if not (path := find_file(item, row)):
+        start = (row.image_root or row.folder).absolute()
+        raise UserError(
+            f"the image {item[:200]!r}: no such file (a relative path starts at {start}); "
+            "if the pictures lie elsewhere, give --image-root"
+        )
     return path
 
 
-def _file(name: str, folder: Path) -> Path | None:
+def find_file(name: str, row: Row) -> Path | None:
+    """Returns the file that a row names, from the image root, the row's folder, or a folder above that."""
     name = name.strip().removeprefix("file://")
-    paths = (folder / os.path.expanduser(spelling) for spelling in (name, name.replace("\\", "/")))
-    return next((path.parent.resolve() / path.name for path in paths if os.path.isfile(path)), None)
+    spellings = [os.path.expanduser(spelling) for spelling in dict.fromkeys((name, name.replace("\\", "/")))]
+    own = Path(os.path.abspath(row.folder))
+    for start in filter(None, (row.image_root, row.folder, *own.parents[:_LEVELS_ABOVE])):
+        for folder in (start, start / "images"):
+            if path := next((folder / one for one in spellings if os.path.isfile(folder / one)), None):
+                if folder not in (row.folder, row.image_root):
+                    row.notes.append(f"the picture's path starts at {os.path.abspath(folder)}")
+                return path.parent.resolve() / path.name
+        # Where the picture's own folder is found, a file of the same name further up is another picture.
+        inner = os.path.dirname(spellings[-1])
+        if inner and start != row.image_root and os.path.isdir(start / inner):
+            break
+    return None
 
 
 def _load(source: Path | bytes, row: Row) -> tuple[Image.Image, str]:

@@ -8,10 +8,11 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from metareason_rl.data.importers import cells
+from metareason_rl.data.importers import cells, markers
 from metareason_rl.data.importers.cells import text
-from metareason_rl.data.importers.choices import choices_of, lifted
-from metareason_rl.data.importers.columns import plain_name, split
+from metareason_rl.data.importers.chats import read_reply
+from metareason_rl.data.importers.choices import choices_of, holds_choices, with_one_list
+from metareason_rl.data.importers.columns import GROUPS, plain_name, split
 from metareason_rl.data.importers.pictures import is_picture_name, picture_file, pictures_of
 from metareason_rl.data.importers.row import Row
 from metareason_rl.figures.figure import Figure
@@ -24,8 +25,12 @@ PICTURE_EXTRAS = ("auxiliary_image",)
 """Other fields that hold a picture's path, which must stay right when the file is written elsewhere."""
 NO_FIGURE = "no_figure"
 """The field of `extra` that stands for a row's `"figure": false`, which says that no figure is to be looked for."""
+IN_THE_PICTURE = "Answer the question in the picture."
 
-_MARKER = re.compile(r"<image(?:[ _]?(\d+))?>\n?")
+_PLACEHOLDER = re.compile(
+    r"(?i)[(（]?(?:(?P<proof>证明题?|proof)[，,：:\s]*)?(?:略|见(?:解析|解答|详解)|omitted|see (?:the )?(?:solution|proof))?[)）.。]*"
+)
+"""What stands in the place of an answer that is not given."""
 _PROOF = re.compile(r"\b(prove|proof|show that)\b|证明|求证", re.IGNORECASE)
 
 
@@ -40,15 +45,23 @@ def to_problem(row: Row, default_id: str, columns: Mapping[str, str], pictures: 
     if "image" not in found and is_picture_name(found.get("figure")):
         found["image"] = found.pop("figure")
     sources = pictures_of(found.get("image"), extra, row)
-    question = text(found["question"], "question") or ""
-    if not _MARKER.sub("", question).strip():
-        raise UserError("the question is empty")
     choices = choices_of(found.get("choices"), extra, row)
-    (question, *choice_texts), captioned = _with_captions([question, *(choices or ())], len(sources), "figure" in found)
-    if "answer" not in found and "<answer>" in str(found.get("solution")):
+    solution = text(_paragraphs(found.get("solution")), "solution") or ""
+    texts, sources = markers.with_linked([_question(found["question"]), *(choices or ())], sources, row)
+    cells.checked(texts[0], "question", row)
+    sources = markers.without_solutions(sources, texts, solution, row)
+    (question, *choice_texts), captioned = markers.with_captions(texts, len(sources), "figure" in found)
+    if not question and not sources:
+        raise UserError("the question is empty")
+    if not question:
+        question = IN_THE_PICTURE
+        row.notes.append("the question is empty, so the policy is asked to answer the one in the picture")
+    if "answer" not in found and "<answer>" in solution:
         found["answer"] = found.pop("solution")
     if "answer" not in found and not _PROOF.search(question):
-        raise _no_column("answer", row)
+        if "query" not in row.fields or not isinstance(extra.get("response"), str) or extra.get("history"):
+            raise _no_column("answer", row)
+        found = read_reply(extra.pop("response")) | found  # as ms-swift writes a chat
     question, answer, choices = _reference(found, question, tuple(choice_texts) or None, row)
     if not choices and isinstance(answer, str) and re.fullmatch("[A-E]", answer):
         _explain_letter(answer, question, bool(sources or "figure" in found), extra, row)
@@ -75,8 +88,8 @@ def to_problem(row: Row, default_id: str, columns: Mapping[str, str], pictures: 
         image=picture_file(sources, row, pictures, captioned),
         choices=choices,
         solution=text(_paragraphs(found.get("solution")), "solution"),
-        level=text(found.get("level"), "level"),
-        category=text(_paragraphs(found.get("category"), ", "), "category"),
+        level=text(found.get("level", _group("level", extra)), "level"),
+        category=text(_paragraphs(found.get("category", _group("category", extra)), ", "), "category"),
         extra={name: _json_value(value, name) for name, value in extra.items()},
     )
 
@@ -89,31 +102,25 @@ def to_graded(row: Row) -> tuple[Problem, str]:
         raise UserError(f"a row needs one response and an answer, and this one has: {', '.join(row.fields)[:300]}")
     if not isinstance(responses[0], str | None):
         raise UserError(f"the response must be text, not {str(responses[0])[:60]}")
-    question = _MARKER.sub("", text(found.get("question"), "question") or "").strip()
+    question = markers.MARKER.sub("", cells.checked(found.get("question"), "question", row)).strip()
     question, answer, choices = _reference(found, question, choices_of(found.get("choices"), extra, row), row)
     solution = text(_paragraphs(found.get("solution")), "solution")
     return Problem(row.where, question, answer, choices=choices, solution=solution), responses[0] or ""
 
 
-def _with_captions(texts: list[str], pictures: int, has_figure: bool) -> tuple[list[str], bool]:
-    """Takes the `<image>` markers out of the question and the choices, or makes captions of them if it matters which
-    picture stands where."""
-    markers = [marker for one in texts for marker in _MARKER.finditer(one)]
-    if markers and not (pictures or has_figure):
-        raise UserError("the text has an <image> marker, but the row has no picture; try --columns image=COLUMN")
-    if pictures < 2 or not markers or re.search(rf"(?:<image>\s*){{{pictures}}}", texts[0]):
-        question, *choices = (_MARKER.sub("", one).strip() for one in texts)
-        # A choice that is only a part of the one picture goes by its letter.
-        return [question, *(choice or letter for choice, letter in zip(choices, ascii_uppercase, strict=False))], False
-    from_zero = any(marker[1] == "0" for marker in markers)
-    numbers = [int(marker[1]) + from_zero if marker[1] else place for place, marker in enumerate(markers, 1)]
-    if max(numbers) > pictures:
-        raise UserError(f"the text marks {max(numbers)} pictures, but the row has {pictures}")
+def _question(value: Any) -> str:
+    """Returns a question as text. It is not stripped, since a control character at its start is damage."""
+    return value if isinstance(value, str) else text(value, "question") or ""
 
-    def caption(marker: re.Match[str]) -> str:
-        return f"[Picture {numbers.pop(0)}]" + marker[0].partition(">")[2]
 
-    return [_MARKER.sub(caption, one).strip() for one in texts], True
+def _group(field: str, extra: Mapping[str, Any]) -> str | int | None:
+    """Returns the level or the category that a row holds under a less usual name, or in its `metadata`."""
+    for place in (extra, cells.mapping(extra.get("metadata"))):
+        values = {plain_name(str(column)): value for column, value in place.items()}
+        for name in GROUPS[field]:
+            if isinstance(values.get(name), str | int) and values[name] != "":
+                return values[name]
+    return None
 
 
 def _reference(
@@ -121,10 +128,11 @@ def _reference(
 ) -> tuple[str, str | tuple[str, ...] | None, tuple[str, ...] | None]:
     """Returns a row's question, answer and choices."""
     value = found.get("answer", "")
-    shorter, listed = lifted(question)
-    if listed and not choices and isinstance(cells.listed(value), str | int | float):
-        question, choices = shorter, tuple(listed)
+    if choices or isinstance(cells.listed(value), str | int | float):
+        question, choices = with_one_list(question, choices)
     answer = value if value in (choices or ()) else _answer(value, question, row)
+    if choices and answer not in choices and (bracketed := re.fullmatch(r"[(（]([A-H])[)）]", str(answer))):
+        answer = bracketed[1]
     if choices and isinstance(answer, str) and answer not in (*choices, *ascii_uppercase[: len(choices)]):
         if re.fullmatch("[A-H]", answer):
             raise UserError(f"the answer is {answer}, but there are only {len(choices)} choices")
@@ -140,6 +148,8 @@ def _explain_letter(answer: str, question: str, pictured: bool, extra: Mapping[s
 
     A letter with no choices must be a point's name, or a choice in the picture.
     """
+    if listing := next((column for column, value in extra.items() if holds_choices(value)), None):
+        raise UserError(f"the answer is a letter, and {listing!r} may hold its choices; say --columns choices=COLUMN")
     stems = [re.sub(r"(?<=.)(?:\d|_[a-z])$", "", plain_name(column)) for column in extra]
     unread = [column for column, stem in zip(extra, stems, strict=True) if stems.count(stem) > 2]
     if unread or not (pictured or re.search(rf"{answer}(?![a-z])(?<!^A(?= [a-z]))", question)):
@@ -165,6 +175,10 @@ def _answer(value: Any, question: str, row: Row) -> str | tuple[str, ...] | None
     if isinstance(value, str) and "<answer>" in (text(value, "answer") or ""):
         value = boxes[0] if len(boxes := extract(value)) == 1 else list(boxes)
     parts = [cells.graded(part, "answer", row) for part in (value if isinstance(value, list | tuple) else [value])]
+    if len(parts) == 1 and re.search(r"\w", parts[0]) and (placeholder := _PLACEHOLDER.fullmatch(parts[0])):
+        if placeholder["proof"] or _PROOF.search(question):
+            return None
+        raise UserError(f"the answer {parts[0]!r} is a placeholder, and the question asks for no proof; fill it in")
     if parts and not any(cells.NO_VALUE.fullmatch(part) for part in parts):
         return tuple(parts) if isinstance(value, list | tuple) else parts[0]
     if len(parts) <= 1 and _PROOF.search(question):  # A table has no null, so a blank has to stand for it.

@@ -44,23 +44,35 @@ def read(path: Path, encoding: str | None) -> Iterator[Row] | None:
     elif suffix in (".csv", ".tsv") or (suffix not in SUFFIXES and not start.startswith((b"{", b"["))):
         return _csv(path, folder, encoding)
     elif suffix in (".jsonl", ".ndjson") and not re.match(rb"\[|\{\s*\n", start):
-        records = ((f"line {line}", row) for line, row in reading.read_json_lines(path, encoding, written=True))
+        return _json_lines(path, folder, encoding)
     else:
         records = _json(path, encoding)
-    return (Row(f"{path}, {place}", fields, folder) for place, fields in records)
+    return (_row(f"{path}, {place}", fields, folder) for place, fields in records)
 
 
-def _json(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, Any]]]:
+def _row(where: str, fields: Any, folder: Path) -> Row:
+    if isinstance(fields, dict):
+        return Row(where, fields, folder)
+    return Row(where, {}, folder, fault=f"{where}: expected a JSON object, found {str(fields)[:40]!r}")
+
+
+def _json_lines(path: Path, folder: Path, encoding: str | None) -> Iterator[Row]:
+    for number, line in enumerate(reading.read_lines(path, encoding), 1):
+        # Files that were joined end to end have a byte order mark at each seam.
+        if line := line.lstrip("\ufeff").strip():
+            where = f"{path}, line {number}"
+            try:
+                yield _row(where, reading.parse_json(line, where, written=True), folder)
+            except UserError as error:
+                yield Row(where, {}, folder, fault=str(error))
+
+
+def _json(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
     items = reading.read_json_items(path, encoding)
     head = list(itertools.islice(items, 2))
     if len(head) == 1 and isinstance(head[0][1], dict):
-        rows = _unwrap(head[0][1], path)
-    else:
-        rows = ((f"row {n} (line {line})", row) for n, (line, row) in enumerate(itertools.chain(head, items), 1))
-    for place, row in rows:
-        if not isinstance(row, dict):
-            raise UserError(f"{path}, {place}: expected a JSON object, found {str(row)[:40]}")
-        yield place, row
+        return _unwrap(head[0][1], path)
+    return ((f"row {n} (line {line})", row) for n, (line, row) in enumerate(itertools.chain(head, items), 1))
 
 
 def _unwrap(document: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
@@ -120,12 +132,13 @@ def _csv(path: Path, folder: Path, encoding: str | None) -> Iterator[Row]:
             cells = [cell.strip().lstrip("\ufeff") for cell in cells]
             if not any(cells) or cells == header:
                 continue
+            row = Row(f"{path}, line {line}", named(header, cells), folder, table=table)
             if any(cells[len(header) :]) or len(cells) < len(header) - header.count(""):
-                raise UserError(
-                    f"{path}, line {line}: {len(cells)} cells, but the header has {len(header)}; "
+                row.fault = (
+                    f"{row.where}: {len(cells)} cells, but the header has {len(header)}; "
                     f"a cell that holds {delimiter!r} or a line break needs quotes"
                 )
-            yield Row(f"{path}, line {line}", named(header, cells), folder, table=table)
+            yield row
     except csv.Error as error:
         raise UserError(f"{path}, line {line}: not valid CSV ({error}); check the quotes") from error
 

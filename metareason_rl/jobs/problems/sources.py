@@ -17,7 +17,8 @@ from rollouts.trajectory import Problem
 
 def read(data: DataConfig, source: str, columns: Mapping[str, str] | None = None) -> list[Problem]:
     """Reads the problems of a file, a folder or a hub name. `columns` replaces the section's own."""
-    return load_problems(source, data.columns if columns is None else columns, data.encoding)
+    columns = data.columns if columns is None else columns
+    return load_problems(source, columns, data.encoding, skip_bad_rows=data.skip_bad_rows, image_root=data.image_root)
 
 
 def is_generated(source: object, task: Task) -> bool:

@@ -4,6 +4,7 @@ import shlex
 
 from metareason_rl.config.schema import Config
 from metareason_rl.console import say
+from metareason_rl.data.bad_rows import skipped_rows
 from metareason_rl.jobs.checks import preflight
 from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.evaluation import shown
@@ -39,6 +40,9 @@ def print_results(config: Config, run: RunDirectory, plan: preflight.Plan) -> No
     for key in [f"{name}/accuracy" for name in plan.eval_set.sets] or keys:
         before, after = (shown(summary.get(f"eval/{key}{when}")) for when in ("_before", ""))
         print(f"  {key.replace('tool_', 'tool '):<13} {before} -> {after}")
+    for what, problems_read in (("training", plan.problems), ("evaluation", plan.eval_set.problems)):
+        if skipped := skipped_rows(problems_read):
+            print(f"Skipped         {skipped} bad rows of the {what} data")
     print(f"Model           {run.final}")
     if summary.get("best_step", summary["step"]) != summary["step"]:
         print(f"Best            {summary['best_checkpoint']}, with {shown(summary['best_accuracy'])}")
