@@ -3,24 +3,31 @@
 Each is known by its columns, which are the same in its repository, on Hugging Face and in VLMEvalKit.
 """
 
+import re
 from string import ascii_uppercase
 from typing import Any
 
 from metareason_rl.data.importers import cells
 from metareason_rl.data.importers.row import Row
 
+_ADAPTED = "adapted_from"
+"""The field that keeps an imported row from being changed a second time."""
+
 
 def adapt(row: Row) -> Row:
     """Returns a benchmark's row with our fields filled in. Any other row passes through."""
     fields = row.fields
-    if not isinstance(fields.get("question"), str):
+    if _ADAPTED in fields or not isinstance(fields.get("question"), str):
         return row
-    if {"question_type", "answer_type", "precision"} <= fields.keys() and fields.keys() & {"pid", "answer_option"}:
+    typed = fields.get("question_type") in ("multi_choice", "free_form") and "answer_type" in fields
+    if typed and fields.keys() & {"pid", "answer_option"}:
         _mathvista(fields)
+        fields[_ADAPTED] = "MathVista"
     elif {"sample_index", "problem_version"} <= fields.keys():
         fields.setdefault("id", fields["sample_index"])
     elif {"final_answer", "subfield", "is_multiple_answer"} <= fields.keys():
         _olympiadbench(fields)
+        fields[_ADAPTED] = "OlympiadBench"
     return row
 
 
@@ -31,7 +38,6 @@ def _mathvista(fields: dict[str, Any]) -> None:
     choices, answer = cells.listed(fields.get("choices")), fields.get("answer")
     if isinstance(choices, list) and answer in choices[:26] and answer in list(ascii_uppercase):
         fields["answer"] = ascii_uppercase[choices.index(answer)]
-    fields.pop("answer_option", None)  # Like `pid`, it is not written out, so that no row is adapted twice.
     if task := fields.get("task") or cells.mapping(fields.get("metadata")).get("task"):
         _set_category(fields, task)
 
@@ -42,6 +48,10 @@ def _olympiadbench(fields: dict[str, Any]) -> None:
     is_proof = fields.get("question_type") == "Theorem proof" or str(fields.get("source")).startswith("TP_")
     if is_proof and not _filled(fields["final_answer"]):
         fields["final_answer"] = None
+    answers = cells.listed(fields["final_answer"])
+    if str(fields["is_multiple_answer"]).lower() == "true" and isinstance(answers, list):
+        # Its commas separate answers, even between two digits or two formulas.
+        fields["final_answer"] = [re.sub(r"\$\s*,\s*\$|(?<=\d),(?=\d)", ", ", str(answer)) for answer in answers]
     _set_category(fields, fields["subfield"])
 
 

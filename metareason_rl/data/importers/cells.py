@@ -135,7 +135,7 @@ def listed(value: Any) -> Any:
 def mapping(value: Any) -> Mapping[str, Any]:
     """Returns the object that a cell holds, itself or as JSON or pandas write it. Anything else gives an empty one."""
     if isinstance(value, str) and value.startswith("{") and len(value) < MAX_TEXT:
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            with warnings.catch_warnings(action="ignore"):
-                value = json.loads(value) if value.startswith('{"') else ast.literal_eval(value)
+        unreadable = suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+        with unreadable, warnings.catch_warnings(action="ignore"):
+            value = json.loads(value) if value.startswith('{"') else ast.literal_eval(value)
     return value if isinstance(value, Mapping) else {}

@@ -142,7 +142,7 @@ def with_one_list(question: str, choices: tuple[str, ...] | None) -> tuple[str, 
     if not choices or list(choices) == list(ascii_uppercase[: len(listed)]):
         return shorter, tuple(listed)
     ours, theirs = list(map(_bare, choices)), list(map(_bare, listed))
-    if ours == theirs:
+    if ours[: len(theirs)] == theirs:  # Each letter means the same in both.
         return shorter, choices
     if set(ours).isdisjoint(theirs) and any(re.search(r"\b[A-H]\b", choice) for choice in choices):
         return question, choices  # The question lists statements, and the choices refer to them.

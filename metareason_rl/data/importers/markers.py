@@ -11,7 +11,7 @@ from rollouts.errors import UserError
 
 MARKER = re.compile(r"<image(?:[ _]?(\d+))?>\n?")
 _LINK = re.compile(
-    r"""!\[[^\]\n]{0,300}\]\(\s*<?([^()<>"\n]+?)>?(?:\s+"[^"\n]*")?\s*\)"""  # Markdown
+    r"""!\[[^\]\n]{0,300}\]\(\s*<?((?:[^()<>"\n]|\([^()\n]*\))+?)>?(?:\s+"[^"\n]*")?\s*\)"""  # Markdown
     r"""|<img\s[^<>]{0,300}?src=["']?([^"'<>]+?)["']?(?:\s+\w+=[^<>]*)?\s*/?>"""
     r"|\\includegraphics(?:\[[^\]\n]{0,300}\])?\{([^{}\n]+)\}"
     r"|<(img_\d+)>",  # OlympiadBench

@@ -28,7 +28,8 @@ NO_FIGURE = "no_figure"
 IN_THE_PICTURE = "Answer the question in the picture."
 
 _PLACEHOLDER = re.compile(
-    r"(?i)[(（]?(?:(?P<proof>证明题?|proof)[，,：:\s]*)?(?:略|见(?:解析|解答|详解)|omitted|see (?:the )?(?:solution|proof))?[)）.。]*"
+    r"(?i)[(（]?(?:(?P<proof>证明题?|proof)[，,：:\s]*)?"
+    r"(?:略|见(?:解析|解答|详解)|omitted|see (?:the )?(?:solution|proof))?[)）.。]*"
 )
 """What stands in the place of an answer that is not given."""
 _PROOF = re.compile(r"\b(prove|proof|show that)\b|证明|求证", re.IGNORECASE)

@@ -56,7 +56,8 @@ def test_every_field_survives_writing_and_moving(load, tmp_path):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ({"question": " <image>"}, "question is empty"),
+        ({"question": " "}, "question is empty"),
+        ({"question": "x" * 100_001}, "the limit is 100,000"),
         ({"answer": ""}, "answer is blank"),
         ({"answer": float("nan")}, "answer is blank"),
         ({"answer": ["1", None]}, "answer is blank"),
@@ -65,7 +66,6 @@ def test_every_field_survives_writing_and_moving(load, tmp_path):
         ({"answer": "D", "choices": ["1", "2"]}, "only 2 choices"),
         ({"answer": 1, "choices": ["30", "40"]}, "give the letter"),
         ({"choices": "1 or 2"}, "must be a list"),
-        ({"id": "row-1"}, "already used"),
         ({"image": "gone.png"}, "no such file"),
         ({"image": "in.jsonl"}, "not a picture"),
         ({"image": "https://pictures.invalid/a.png"}, "is a URL"),

@@ -10,7 +10,7 @@ from xlfmt import format_value
 
 from metareason_rl.data.importers.cells import Converted
 
-_RAISED = dict(zip("0123456789+-−()n°", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁽⁾ⁿ°", strict=True))
+_RAISED = dict(zip("0123456789+-−()°", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁽⁾°", strict=True))
 _LOWERED = dict(zip("0123456789", "₀₁₂₃₄₅₆₇₈₉", strict=True))
 _SYMBOL_FONT = str.maketrans("abgdeqlmprsjfwDSWÐÖ^´¸@£³¹»×¢", "αβγδεθλμπρσφφωΔΣΩ∠√⊥×÷≅≤≥≠≈·′")
 

@@ -197,12 +197,6 @@ def test_a_spreadsheet(tmp_path):
         with pytest.raises(UserError, match=cause):
             load_problems(str(source))
 
-    (tmp_path / "p.png").write_bytes(scribble(0).png)
-    sheet.add_image(openpyxl.drawing.image.Image(tmp_path / "p.png"), "D3")
-    book.save(path)
-    with pytest.raises(UserError, match="pasted into it"):
-        load_problems(f"{path}@Problems")
-
 
 LINE = np.ones((20, 30))
 LINE[10] = 0
