@@ -4,8 +4,10 @@ It takes the cells from openpyxl's parser, because openpyxl's worksheets fill in
 """
 
 import datetime
+import re
 import warnings
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -28,37 +30,49 @@ from metareason_rl.data.importers.workbooks.sheet import (
     shown_text,
 )
 
-_EMBED = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}embed"
+_RELATIONS = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}"
+_RICH_RELATIONS = "xl/richData/richValueRel.xml"
+_WPS_PICTURES = "xl/cellimages.xml"
 _EMU_PER_POINT = 12_700
 _DEFAULT_HEIGHT = 15
+
+
+class _Parser(WorkSheetParser):
+    """Also gives each cell's `vm`, the number of the rich value that it holds, such as a picture."""
+
+    def parse_cell(self, element: ElementTree.Element) -> dict[str, Any]:
+        return {**super().parse_cell(element), "vm": element.get("vm")}
 
 
 def read(path: Path) -> list[Sheet]:
     # openpyxl warns of each feature that it could not write back.
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False, rich_text=True)
-        return [_sheet(book, source) for source in book.worksheets]
+        in_cells = _pictures_in_cells(book._archive)
+        return [_sheet(book, source, in_cells) for source in book.worksheets]
 
 
-def _sheet(book: Any, source: Any) -> Sheet:
+def _sheet(book: Any, source: Any, in_cells: dict[str, bytes]) -> Sheet:
     sheet = Sheet(source.title)
-    in_cells = any(name.startswith(("xl/richData/", "xl/cellimages")) for name in book._archive.namelist())
     with source._get_source() as xml:
-        parser = WorkSheetParser(
+        parser = _Parser(
             xml, source._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats, rich_text=True
         )
         for row, cells in parser.parse():
             for cell in cells:
-                if cell["value"] is None:
-                    continue
-                value = _shown(ReadOnlyCell(source, **cell))
-                sheet.put(row, cell["column"], value)
-                if in_cells and (value == "#VALUE!" or "DISPIMG(" in str(value)):
-                    sheet.faults[row] = "a picture that is placed in a cell cannot be read; place it over the cells"
+                key = cell.pop("vm")
+                if formula := re.search(r'DISPIMG\("(\w+)"', str(cell["value"])):  # as WPS Office names a picture
+                    key = formula[1]
+                if key in in_cells:
+                    sheet.drawings.append(Drawing(row, cell["column"], in_cells[key]))
+                elif formula or (key and cell["value"] == "#VALUE!"):
+                    sheet.faults[row] = "the picture in a cell is not stored in the file; paste it over the cells"
+                elif cell["value"] is not None:
+                    sheet.put(row, cell["column"], _shown(ReadOnlyCell(source, **cell)))
     for merged in parser.merged_cells.mergeCell if parser.merged_cells else ():
         sheet.merges.append(Merge(range(merged.min_row, merged.max_row + 1), range(merged.min_col, merged.max_col + 1)))
     heights = {int(row): float(about["ht"]) for row, about in parser.row_dimensions.items() if "ht" in about}
-    sheet.drawings = list(_drawings(book._archive, source._worksheet_path, heights))
+    sheet.drawings.extend(_drawings(book._archive, source._worksheet_path, heights))
     return sheet
 
 
@@ -90,10 +104,41 @@ def _drawings(archive: ZipFile, part: str, heights: dict[int, float]) -> Iterato
             row, column = _row(anchor, heights), int(anchor.findtext("{*}from/{*}col", "0")) + 1
             blips = anchor.findall(".//{*}pic//{*}blip")
             for blip in blips:
-                file = files.get(blip.get(_EMBED, ""))
+                file = files.get(blip.get(f"{_RELATIONS}embed", ""))
                 yield Drawing(row, column, archive.read(file.target) if file else None)
             if not blips and anchor.find(".//{*}cNvPr[@hidden='1']") is None:
                 yield Drawing(row, column, None)
+
+
+def _pictures_in_cells(archive: ZipFile) -> dict[str, bytes]:
+    """Returns the pictures that are placed in cells, by Excel's `vm` or by WPS Office's name."""
+
+    def elements(part: str, path: str) -> list[ElementTree.Element]:
+        return ElementTree.fromstring(archive.read(part)).findall(path) if part in archive.namelist() else []
+
+    @cache
+    def files(part: str) -> dict[str, bytes]:
+        related = _related(archive, part).items()
+        return {key: archive.read(file.target) for key, file in related if file.TargetMode != "External"}
+
+    pictures = {}
+    for picture in elements(_WPS_PICTURES, ".//{*}pic"):
+        name, blip = picture.find(".//{*}cNvPr"), picture.find(".//{*}blip")
+        if name is not None and blip is not None and blip.get(f"{_RELATIONS}embed") in files(_WPS_PICTURES):
+            pictures[name.attrib["name"]] = files(_WPS_PICTURES)[blip.attrib[f"{_RELATIONS}embed"]]
+    if not (relations := elements(_RICH_RELATIONS, "{*}rel")):
+        return pictures
+    # Each of these lists gives a place in the next.
+    records = elements("xl/metadata.xml", "{*}valueMetadata/{*}bk/{*}rc")
+    blocks = elements("xl/metadata.xml", "{*}futureMetadata[@name='XLRICHVALUE']//{*}rvb")
+    values = elements("xl/richData/rdrichvalue.xml", "{*}rv")
+    structures = elements("xl/richData/rdrichvaluestructure.xml", "{*}s")
+    for number, record in enumerate(records, 1):
+        value = values[int(blocks[int(record.attrib["v"])].attrib["i"])]
+        for key, item in zip(structures[int(value.attrib["s"])], value.findall("{*}v"), strict=False):
+            if key.get("n") == "_rvRel:LocalImageIdentifier":
+                pictures[str(number)] = files(_RICH_RELATIONS)[relations[int(item.text or 0)].attrib[f"{_RELATIONS}id"]]
+    return pictures
 
 
 def _related(archive: ZipFile, part: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+import xlsxwriter
 import xlwt
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
@@ -110,6 +111,30 @@ def test_pasted_pictures_go_to_their_rows_and_a_logo_to_none():
     paste(sheet, 2, OneCellAnchor(AnchorMarker(2, 0, 2, 180_000), XDRPositiveSize2D(900_000, 900_000)))
     paste(sheet, 2, "D5")
     assert pictures(load(sheet)) == [0, 1, 2, None]
+
+
+def test_pictures_that_are_placed_in_cells():
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["question", "answer", "image"])
+        for row, number in enumerate((2, 0, 2), 1):
+            sheet.write_row(row, 0, ["Find x.", row])
+            sheet.embed_image(row, 2, f"{number}.png", {"image_data": io.BytesIO(PICTURES[number])})
+        sheet.write_row(4, 0, ["Find x.", 4])
+        sheet.insert_image(4, 2, "1.png", {"image_data": io.BytesIO(PICTURES[1])})
+    assert pictures(load_problems("a.xlsx")) == [2, 0, 2, 1]
+
+
+def test_pictures_in_the_cells_of_wps_office():
+    new_sheet(["a", 1, ' =DISPIMG("ID_7",1)'], ["b", 2, ' =DISPIMG("ID_8",1)']).parent.save("a.xlsx")
+    relations = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    with zipfile.ZipFile("a.xlsx", "a") as archive:
+        archive.writestr("xl/media/1.png", PICTURES[1])
+        picture = '<pic><cNvPr name="ID_7"/><blip r:embed="rId1"/></pic>'
+        archive.writestr("xl/cellimages.xml", f'<cellImages xmlns:r="{relations}">{picture}</cellImages>')
+        relation = f'<Relationship Id="rId1" Type="{relations}/image" Target="media/1.png"/>'
+        archive.writestr("xl/_rels/cellimages.xml.rels", f"<Relationships>{relation}</Relationships>")
+    assert pictures(load_problems("a.xlsx", skip_bad_rows=True)) == [1]
 
 
 def test_pasted_pictures_may_be_the_choices():
