@@ -47,7 +47,11 @@ def pictures_of(value: Any, extra: dict[str, Any], row: Row) -> list[Any]:
     elif len(stems) > 1:
         raise UserError(f"both {usable[0]!r} and {usable[-1]!r} could be the image; choose with --columns image=COLUMN")
     for name in others:
-        if name not in usable and name != "auxiliary_image" and not isinstance(extra[name], dict):
+        if (
+            name not in usable
+            and name not in ("auxiliary_image", "original_image")
+            and not isinstance(extra[name], dict)
+        ):
             row.notes.append(f"the column {name!r} names a picture that the policy does not see")
     return in_field + [item for name in usable for item in _items(extra.pop(name))]
 
