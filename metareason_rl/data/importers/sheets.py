@@ -57,6 +57,8 @@ def _sheets(path: Path) -> list[Sheet]:
     """Reads a workbook by its content, since its suffix may be wrong."""
     from metareason_rl.data.importers.workbooks import ods, xls, xlsx
 
+    if not path.stat().st_size:
+        raise UserError(f"{path}: the file is empty")
     try:
         with path.open("rb") as file:
             if file.read(2) != b"PK":
