@@ -83,6 +83,8 @@ class TraceHooks:
     """Returns all the traces of a problem from any source, and what was set aside. Unset, they are the above."""
     drills: Callable[[Sequence[Problem], int], list[Problem]] | None = None
     """Returns up to a number of problems, made from the user's own, whose traces teach only the format."""
+    construction: Callable[[Problem], Sequence[str]] = lambda problem: ()
+    """Returns the turns that carry out what a problem says in words should be drawn. They become hints."""
 
 
 @dataclass(frozen=True)

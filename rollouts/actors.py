@@ -22,6 +22,7 @@ from rollouts.helper_model import ServedModel
 from rollouts.messages import Message
 from rollouts.policy import Reply, Sampling, Unavailable
 from rollouts.pool import Pool, PoolSpec
+from rollouts.trajectory import Tokens
 from rollouts.worker import RolloutWorker, WorkerSpec
 
 _CLOSE_SECONDS = 5
@@ -77,8 +78,14 @@ class RemoteModel(Remote):
         super().__init__(ServedModel, spec, timeout, concurrency, gpus=gpus, threads=threads, restarts=_RESTARTS)
 
     async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply:
+        return await self._unless_lost("ask", messages, sampling)
+
+    async def logprobs(self, tokens: Tokens, student: str) -> list[float]:
+        return await self._unless_lost("logprobs", tokens, student)
+
+    async def _unless_lost(self, method: str, *args: Any) -> Any:
         try:
-            return await self.__getattr__("ask")(messages, sampling)
+            return await self.__getattr__(method)(*args)
         except RayError as error:
             raise Unavailable(describe(error)) from error
 

@@ -1,6 +1,7 @@
 """The generate, act, observe loop."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from rollouts.environment import Environment, Step
 from rollouts.policy import Policy, Sampling
@@ -15,7 +16,7 @@ async def run_episode(
     on_turn: Callable[[Turn], None] | None = None,
 ) -> Trajectory:
     opening = await environment.open()
-    conversation = policy.converse(opening, sampling)
+    conversation = policy.converse(opening, replace(sampling, hint=problem.hint))
     turns: list[Turn] = []
     stop = None
     while stop is None:

@@ -1,16 +1,20 @@
 """A model that answers single questions: a judge, a converter or a teacher."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+from rollouts.distillation import request_to_score
 from rollouts.endpoint import Endpoint, RemotePolicy
 from rollouts.engines import Engine, EngineSpec, start_engine
 from rollouts.environment import Opening
 from rollouts.errors import RunError, UserError, describe
 from rollouts.messages import Message
 from rollouts.policy import Policy, PromptTooLong, Reply, Sampling, TokenPolicy, Unavailable
+from rollouts.trajectory import Tokens
+
+T = TypeVar("T")
 
 
 class Model(Protocol):
@@ -63,14 +67,25 @@ class ServedModel:
                 raise RunError(f"{self._spec.model} could not start: {describe(error)}") from error
 
     async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply:
+        return await self._in_time(lambda policy: policy.converse(Opening(tuple(messages)), sampling).reply())
+
+    async def logprobs(self, tokens: Tokens, student: str) -> list[float]:
+        """Returns this model's log-probability of each token that the model `student` sampled."""
+
+        def score(policy: Policy) -> Awaitable[list[float]]:
+            assert isinstance(policy, TokenPolicy), "an endpoint cannot score tokens"
+            return policy.engine.logprobs(*request_to_score(tokens, student, policy.chat.vision))
+
+        return await self._in_time(score)
+
+    async def _in_time(self, work: Callable[[Policy], Awaitable[T]]) -> T:
         # The engine batches whatever is in flight. The deadline leaves out the wait for a slot.
         async with self._slots:
             await self.start()
             assert self.policy
             engine = self._engine
             try:
-                conversation = self.policy.converse(Opening(tuple(messages)), sampling)
-                return await asyncio.wait_for(conversation.reply(), self._timeout)
+                return await asyncio.wait_for(work(self.policy), self._timeout)
             except (PromptTooLong, RunError, UserError, Unavailable):
                 raise
             except Exception as error:

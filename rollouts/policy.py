@@ -45,6 +45,8 @@ class Sampling:
     """Any of `FILTERS`. They are not for training, where each would bias the learner's importance ratio."""
     seed: int | None = None
     """With one, the tokens do not depend on what else the engine is sampling."""
+    hint: tuple[str, ...] = ()
+    """As in `Problem`."""
 
     def seeded(self, *parts: object) -> Sampling:
         """Returns these settings with a seed of its own for the episode or the turn that `parts` name."""
@@ -96,6 +98,7 @@ class _TokenConversation:
 
         self._engine, self._chat, self._sampling = policy.engine, policy.chat, sampling
         self._tools, self._on_text, self._last_turn = opening.tools, policy.on_text, ""
+        self._hint = list(sampling.hint)
         # Its later turns go before newer episodes, while the engine still has its prefix.
         self._priority = next(_CONVERSATIONS)
         self._transcript = Transcript(policy.chat.opening(opening))
@@ -114,6 +117,8 @@ class _TokenConversation:
         transcript, chat = self._transcript, self._chat
         start, told = len(transcript.ids), 0
         cut: StopReason | None = StopReason.TOKEN_LIMIT
+        if self._hint and self._write_hint():
+            cut = None
         # A weight update makes the engine return early; the next request goes on from there, on the new weights.
         while cut == StopReason.TOKEN_LIMIT and self._room > 0:
             request = Request(
@@ -155,6 +160,21 @@ class _TokenConversation:
                 told = max(told, len(text))
         self._last_turn = chat.decode(transcript.ids[start:], self._tools, transcript.in_thought)
         return Reply(self._last_turn, cut)
+
+    def _write_hint(self) -> bool:
+        """Writes this turn's part of the hint, if that leaves the policy room. Returns whether the turn is complete."""
+        text = self._hint.pop(0)
+        is_whole_turn = bool(self._hint)
+        if is_whole_turn:
+            given, ids = self._chat.lesson(text, self._transcript.in_thought)
+        else:
+            given, ids = [], self._chat.reply(text)[:-1] if text else []
+        if 2 * len(given + ids) > self._room:
+            self._hint = []
+            return False
+        self._transcript.write(given, [0.0] * len(given), version=-1)
+        self._transcript.write_hint(ids)
+        return is_whole_turn
 
     def observe(self, messages: Sequence[Message]) -> bool:
         segment = self._chat.observation(messages, self._last_turn)

@@ -4,11 +4,12 @@ import asyncio
 import shutil
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rollouts.errors import RunError, UserError, describe
 from rollouts.fleet import Fleet, ProblemFailed
+from rollouts.hint_levels import HintLevels
 from rollouts.policy import Sampling
 from rollouts.sampler import Draw, Sampler
 from rollouts.schedule import Cursor, Schedule, Ticket
@@ -32,6 +33,9 @@ class PoolSpec:
     max_staleness: int = 0
     max_resampled: int = 0
     """Groups with equal rewards that may be replaced for one batch."""
+    hints: bool = False
+    teacher: Callable[[Group], Awaitable[Group]] | None = None
+    """For distillation, adds a teacher's log-probs to a group."""
 
 
 @dataclass
@@ -75,6 +79,7 @@ class Pool:
             self._schedule = Schedule(
                 spec.sampler, cursor, spec.batch_size, spec.max_staleness, spec.max_steps, weights.version
             )
+            self._hints = HintLevels(cursor.hints if spec.hints else {})
             self._next, self._idle_seconds, self._failed = Batch(), self._fleet.idle_seconds(), set()
             self._changed.set()
             await self._load(weights)
@@ -102,13 +107,18 @@ class Pool:
             raise self._failure
         batch, self._next = self._next, Batch()
         for group in (*batch.resampled, *(groups or ())):
-            self._spec.sampler.observe(group)
-        batch.groups, batch.cursor = groups or [], schedule.cursor
+            if self._spec.hints:
+                self._hints.observe(group)
+            if not group.problem.hint:
+                self._spec.sampler.observe(group)
+        batch.groups, batch.cursor = groups or [], replace(schedule.cursor, hints=dict(self._hints.levels))
         idle, self._idle_seconds = self._idle_seconds, self._fleet.idle_seconds()
         batch.metrics = {
             "time/engines_idle": self._idle_seconds - idle,
             "rollout/workers_replaced": len(self._fleet.losses),
         }
+        if self._spec.hints:
+            batch.metrics["hints/problems"] = len(self._hints.levels)
         if records := self._spec.sampler.records().values():
             batch.metrics |= {
                 "curriculum/seen": len(records),
@@ -159,7 +169,7 @@ class Pool:
         spec = self._spec
         problem = spec.sampler.problems[ticket.draw]
         try:
-            group = await self._fleet.rollout(problem, spec.group_size, spec.sampling)
+            group = await self._training_group(problem)
         except ProblemFailed as error:
             if schedule is not self._schedule:
                 return
@@ -179,14 +189,27 @@ class Pool:
                     self._next.set_aside[problem.id] = f"it went unscored {MAX_UNSCORED} times: {outage}"
             if not ticket.again:
                 del self._unscored[ticket.draw]
-            equal = len({trajectory.score.total for trajectory in group.scored}) == 1
-            if equal and len(self._next.resampled) < spec.max_resampled:
+            if self._teaches_nothing(group) and len(self._next.resampled) < spec.max_resampled:
                 self._next.resampled.append(group)
                 schedule.withdraw(ticket)
             else:
                 ticket.group = group
         self._admit()
         self._changed.set()
+
+    async def _training_group(self, problem: Problem) -> Group:
+        """Samples a group, with the hint that is due and the teacher's scores. An evaluation has neither."""
+        spec, levels = self._spec, self._hints
+        if problem.id in levels.levels:
+            hints = await self._fleet.ask(lambda worker: worker.hints(problem))
+            problem = replace(problem, hint=levels.choose(problem.id, hints))
+        group = await self._fleet.rollout(problem, spec.group_size, spec.sampling)
+        return await spec.teacher(group) if spec.teacher else group
+
+    def _teaches_nothing(self, group: Group) -> bool:
+        if self._spec.teacher or (group.problem.hint and group.right):
+            return False
+        return len({trajectory.score.total for trajectory in group.scored}) == 1
 
     def _failures_around(self, number: int) -> int:
         first = last = number

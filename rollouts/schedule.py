@@ -20,6 +20,8 @@ class Cursor:
 
     sampler: Mapping[str, Any] = field(default_factory=dict)
     pending: Sequence[Draw] = ()
+    hints: Mapping[str, int] = field(default_factory=dict)
+    """The level of each problem that is due a hint."""
 
 
 @dataclass

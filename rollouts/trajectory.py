@@ -39,6 +39,8 @@ class Problem:
     path: str = ""
     """The way in which its task prepared it, such as `digitised_figure`."""
     path_reason: str = ""
+    hint: tuple[str, ...] = ()
+    """What is written for the policy in a training episode: whole turns, and last the start of the next one."""
 
     @property
     def parts(self) -> int:
@@ -100,6 +102,10 @@ class Tokens:
     """The version of the weights that sampled the token; -1 off the loss mask."""
     pictures: tuple[Picture, ...] = ()
     prompt_length: int = 0
+    hinted: tuple[int, ...] = ()
+    """The places of a hint's tokens. The policy did not sample them, so they are off the loss mask."""
+    teacher_logprobs: tuple[float, ...] = ()
+    """In distillation, the teacher's log-probability of each token on the loss mask."""
     recorded: ClassVar[bool] = True
     """Whether the tokens can be read. A trajectory may have been stored without them."""
 
@@ -156,6 +162,10 @@ class Group:
     @property
     def scored(self) -> tuple[Trajectory, ...]:
         return tuple(trajectory for trajectory in self.trajectories if trajectory.score.total is not None)
+
+    @property
+    def right(self) -> tuple[Trajectory, ...]:
+        return tuple(trajectory for trajectory in self.scored if trajectory.score.metrics.get("accuracy") == 1)
 
     @property
     def outage(self) -> str | None:

@@ -162,6 +162,7 @@ class Transcript:
         self.prompt_length = len(prompt.ids)
         self._logprobs: list[float] = []
         self._versions: list[int] = []
+        self._hinted: list[int] = []
         self.read(prompt)
 
     @property
@@ -183,6 +184,10 @@ class Transcript:
         self._logprobs += logprobs
         self._versions += [version] * len(ids)
 
+    def write_hint(self, ids: Sequence[int]) -> None:
+        self._hinted += range(len(self.ids), len(self.ids) + len(ids))
+        self.write(ids, [0.0] * len(ids), version=-1)
+
     def tokens(self) -> Tokens:
         return Tokens(
             ids=tuple(self.ids),
@@ -191,4 +196,5 @@ class Transcript:
             versions=tuple(self._versions),
             pictures=tuple(self.pictures),
             prompt_length=self.prompt_length,
+            hinted=tuple(self._hinted),
         )

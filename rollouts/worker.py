@@ -10,6 +10,7 @@ from rollouts.environment import EnvironmentFactory, Opening
 from rollouts.episode import run_episode
 from rollouts.errors import RunError
 from rollouts.helper_model import Model, start_policy
+from rollouts.hint_levels import Hint
 from rollouts.messages import Message
 from rollouts.policy import Reply, Sampling
 from rollouts.sandbox import Sandbox
@@ -25,6 +26,7 @@ class WorkerSpec:
     environment: EnvironmentFactory
     scorer: Callable[[Sandbox, Model], Awaitable[Scorer]]
     sandbox: Callable[[], Sandbox]
+    hints: Callable[[Problem, Sandbox], Awaitable[Sequence[Hint]]] | None = None
 
 
 class RolloutWorker:
@@ -63,6 +65,11 @@ class RolloutWorker:
             trajectories.append(result)
         group = await self.score(Group(problem, tuple(trajectories)))
         return replace(group, caches=self._engine.cache_counts() if self._engine else {})
+
+    async def hints(self, problem: Problem) -> Sequence[Hint]:
+        """Returns a problem's hints, from the smallest up."""
+        assert self._spec.hints, "this job has no hints"
+        return await self._spec.hints(problem, self._sandbox)
 
     async def score(self, group: Group) -> Group:
         pairs = zip(group.trajectories, await self._score(group.trajectories), strict=True)

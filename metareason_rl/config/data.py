@@ -9,7 +9,7 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from metareason_rl.config.declarations import Affects, PathTo, Work
 from metareason_rl.config.environments import Tools
-from metareason_rl.config.section import Section
+from metareason_rl.config.section import Names, Section
 
 _SPLITS = ("train", "val", "valid", "validation", "dev", "eval", "test")
 _TAKEN = ("level", "category", "stop", "path", "without_tools")
@@ -72,6 +72,10 @@ class DataConfig(Section):
         "or else generated.",
     )
     curriculum: bool = Field(False, description="Draw most often the problems that are solved only some of the time.")
+    hints: bool = Field(False, description="Give a problem on which a whole group fails the start of its solution.")
+    hint_traces: Annotated[Names, PathTo("data")] = Field(
+        (), description="Files of traces, from which the problems with the same ids take their hints."
+    )
     hold_out: float = Field(
         0.1, gt=0, lt=1, description="The share of `data.train` that is held out, up to 500, if `data.eval` is unset."
     )

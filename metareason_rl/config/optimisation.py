@@ -82,6 +82,12 @@ class TrainConfig(Optimisation):
     kl: float = Field(
         0, ge=0, description="The weight of a KL penalty towards the starting model. Without LoRA, that is a copy."
     )
+    distillation: float = Field(
+        0, ge=0, description="The weight of `teacher.model`'s scores of the policy's own tokens, beside the rewards."
+    )
+    hint_imitation: float = Field(
+        1, ge=0, description="The weight with which the policy learns to write a hint that led to a right answer."
+    )
     transfer: Literal["files", "broadcast"] = Field(
         "files", description="How new weights reach the engines: through the run directory, or from memory."
     )

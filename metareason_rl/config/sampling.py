@@ -17,7 +17,9 @@ class RolloutConfig(Section):
     max_prompt_tokens: int = Field(4096, ge=1, description="The longest prompt, pictures included.")
     vllm: dict[str, Any] = Field({}, description="vLLM's own engine arguments, passed through.")
     workers: int = Field(1, ge=1, description="Rollout workers, each with an engine and a sandbox.")
-    group_size: Annotated[int, Affects(Work.GRPO)] = Field(8, ge=2, description="Episodes sampled for each problem.")
+    group_size: Annotated[int, Affects(Work.GRPO)] = Field(
+        8, ge=1, description="Episodes sampled for each problem. Rewards need at least two."
+    )
     max_staleness: int = Field(
         0, ge=0, description="How many steps old a trained token may be. Above 0, sampling overlaps training."
     )

@@ -52,7 +52,7 @@ class Config(Section):
         )
     )
     rewards: Annotated[tuple[Term, ...], PathTo("code", inner_key="name"), Affects(Work.GRPO, Work.EVALUATION)] = Field(
-        (Term(name="metareason"),), min_length=1, description="Terms, which are summed."
+        (Term(name="metareason"),), description="Terms, which are summed. Only distillation can do with none."
     )
     model: Annotated[ModelConfig, Affects(Work.WARM_UP)]
     data: DataConfig = DataConfig()

@@ -18,6 +18,7 @@ from metareason_rl.geometry.preparation import PATHS, Preparation
 from metareason_rl.geometry.traces.builder import TraceSettings, with_answer
 from metareason_rl.geometry.traces.drills import drills
 from metareason_rl.geometry.traces.teacher import REWRITE, checked_traces
+from metareason_rl.geometry.traces.written_construction import drawing_turns
 from metareason_rl.task import Generator, PreparationHooks, Task, TraceHooks
 from rollouts.errors import UserError
 from rollouts.messages import Picture
@@ -45,7 +46,11 @@ def task(config: Config) -> Task:
         prepare=preparation.prepare,
         picture=partial(_picture, size=config.geometry.print_size),
         preparation=PreparationHooks(config.geometry.tools, PATHS, preparation.roles, modules(preparation)),
-        traces=TraceHooks(checked=partial(checked_traces, settings=trace_settings(config)), drills=drills),
+        traces=TraceHooks(
+            checked=partial(checked_traces, settings=trace_settings(config)),
+            drills=drills,
+            construction=partial(drawing_turns, options=config.geometry),
+        ),
     )
 
 

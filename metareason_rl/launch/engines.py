@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from metareason_rl.config.layers import derived
 from metareason_rl.config.models import ModelConfig, RoleConfig, instructions
 from metareason_rl.config.schema import Config
+from metareason_rl.data.hints import Hints
 from metareason_rl.launch import cluster
 from metareason_rl.launch.models import in_precision, resolve_model
 from metareason_rl.task import Task
@@ -24,6 +26,8 @@ from rollouts.worker import WorkerSpec
 
 T = TypeVar("T")
 ROLE_REPLY_TOKENS = 4096
+_SCORED_AT_ONCE = 2048
+"""To score a prompt, vLLM holds the logits of a whole batch of tokens, and it sets no memory aside for them."""
 
 
 def policy_engine(config: Config, engine: str | None = None) -> EngineSpec:
@@ -104,7 +108,23 @@ def worker_spec(config: Config, task: Task, engine: EngineSpec | Endpoint, judge
 
     # The rest of a user's task cannot be sent to a worker.
     sandbox = partial(Task(task.environment, preload=task.preload).sandbox, config.rollout.sandbox_workers)
-    return WorkerSpec(engine, task.environment, scorer, sandbox)
+    return WorkerSpec(engine, task.environment, scorer, sandbox, hints_of(config, task) if config.data.hints else None)
+
+
+def hints_of(config: Config, task: Task) -> Hints:
+    return Hints(task.environment, task.traces.construction, config.rollout.max_turns)
+
+
+def training_roles(config: Config) -> dict[str, RoleConfig | None]:
+    """Returns the sections of the models that GRPO asks. A teacher reads whole episodes, so it gets room for them."""
+    if not (config.train.distillation and config.teacher):
+        return {"judge": config.judge}
+    episode = config.rollout.max_prompt_tokens + config.rollout.max_tokens
+    room = {
+        "teacher.max_prompt_tokens": max(episode, config.teacher.max_prompt_tokens),
+        "teacher.vllm": {"max_num_batched_tokens": _SCORED_AT_ONCE} | config.teacher.vllm,
+    }
+    return {"teacher": derived(config, "train.distillation", room).teacher, "judge": config.judge}
 
 
 class Roles:

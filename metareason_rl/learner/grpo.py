@@ -33,6 +33,8 @@ class Minibatch(NamedTuple):
     teaching: list[Row]
     idle: list[Row]
     """Those of groups whose equal rewards give no gradient. They count only in the loss's mean."""
+    hints: list[Row]
+    """The hints that led to a right answer, each with its weight as its advantage."""
 
 
 class GRPOLearner(Learner):
@@ -78,30 +80,62 @@ class GRPOLearner(Learner):
         step_metrics = StepMetrics(every, taught + probe, version, self.spec.train, self.trainer.correction)
         self._measure(probe, step_metrics)
         before = [None, *(iter(self._measure(minibatch.teaching, step_metrics)) for minibatch in minibatches[1:])]
-        for (teaching, idle), olds in zip(minibatches, before, strict=True):
+        for (teaching, idle, hints), olds in zip(minibatches, before, strict=True):
             rows, tokens = len(teaching + idle), sum(row.tokens.sampled for row in teaching + idle)
             for pack in self.packs(teaching):
                 reference = self._reference_logprobs(pack) if self.spec.train.kl else None
                 scored, old = self.score(pack), next(olds, None) if olds else None
-                loss = self.trainer.loss(pack, scored, old, reference, rows, tokens)
+                gains = self._token_advantages(pack, scored.log_probs.detach() if old is None else old)
+                loss = self.trainer.loss(pack, scored, gains, old, reference, rows, tokens)
                 loss.backward()
-                step_metrics.add_update(pack, scored, old, reference, loss / len(minibatches))
+                step_metrics.add_update(pack, scored, gains, old, reference, loss / len(minibatches))
+            if hints:
+                self._imitate(hints, tokens)
             yield step_metrics.metrics()
+
+    def _token_advantages(self, pack: Pack, logprobs: torch.Tensor) -> torch.Tensor:
+        """Returns the advantage of each token: its episode's, and how much likelier the teacher finds the token.
+
+        The second term is the gradient of the reverse KL divergence from the teacher at that token.
+        """
+        return pack.by_token(pack.advantages) + self.spec.train.distillation * (pack.teacher_logprobs - logprobs)
+
+    def _imitate(self, hints: Sequence[Row], tokens: int) -> None:
+        """Adds the gradient of the hints' cross-entropy, on the scale of an update with that many sampled `tokens`.
+
+        The policy did not sample them, so they get no advantage, no ratio and no importance weight.
+        """
+        for pack in self.packs(hints):
+            weights = pack.by_token(pack.advantages) * pack.mask
+            loss = -(weights * self.score(pack).log_probs).sum() * ranks.count() / tokens
+            loss.backward()
 
     def _minibatches(self, groups: Sequence[Group]) -> list[Minibatch]:
         """Splits the groups among the step's updates.
 
         A group stays whole, and those that have a gradient are dealt out first, so that each update has some.
         """
-        train, parts = self.spec.train, []
-        for group in groups:
-            values = advantages([t.score.total or 0.0 for t in group.scored], train.scale_advantages)
-            rows = [Row.of(t.tokens, self.chat.vision, value) for t, value in zip(group.scored, values, strict=True)]
-            if rows := [row for row in rows if row.tokens.sampled]:
-                parts.append(Minibatch(rows, []) if any(values) or train.kl or train.entropy else Minibatch([], rows))
-        parts.sort(key=lambda part: not any(row.advantage for row in part.teaching))
-        hands = [parts[first :: train.minibatches] for first in range(min(train.minibatches, len(parts)))]
-        return [Minibatch([r for p in hand for r in p.teaching], [r for p in hand for r in p.idle]) for hand in hands]
+        parts = [part for part in map(self._rows_of, groups) if part.teaching or part.idle]
+        parts.sort(key=lambda part: not any(row.advantage for row in part.teaching + part.hints))
+        count = min(self.spec.train.minibatches, len(parts))
+        minibatches = [Minibatch([], [], []) for _ in range(count)]
+        for number, part in enumerate(parts):
+            for rows, more in zip(minibatches[number % count], part, strict=True):
+                rows += more
+        return minibatches
+
+    def _rows_of(self, group: Group) -> Minibatch:
+        train, vision = self.spec.train, self.chat.vision
+        values = advantages([t.score.total or 0.0 for t in group.scored], train.scale_advantages)
+        rows = [Row.of(t.tokens, vision, value) for t, value in zip(group.scored, values, strict=True)]
+        rows = [row for row in rows if row.tokens.sampled]
+        hints = []
+        if train.hint_imitation and (helped := [t for t in group.right if t.tokens.hinted]):
+            # The episodes of a group have one hint, so it is computed once, and weighted for all of them.
+            hints.append(Row.of(helped[0].tokens, vision).hint_alone(train.hint_imitation * len(helped)))
+        if any(values) or train.kl or train.entropy or train.distillation:
+            return Minibatch(rows, [], hints)
+        return Minibatch([], rows, hints)
 
     @torch.no_grad()
     def _measure(self, rows: Sequence[Row], step_metrics: StepMetrics) -> list[torch.Tensor]:

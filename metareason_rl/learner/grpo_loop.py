@@ -22,6 +22,7 @@ from metareason_rl.runs.eval_set import EvalSet
 from metareason_rl.runs.hangs import WAITING_FOR_ROLLOUTS
 from metareason_rl.runs.trajectory_files import outcome, write_trajectories
 from rewards.compose import labels
+from rollouts import distillation
 from rollouts.broadcast import Sender
 from rollouts.errors import RunError
 from rollouts.pool import Batch, Pool
@@ -117,11 +118,13 @@ class GRPOLoop(Loop):
         if causes and self.first:
             self.run.note(f"warning: {len(causes)} trajectories of step {self.step} are unscored: {causes[0]}")
         outage = causes and not row.get("grading/judged")
+        if causes and distillation.OUTAGE in causes[0]:
+            outage = not any(group.scored for group in batch.groups)
         self._unscored_steps = self._unscored_steps + 1 if outage else 0
         if self._unscored_steps >= min(MAX_UNSCORED_STEPS, self.spec.train.max_steps):
-            raise RunError(
-                f"the judge gave no verdict for {self._unscored_steps} steps ({causes[0]}). Mend it, then resume."
-            )
+            fault = distillation.OUTAGE if distillation.OUTAGE in causes[0] else "the judge gave no verdict"
+            cause = causes[0].removeprefix(f"{fault}: ")
+            raise RunError(f"{fault} for {self._unscored_steps} steps ({cause}). Mend it, then resume.")
 
     def _evaluate_last_step(self) -> None:
         """Evaluates the last step, if it has no evaluation yet.

@@ -46,6 +46,19 @@ class Row:
             starts.append(int(picture_slots[0]))
         return cls(tokens, advantage, keys, tuple(starts))
 
+    def hint_alone(self, weight: float) -> "Row":
+        """Returns the row up to the end of its hint, with the loss on that hint, and `weight` as its advantage."""
+        hinted, end = set(self.tokens.hinted), self.tokens.hinted[-1] + 1
+        starts = tuple(start for start in self.starts if start < end)
+        tokens = Tokens(
+            ids=self.tokens.ids[:end],
+            loss_mask=tuple(place in hinted for place in range(end)),
+            logprobs=self.tokens.logprobs[:end],
+            versions=self.tokens.versions[:end],
+            pictures=self.tokens.pictures[: len(starts)],
+        )
+        return Row(tokens, weight, self.keys[:end], starts)
+
 
 def _shared(first: Row, second: Row) -> int:
     length = min(len(first.keys), len(second.keys))
@@ -142,7 +155,13 @@ class Pack:
     targets: torch.Tensor  # (1, loss)
     mask: torch.Tensor  # (1, loss) all ones, except in a pack that is only there to keep the ranks in step
     sampler_logprobs: torch.Tensor  # (1, loss)
+    teacher_logprobs: torch.Tensor  # (1, loss) zeros where there is no teacher
     versions: torch.Tensor  # (1, loss)
+
+    def by_token(self, values: torch.Tensor) -> torch.Tensor:
+        """Turns (rows,) into (1, loss), in which each token has the value of its row."""
+        lengths = torch.tensor(self.sampled, device=values.device)
+        return values.repeat_interleave(lengths, output_size=sum(self.sampled))[None]
 
     def by_row(self, values: torch.Tensor) -> torch.Tensor:
         """Turns (1, loss) into (rows, longest), padded with zeros."""
@@ -159,6 +178,7 @@ def pack(rows: Sequence[Row], encoder: Encoder | None, device: torch.device) -> 
     ids: list[int] = []
     pictures: list[Picture] = []
     positions, paths, added, sources, targets, logprobs, versions = [], [], [], [], [], [], []
+    teachers = []
     path = np.empty(0, dtype=np.int64)
     for index, row in enumerate(rows):
         tokens = row.tokens
@@ -176,6 +196,7 @@ def pack(rows: Sequence[Row], encoder: Encoder | None, device: torch.device) -> 
         sources.append(path[loss - 1])
         targets.append(row.keys[loss])
         logprobs.append(np.array(tokens.logprobs, dtype=np.float32)[loss])
+        teachers.append(np.array(tokens.teacher_logprobs or [0.0] * len(loss), dtype=np.float32))
         versions.append(np.array(tokens.versions)[loss])
 
     def joined(pieces: Sequence[np.ndarray]) -> torch.Tensor:
@@ -192,6 +213,7 @@ def pack(rows: Sequence[Row], encoder: Encoder | None, device: torch.device) -> 
         targets=joined(targets)[None],
         mask=torch.full((1, sum(map(len, targets))), int(real), device=device),
         sampler_logprobs=joined(logprobs)[None],
+        teacher_logprobs=joined(teachers)[None],
         versions=joined(versions)[None],
     )
 

@@ -43,11 +43,19 @@ class StepMetrics:
         capped = weights.exp() > self._settings.correction_cap
         self._sum(pack, gap=drift.abs().where(newest, 0), newest=newest, entropy=scored.entropy, truncated=capped)
         self._sum(pack, outliers=newest & (drift.abs() > OUTLIER))
+        if self._settings.distillation:
+            self._sum(pack, teacher_kl=scored.log_probs - pack.teacher_logprobs)
         self._sum(pack, computed=pack.ids.numel() / pack.mask.numel())
 
     @torch.no_grad()
     def add_update(
-        self, pack: Pack, scored: Any, old: torch.Tensor | None, reference: torch.Tensor | None, loss: torch.Tensor
+        self,
+        pack: Pack,
+        scored: Any,
+        advantages: torch.Tensor,
+        old: torch.Tensor | None,
+        reference: torch.Tensor | None,
+        loss: torch.Tensor,
     ) -> None:
         if old is None:
             self.add(pack, scored)
@@ -57,7 +65,6 @@ class StepMetrics:
         if clips := self._settings.clips:
             moved = scored.log_probs - (scored.log_probs if old is None else old)
             ratio = (_over_rows(pack, moved, "mean") if self._settings.loss == "gspo" else moved).exp()
-            advantages = pack.advantages.repeat_interleave(_lengths(pack))
             rising = advantages != 0 if self._settings.loss == "cispo" else advantages > 0
             self._sum(pack, low=(ratio < 1 - clips[0]) & (advantages < 0), high=(ratio > 1 + clips[1]) & rising)
         self._sums["loss"] = self._sums.get("loss", 0) + loss
@@ -71,6 +78,7 @@ class StepMetrics:
         sums = ranks.sums(dict(zip(self._sums, torch.stack([*self._sums.values()]).tolist(), strict=True)))
         shares = {
             "policy/kl": "kl",
+            "policy/teacher_kl": "teacher_kl",
             "policy/clip_low": "low",
             "policy/clip_high": "high",
             "policy/clip_fraction": "both",

@@ -89,12 +89,20 @@ class GRPOLoss(_Quiet, GRPOTrainer):
         self._keep_metrics_local()
 
     def loss(
-        self, pack: Pack, scored: Any, old: torch.Tensor | None, reference: torch.Tensor | None, rows: int, tokens: int
+        self,
+        pack: Pack,
+        scored: Any,
+        advantages: torch.Tensor,
+        old: torch.Tensor | None,
+        reference: torch.Tensor | None,
+        rows: int,
+        tokens: int,
     ) -> torch.Tensor:
         """Returns this pack's share of the loss of an update, which has that many `rows` and sampled `tokens` on all
         ranks.
 
-        TRL sees each trajectory's loss tokens as one completion. `old` is None if the weights have not yet changed.
+        TRL sees each trajectory's loss tokens as one completion, with an advantage for each token.
+        `old` is None if the weights have not yet changed.
         """
         # TRL takes some means over the pack alone. These make them its part of the mean over the update.
         ranks, by_token = self.accelerator.num_processes, self._settings.loss in ("dapo", "cispo")
@@ -109,7 +117,7 @@ class GRPOLoss(_Quiet, GRPOTrainer):
                 "prompt_mask": mask[:, :0],
                 "completion_ids": ids,
                 "completion_mask": mask,
-                "advantages": pack.advantages,
+                "advantages": pack.by_row(advantages),
                 "sampling_per_token_logps": pack.by_row(pack.sampler_logprobs),
                 "old_per_token_logps": None if old is None else pack.by_row(old),
                 "ref_per_token_logps": None if reference is None else pack.by_row(reference),

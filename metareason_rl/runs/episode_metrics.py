@@ -59,26 +59,29 @@ def behaviour(trajectories: Sequence[Trajectory]) -> dict[str, Any]:
 def of_batch(batch: Batch, version: int) -> dict[str, Any]:
     """Returns the metrics of a step's episodes.
 
-    Rewards are over everything sampled for the step, before dynamic sampling replaced any group.
+    Rewards are over everything sampled for the step, before dynamic sampling replaced any group. Episodes that had
+    a hint count only under `hints/` and in the totals.
     """
-    groups = batch.groups + batch.resampled
+    everything = batch.groups + batch.resampled
+    episodes = [t for group in everything for t in group.trajectories]
+    groups = [group for group in everything if not group.problem.hint]
     sampled = [t for group in groups for t in group.trajectories]
     scored = [t for group in groups for t in group.scored]
     trained = [t for group in batch.groups for t in group.scored]
     ages = [version - v for t in trained for v in set(t.tokens.versions) if v >= 0]
-    caches = sum((Counter(group.caches) for group in groups), Counter[str]())
+    caches = sum((Counter(group.caches) for group in everything), Counter[str]())
     return {
         **means((t.score.terms for t in scored), "reward/"),  # first, so that a term named `mean` replaces nothing
         "problem_ids": [group.problem.id for group in batch.groups if group.scored],
         "reward/mean": fmean(t.score.total or 0 for t in scored) if scored else None,
         **means({"reward/equal_groups": len({t.score.total for t in g.scored}) == 1} for g in groups if g.scored),
-        "reward/unscored": len(sampled) - len(scored),
+        "reward/unscored": sum(t.score.total is None for t in episodes),
         **means((t.score.metrics for t in scored), "grading/"),
         **means((t.metrics for t in sampled), "environment/"),
         **behaviour(sampled),
         **means({"rollout/sampled_tokens": t.tokens.sampled} for t in sampled),
         "rollout/observation_images": sum(len(m.pictures) for t in trained for u in t.turns for m in u.observation),
-        "rollout/tokens": sum(t.tokens.sampled for t in sampled),
+        "rollout/tokens": sum(t.tokens.sampled for t in episodes),
         **{
             f"cache/{name}_hit_rate": caches[f"{name}_hits"] / caches[f"{name}_queries"]
             for name in ("prefix", "picture")
@@ -88,21 +91,33 @@ def of_batch(batch: Batch, version: int) -> dict[str, Any]:
         "rollout/resampled_groups": len(batch.resampled),
         "rollout/set_aside": len(batch.set_aside),
         "policy/logprob_gap": None,  # the learner's to fill in
+        **(_of_hints(episodes) if "hints/problems" in batch.metrics else {}),
         **batch.metrics,
     }
+
+
+def _of_hints(episodes: Sequence[Trajectory]) -> dict[str, Any]:
+    hinted = [t for t in episodes if t.problem.hint]
+    rows = [
+        {"reward": t.score.total, "accuracy": t.score.metrics["accuracy"], "tokens": len(t.tokens.hinted)}
+        for t in hinted
+        if t.score.total is not None
+    ]
+    return means([{"share": len(hinted) / len(episodes)}, *rows], "hints/")
 
 
 def by_source(batch: Batch, names: Iterable[str]) -> dict[str, Any]:
     groups, metrics = batch.groups + batch.resampled, dict[str, Any]()
     for name in names:
         in_source = [group for group in groups if group.problem.source == name]
-        scored = [t for group in in_source for t in group.scored]
+        unhinted = [group for group in in_source if not group.problem.hint]
+        scored = [t for group in unhinted for t in group.scored]
         rows = [
             {"reward": t.score.total or 0, "accuracy": t.score.metrics["accuracy"], "sampled_tokens": t.tokens.sampled}
             for t in scored
         ]
         rows += [
-            {"equal_groups": len({t.score.total for t in group.scored}) == 1} for group in in_source if group.scored
+            {"equal_groups": len({t.score.total for t in group.scored}) == 1} for group in unhinted if group.scored
         ]
         metrics |= means([{"share": len(in_source) / len(groups)}, *rows], f"source/{name}/")
     return metrics

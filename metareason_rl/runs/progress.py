@@ -80,7 +80,8 @@ class RunProgress:
         self._warn_of_grading(row)
 
     def _warn_if_flat(self, row: dict[str, Any]) -> None:
-        self._flat = self._flat + 1 if row.get("reward/equal_groups") == 1 else 0
+        teaches_nothing = row.get("reward/equal_groups") == 1 and "policy/teacher_kl" not in row
+        self._flat = self._flat + 1 if teaches_nothing else 0
         if self._flat % (10 * _FLAT_STEPS) == _FLAT_STEPS:
             self._say(
                 f"warning: for {self._flat} steps, the episodes of each problem have all had the same reward "

@@ -106,6 +106,7 @@ def outcome(group: Group) -> dict[str, Any]:
     """Returns what became of a trained problem, with one entry for each episode."""
     return {
         "id": group.problem.id,
+        **({"hint": group.problem.hint} if group.problem.hint else {}),
         "rewards": [one.score.total for one in group.trajectories],
         "right": [
             None if one.score.total is None else one.score.metrics["accuracy"] == 1 for one in group.trajectories

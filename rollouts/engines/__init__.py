@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
@@ -72,6 +72,10 @@ class Completion:
 
 class Engine(Protocol):
     async def generate(self, request: Request) -> Completion: ...
+
+    async def logprobs(self, request: Request, places: Sequence[int]) -> list[float]:
+        """Returns the model's log-probability of the token at each of these places in the request's `ids`."""
+        ...
 
     async def load(self, weights: Weights) -> int:
         """Interrupts what is being generated, loads `weights`, and returns a checksum of what it now holds."""

@@ -161,6 +161,18 @@ class TransformersEngine:
         row.grammar.fill_next_token_bitmask(allowed)
         xgrammar.apply_token_bitmask_inplace(logits, allowed.to(self._device))
 
+    async def logprobs(self, request: Request, places: Sequence[int]) -> list[float]:
+        async with self._busy:
+            return await asyncio.to_thread(self._logprobs, request, places)
+
+    @torch.no_grad()
+    def _logprobs(self, request: Request, places: Sequence[int]) -> list[float]:
+        ids, wanted = torch.tensor([request.ids], device=self._device), torch.tensor(places, device=self._device)
+        inputs = self._chat.vision.plain_inputs(ids, request.pictures)
+        with torch.autocast(self._device.type, self._model.dtype, enabled=self._model.dtype != torch.float32):
+            logits = self._model(input_ids=ids, use_cache=False, logits_to_keep=wanted - 1, **inputs).logits[0]
+        return logits.float().log_softmax(-1).gather(1, ids[0, wanted, None])[:, 0].tolist()
+
     async def load(self, weights: Weights) -> int:
         self._interrupt = True
         async with self._busy:

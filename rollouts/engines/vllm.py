@@ -7,12 +7,13 @@ import importlib.util
 import itertools
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 from rollouts.engines import LOOPBACK, Completion, EngineSpec, Request
+from rollouts.errors import RunError
 from rollouts.families import settings_that_vllm_needs
 from rollouts.weights import Weights, adapter_config, own_adapter
 
@@ -102,12 +103,32 @@ class VllmEngine:
         self._accepting = asyncio.Event()
         self._accepting.set()
 
-    async def generate(self, request: Request) -> Completion:
+    async def _prompt(self, request: Request) -> dict[str, Any]:
         prompt: dict[str, Any] = {"prompt_token_ids": list(request.compact)}
         if request.pictures:
             images = await asyncio.wrap_future(self._decoder.submit(list, map(self._vision.image, request.pictures)))
             prompt["multi_modal_data"] = {"image": images}
             prompt["multi_modal_uuids"] = {"image": [picture.digest for picture in request.pictures]}
+        return prompt
+
+    async def logprobs(self, request: Request, places: Sequence[int]) -> list[float]:
+        from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+        sampling = SamplingParams(
+            max_tokens=1, prompt_logprobs=0, detokenize=False, output_kind=RequestOutputKind.FINAL_ONLY
+        )
+        stream = self._llm.generate(
+            await self._prompt(request), sampling, str(next(self._numbers)), lora_request=self._adapter
+        )
+        [result] = [result async for result in stream]
+        if tuple(result.prompt_token_ids) != request.ids:
+            raise RunError(
+                "vLLM read other tokens than it was asked to score. Check teacher.vllm for processor options."
+            )
+        return [result.prompt_logprobs[place][request.ids[place]].logprob for place in places]
+
+    async def generate(self, request: Request) -> Completion:
+        prompt = await self._prompt(request)
         if request.seed is not None and not self._takes_seeds:
             await self._llm.collective_rpc("allow_seeds_on_cpu")
             self._takes_seeds = True

@@ -13,8 +13,8 @@ from metareason_rl.figures.figure import Figure, FigureError
 from metareason_rl.geometry import converter
 from metareason_rl.geometry.environment import GeometryEnvironment
 from metareason_rl.geometry.point_names import free_names, mentions
-from metareason_rl.geometry.tool_calls import format_call
-from metareason_rl.geometry.traces.chinese_constructions import Irregular, calls_of
+from metareason_rl.geometry.traces.chinese_constructions import Irregular
+from metareason_rl.geometry.traces.written_construction import turns_of
 from metareason_rl.task import SetAside
 from rewards.grading import grade
 from rewards.judge import Judge
@@ -123,12 +123,10 @@ class Builder:
         ending = with_answer(str(problem.solution), problem.answer)
         with self.stage("construct"):
             try:
-                calls = [format_call(**call) for call in calls_of(text, figure, options.tools)]
+                turns = turns_of(text, figure, options)
             except Irregular as error:
                 raise Rejected(*str(error).split(": ", 1)) from None
-            size = options.max_calls_per_turn
-            turns = ["\n".join(calls[start : start + size]) for start in range(0, len(calls), size)]
-            await self.add([f"{text}\n{turns[0]}", *turns[1:], ending], figure=figure)
+            await self.add([*turns, ending], figure=figure)
             await self.add([ending], tools=False, figure=figure)
 
     def _add_pair(self, figure: Figure, picture: Picture) -> None:

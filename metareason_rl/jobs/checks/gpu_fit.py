@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from metareason_rl.config.schema import Config
 from metareason_rl.jobs.checks.memory_estimate import Sizes, gib, skeleton
+from metareason_rl.launch.engines import training_roles
 from rollouts.engines.vllm import GPU_SHARE
 
 _GIB = 1 << 30
@@ -18,7 +19,7 @@ assumes   16 bytes for each trained parameter, and 2 for each frozen one under L
 
 def plan(config: Config, sizes: Sizes, cards: Sequence[float]) -> tuple[list[str], list[str]]:
     """Returns the estimates, and what does not fit. `cards` are the GiB of each GPU."""
-    rollout, train, judge = config.rollout, config.train, config.judge
+    rollout, train = config.rollout, config.train
     card = min(cards, default=0) * _GIB
     learner = sizes.learner_state + sizes.activations + (_RUNTIME if train.gpus else 0)
     engine, engine_room = sizes.engine_weights + (_RUNTIME if rollout.gpus else 0), card * rollout.gpus * GPU_SHARE
@@ -33,12 +34,15 @@ def plan(config: Config, sizes: Sizes, cards: Sequence[float]) -> tuple[list[str
         (engine + sizes.episode_cache, engine_room, "an engine", "Raise rollout.gpus, or lower rollout.max_tokens."),
     ]
     wanted = train.workers * train.gpus + rollout.workers * rollout.gpus
-    if judge and not judge.url and cards and (gpus := 1 if judge.gpus is None else judge.gpus):
-        weights = 2 * skeleton(judge.model).num_parameters()
-        lines.append(f"judge     {gib(weights)} of weights")
-        limits.append(
-            (weights + 2 * _RUNTIME, card * gpus * GPU_SHARE, "the judge", "Raise judge.gpus, or set judge.url.")
-        )
+    counted = set()  # Roles that name the same model share an engine.
+    for key, role in training_roles(config).items():
+        if not (role and cards) or role.url or role.gpus == 0 or role.model in counted:
+            continue
+        counted.add(role.model)
+        gpus, weights = role.gpus or 1, 2 * skeleton(role.model).num_parameters()
+        lines.append(f"{key:<9} {gib(weights)} of weights")
+        advice = "Raise judge.gpus, or set judge.url." if key == "judge" else "Raise teacher.gpus."
+        limits.append((weights + 2 * _RUNTIME, card * gpus * GPU_SHARE, f"the {key}", advice))
         wanted += gpus
     lines += [
         f"gpus      {wanted:g} of the {len(cards)} are used",

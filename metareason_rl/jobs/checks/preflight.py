@@ -15,6 +15,7 @@ from metareason_rl.config.paths import named_paths
 from metareason_rl.config.schema import Config
 from metareason_rl.console import counted
 from metareason_rl.data.traces import in_batches
+from metareason_rl.jobs.checks import teaching
 from metareason_rl.jobs.checks.reward_dry_run import try_rewards
 from metareason_rl.jobs.models import start_model
 from metareason_rl.jobs.problems import selection
@@ -72,6 +73,8 @@ def check(config: Config, run: RunDirectory) -> Plan:
     chat = _check_template(model, config.model.thinking)
     if not finished:
         _check_engines(config, model)
+        if config.train.distillation:
+            teaching.check_teacher(config, model)
         memory_estimate.check(config, model, run)
     learner_path = describe_path(memory_estimate.model_config(model), config.train.share_prefixes)
 
@@ -87,6 +90,9 @@ def check(config: Config, run: RunDirectory) -> Plan:
     held_out = prepared(config, task, held_out, on_cluster=True)
     say_share(task, "data.train", problems)
     say_share(task, "data.eval", held_out)
+    if config.data.hints:
+        problems = teaching.with_hint_sources(config, task, problems)
+    data |= teaching.fingerprint_of(config)
     check_prompts(config, task, chat, model, {"data.train": _longest_and_others(problems), "data.eval": held_out})
     return Plan(
         task,
@@ -115,6 +121,11 @@ def check_without_cluster(config: Config) -> list[str]:
         unchecked.append(f"the judge, since {config.judge.model} cannot be fetched here")
     else:
         _check_judge(config)
+    if config.train.distillation and config.teacher:
+        if chat and not is_out_of_reach(config.teacher.model):
+            teaching.check_teacher(config, model)
+        else:
+            unchecked.append("the teacher's tokenizer, since it or the policy cannot be fetched here")
 
     sample = {
         "data.generated": min(config.data.generated, _SAMPLE),
@@ -140,6 +151,7 @@ def _check_settings(config: Config) -> Task:
     if config.warmup == "drills" and not task.traces.drills:
         raise UserError("warmup: this environment has no drills. Set warmup=generated or null.")
     _check_transfer(config)
+    teaching.check_settings(config)
     return task
 
 
@@ -148,7 +160,7 @@ def _check_cluster(config: Config) -> engines.Roles:
     rollout, train = config.rollout, config.train
     needs = {"train": (train.workers, train.gpus), "rollout": (rollout.workers, rollout.gpus)}
     cluster.check_resources(needs)  # first, so that a machine with no GPU is not told to install vLLM
-    roles = engines.Roles({"judge": config.judge}, cluster.gpus)
+    roles = engines.Roles(engines.training_roles(config), cluster.gpus)
     cluster.check_resources(needs | roles.needs)
     if any(gpus for _, gpus in (needs | roles.needs).values()):
         cluster.check_toolchain()

@@ -1,17 +1,19 @@
-"""Starts a training run's rollout workers and its judge on the cluster."""
+"""Starts a training run's rollout workers, its judge and its teacher on the cluster."""
 
 import asyncio
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from metareason_rl.config.schema import Config
 from metareason_rl.console import say
 from metareason_rl.jobs.checks import preflight
 from metareason_rl.launch import cluster, engines
 from metareason_rl.runs.directory import RunDirectory
-from rollouts.errors import UserError
+from rollouts.distillation import with_teacher_logprobs
+from rollouts.errors import RunError, UserError
 from rollouts.pool import Pool, PoolSpec
 from rollouts.sampler import Sampler
 
@@ -39,6 +41,8 @@ def running_pool(
         max_steps=settings.max_steps,
         max_staleness=rollout.max_staleness,
         max_resampled=rollout.max_resampled,
+        hints=config.data.hints,
+        teacher=partial(with_teacher_logprobs, models["teacher"], model) if settings.distillation else None,
     )
     # A resumed run must not draw the random numbers of its first steps again.
     engine = replace(plan.engine, model=model, seed=plan.engine.seed + 100 * len(run.rows()))
@@ -50,7 +54,9 @@ def running_pool(
         try:
             if config.judge and not config.judge.url:
                 await engines.try_judge(config, models["judge"])
-        except UserError as error:
+            if settings.distillation:
+                await models["teacher"].start()
+        except (UserError, RunError) as error:
             await pool.fail(error)
 
     with ThreadPoolExecutor(1) as starter:

@@ -21,7 +21,9 @@ def announce_plan(config: Config, run: RunDirectory, plan: preflight.Plan) -> No
     say(f"held-out  {len(plan.eval_set.problems)} problems from {origin}")
     if seen := run.read("run")["trained_on"]:
         say(f"warning: {seen} of them are trained on, here or in the model's SFT. Give data.eval other problems.")
-    say(f"reward    {' + '.join(f'{term.weight:g} × {term.name}' for term in config.rewards)}")
+    say(f"reward    {' + '.join(f'{term.weight:g} × {term.name}' for term in config.rewards) or 'none'}")
+    if settings.distillation and config.teacher:
+        say(f"teacher   {config.teacher.model}, with a weight of {settings.distillation:g}")
     if settings.loss in ("gspo", "cispo", "sapo") and settings.minibatches == 1:
         like = "dapo" if settings.loss == "cispo" else "grpo"
         say(f"warning: with one update a batch, {settings.loss} has the gradient of {like}. Set train.minibatches.")
