@@ -65,8 +65,12 @@ def warmed_up() -> str:
     return WarmUp(load_config("tiny"), ()).model()
 
 
+def quick_start(seed: int) -> RunDirectory:
+    return job(f"grpo-{seed}", "train", *TINY, f"seed={seed}", "eval.every=10")
+
+
 def teacher() -> Path:
-    return job("teacher", "train", *TINY, f"seed={OWN_SEED}", "eval.every=1000").final
+    return quick_start(0).final
 
 
 def shy() -> Path:
@@ -143,7 +147,7 @@ def distillation(seed: int) -> dict[str, list[tuple[int, float]]]:
     alone = [f"teacher.model={teacher()}", "train.distillation=1", "rewards=[]", "rollout.group_size=1"]
     alone += ["train.batch_size=32", "train.max_steps=30", "eval.every=5"]
     runs = {
-        "grpo": job(f"grpo-{seed}", "train", *TINY, f"seed={seed}", "eval.every=10"),
+        "grpo": quick_start(seed),
         "distillation": job(f"distillation-{seed}", "train", *TINY, f"seed={seed}", *alone),
     }
     return {
@@ -182,11 +186,11 @@ def main() -> None:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
     sys.path.append(str(ROOT))
-    from pytest import MonkeyPatch
+    import pytest
 
     from tests import without_ray
 
-    without_ray.patch(MonkeyPatch())
+    without_ray.patch(pytest.MonkeyPatch())
     results = {}
     for name in args.part or parts:
         measure, summarise = parts[name]
