@@ -118,6 +118,16 @@ async def test_log_probs_match_before_and_after_an_update(engine, chat, tiny_mod
     assert learner.step([after], 2)["policy/logprob_gap"] < 1e-4
 
 
+async def test_as_a_teacher_the_engine_scores_sampled_tokens_with_their_pictures(engine, chat, tiny_model, tmp_path):
+    from rollouts.distillation import request_to_score
+
+    await send(learner_for(tiny_model), engine, 0, tmp_path)
+    model, processor = load_plain(tiny_model)
+    for trajectory in (await sampled_group(engine, chat, temperature=0.6)).trajectories:
+        scores = await engine.logprobs(*request_to_score(trajectory.tokens, tiny_model, chat.vision))
+        assert scores == pytest.approx(plain_logprobs(model, processor, trajectory.tokens).tolist(), abs=1e-3)
+
+
 async def test_the_engine_reads_the_learners_ids_on_every_turn(engine, chat):
     turns = []
     for seed in range(4):

@@ -82,7 +82,7 @@ def test_a_file_saved_on_windows(write, encoding):
         ("train.max_step=3", "did you mean train.max_steps"),
         ("trian.max_steps=3", "did you mean train.max_steps"),
         ("train.group_size=3", "did you mean rollout.group_size"),
-        ("rollout.group_size=1", "^rollout.group_size: .* 2, not '1'"),
+        ("rollout.group_size=0", "^rollout.group_size: .* 1, not '0'"),
         ("rollout.max_staleness=on", "^rollout.max_staleness: .*number"),
         ("train.max_steps=1:30", "^train.max_steps: .*integer"),
         ("train.learning_rate=.nan", "^train.learning_rate: .*finite"),

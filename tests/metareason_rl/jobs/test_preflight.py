@@ -58,7 +58,11 @@ def refusal(capsys):
     ("words", "cause"),
     [
         (["train.max_step=3"], "did you mean train.max_steps?"),
-        (["rollout.group_size=1"], "rollout.group_size: Input should be greater than or equal to 2"),
+        (["rollout.group_size=1"], "rollout.group_size: rewards teach by comparing episodes, so it must be at least 2"),
+        (["rewards=[]"], "nothing teaches the policy"),
+        (["train.distillation=1"], "there is no teacher"),
+        (["train.distillation=1", "teacher.url=http://127.0.0.1:1/v1"], "so it must run here"),
+        (["data.hint_traces=broken.jsonl"], "set data.hints=true"),
         (["data.train=absent.jsonl"], "absent.jsonl: no such file"),
         pytest.param(["rewards=[late.py:f]"], "required positional argument: 'topic'", marks=pytest.mark.slow),
         (["data.train=broken.jsonl"], "broken.jsonl, line 2"),
