@@ -11,6 +11,7 @@ from rollouts.trajectory import Problem
 _ANNOUNCEMENT = re.compile(r"(?i)\\boxed|\\fbox|answer|\boptions?\b|\bcho(?:ice|ose)|答|选")
 _NUMBER = re.compile(r"(?<![A-Za-z_\d.])\d+(?:\.\d+)?")
 _FORMULA = re.compile(r"(?:\\(?:[dt]?frac|sqrt|pi|cdot|times|left|right)|sqrt|pi\b|\d\.\d|[\d√π{}()^*/:+\-−×· ])+")
+_POINT_NAME = re.compile(r"[A-Z]_?\d+")
 _MARKUP = re.compile(r"\\(?:text|mathrm|circ|degree)|[${}°^]")
 
 
@@ -50,5 +51,5 @@ def _is_written_in(text: str, reference: str) -> bool:
 
 def _formulas(text: str) -> set[str]:
     """Returns the stretches of the text that are made only of numbers and operators."""
-    found = (formula.strip(" +*/:^×·") for formula in _FORMULA.findall(text))
+    found = (formula.strip(" +*/:^×·") for formula in _FORMULA.findall(_POINT_NAME.sub("P", text)))
     return {formula for formula in found if re.search(r"\d|π|pi", formula)}

@@ -1,7 +1,6 @@
 """Whole runs with hints and with a teacher."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -15,6 +14,13 @@ from tests.jobs.processes import rows, running, wait_for
 pytestmark = pytest.mark.slow
 SOLVED = {"solution": "First look. Then think. Then add. It is 12."}
 DISTIL = [f"teacher.model={MODEL}", "train.distillation=1"]
+
+
+def title(process):
+    try:
+        return " ".join(process.cmdline())
+    except psutil.Error:
+        return ""
 
 
 def test_a_policy_that_is_its_own_teacher_has_nothing_to_learn_from_it(metareason):
@@ -54,9 +60,11 @@ def test_a_killed_job_resumes_with_its_hints_and_its_teacher_which_is_restarted(
         assert job.poll() is None, log.read_text()
 
     def teachers():
-        found = [p for p in psutil.process_iter(["cmdline"]) if "ray::ServedModel" in " ".join(p.info["cmdline"] or ())]
+        """This job's, among the processes of the cluster that these tests started."""
+        since = psutil.Process(job.pid).create_time()
+        started = psutil.Process().children(recursive=True)
         return [
-            process for process in found if str(teacher) in {os.path.dirname(m.path) for m in process.memory_maps()}
+            process for process in started if "ray::ServedModel" in title(process) and process.create_time() > since
         ]
 
     command = [sys.executable, "-m", "metareason_rl", *words]
