@@ -88,10 +88,11 @@ def shy() -> Path:
 def hints(seed: int) -> dict[str, float]:
     def write(path: Path) -> None:
         problems = load_task(load_config("tiny")).problems(400, OWN_SEED + 1, "train")
-        write_problems([problem for problem in problems if len(problem.extra["turns"]) > 1][:120], path)
+        write_problems([problem for problem in problems if len(problem.extra["turns"]) > 1][:48], path)
 
     settings = [*TINY, f"model.name={shy()}", f"seed={seed}", f"data.train={made('solved.jsonl', write)}"]
-    settings += ["data.eval=generated", "rollout.group_size=4", "train.batch_size=8", "eval.every=1000"]
+    settings += ["data.eval=generated", "rollout.group_size=4", "train.batch_size=8", "train.max_steps=150"]
+    settings += ["eval.every=1000"]
     plain = job(f"plain-{seed}", "train", *settings).read("summary")
     hinted = job(f"hints-{seed}", "train", *settings, "data.hints=true")
     return {

@@ -200,7 +200,7 @@ class Pool:
     async def _training_group(self, problem: Problem) -> Group:
         """Samples a group, with the hint that is due and the teacher's scores. An evaluation has neither."""
         spec, levels = self._spec, self._hints
-        if problem.id in levels.levels:
+        if levels.levels.get(problem.id):
             hints = await self._fleet.ask(lambda worker: worker.hints(problem))
             problem = replace(problem, hint=levels.choose(problem.id, hints))
         group = await self._fleet.rollout(problem, spec.group_size, spec.sampling)

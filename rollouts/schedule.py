@@ -21,7 +21,7 @@ class Cursor:
     sampler: Mapping[str, Any] = field(default_factory=dict)
     pending: Sequence[Draw] = ()
     hints: Mapping[str, int] = field(default_factory=dict)
-    """The level of each problem that is due a hint."""
+    """The level of each problem that has needed a hint."""
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from rollouts.endpoint import Endpoint
-from rollouts.engines import EngineSpec
+from rollouts.engines import Engine, EngineSpec
 from rollouts.environment import EnvironmentFactory, Opening
 from rollouts.episode import run_episode
 from rollouts.errors import RunError
@@ -32,6 +32,7 @@ class WorkerSpec:
 class RolloutWorker:
     def __init__(self, spec: WorkerSpec) -> None:
         self._spec = spec
+        self._engine: Engine | None = None
         self._checksums: tuple[int, int] | None = None
 
     async def start(self) -> tuple[str, ...]:

@@ -68,7 +68,9 @@ class Config(Section):
         None, description="Accepts or rejects them. Unset, the converter does."
     )
     teacher: Annotated[TeacherConfig | None, Affects(Work.TEACHING, only=_WHO_AND_HOW)] = Field(
-        None, description="In `data traces`, rewrites worked solutions and solves the problems that have none."
+        None,
+        description="In `data traces`, rewrites worked solutions and solves the problems that have none. "
+        "With `train.distillation`, scores the policy's tokens.",
     )
     rollout: RolloutConfig = RolloutConfig()
     train: TrainConfig = TrainConfig()

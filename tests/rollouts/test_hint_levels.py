@@ -39,8 +39,10 @@ def hints_in(batches):
 
 
 def test_a_hint_grows_while_the_problem_is_unsolved_and_shrinks_to_nothing():
-    batches = simulate(learn(pool_that_scores([1, 0, 0, 0, 0, 0, 1, 2, 4, 3, 1, 1]), 0, 11))
-    assert hints_in(batches) == ["", "", "a", "ab", "abc", "abc", "abc", "abc", "ab", "a", ""]
+    steps = [("", 1), ("", 0), ("a", 0), ("ab", 0), ("abc", 0), ("abc", 2), ("abc", 3), ("ab", 4), ("a", 3)]
+    steps += [("", 2), ("a", 4), ("", 3), ("", 1), ("", 1)]
+    batches = simulate(learn(pool_that_scores([right for _, right in steps] + [0]), 0, len(steps)))
+    assert hints_in(batches) == [hint for hint, _ in steps]
 
 
 def test_the_levels_are_in_the_cursor_and_an_evaluation_gets_no_hint():

@@ -24,12 +24,6 @@ from rollouts.trajectory import Group, Problem
 from rollouts.worker import RolloutWorker
 
 
-class _LocalWorker(RolloutWorker):
-    """A worker in this process, which can be closed even if its engine did not start."""
-
-    _engine = None
-
-
 def samples_journal(output: Path) -> Path:
     return output.with_suffix(".samples.journal")
 
@@ -96,7 +90,7 @@ def _fleet(config: Config, task: Task, usage: Path) -> tuple[Fleet, dict[str, An
     graded = config.model_copy(update={"rewards": (Term(name="accuracy"),)})
     worker = engines.worker_spec(graded, task, engine, models.get("judge"))
     if not on_ray:
-        return Fleet(lambda _: _LocalWorker(worker), 1, config.rollout.patience), models
+        return Fleet(lambda _: RolloutWorker(worker), 1, config.rollout.patience), models
     from rollouts.actors import new_fleet
 
     return new_fleet(worker, 1, config.rollout.patience, cluster.cpu_threads(1)), models
