@@ -27,6 +27,14 @@ def _check_all_loaded(expected: set[str], loaded: Iterable[str]) -> None:
         raise RuntimeError(f"these weights were not loaded: {sorted(missing)}")
 
 
+def _pack_experts_again(model: Any) -> None:
+    """Puts new weights of experts in the order that vLLM's CPU kernel reads. vLLM does so only when it starts."""
+    for layer in model.modules():
+        kernel = getattr(getattr(layer, "quant_method", None), "moe_kernel", None)
+        if kernel and hasattr(layer, "w13_weight") and layer.w13_weight.is_cpu:
+            kernel.fused_experts.process_weights_after_loading(layer)
+
+
 @dataclass
 class _Update(base.WeightTransferUpdateInfo):
     weights: dict[str, Any]
@@ -61,6 +69,7 @@ class _Broadcast(base.WeightTransferEngine):
 
     def finish_weight_update(self) -> None:
         finalize_layerwise_reload(self.model, self.model_config)
+        _pack_experts_again(self.model)
 
     def shutdown(self) -> None:
         pass
@@ -113,6 +122,7 @@ class WeightLoader:
         finally:
             del model.load_weights
         _check_all_loaded(expected, loaded)
+        _pack_experts_again(model)
 
     def model_checksum(self: Any) -> int:
         return checksum(self.model_runner.get_model().parameters())
