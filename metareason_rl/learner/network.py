@@ -99,7 +99,7 @@ class Forward:
         return {"input_ids": pack.ids, "shift_labels": labels, **self._pictures_and_positions(pack)}
 
     def _pictures_and_positions(self, pack: Pack) -> dict[str, Any]:
-        return self._vision.plain_inputs(pack.ids, pack.pictures)
+        return {"attention_mask": torch.ones_like(pack.ids), **self._vision.plain_inputs(pack.ids, pack.pictures)}
 
     def _keep_sources(self, module: Any, args: Any, output: Any) -> Any:
         """Hands the head one state for each token with loss, so that no other logits are computed."""

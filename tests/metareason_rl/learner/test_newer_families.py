@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from metareason_rl.launch.settings import load_config
 from rollouts.engines import EngineSpec, start_engine
 from tests.metareason_rl.learner.batches import hand_written_gradient, mixed_groups, relative_error
 from tests.metareason_rl.learner.test_ranks import gradient, run_ranks
-from tests.support import grpo_learner, load_plain, sampled_group
+from tests.support import grpo_learner, load_plain, plain_logprobs, sampled_group, sft_learner
 
 pytestmark = pytest.mark.slow
 FAMILIES = ("qwen3.5", "qwen3.5-moe", "qwen3-vl-moe", "gemma4")
@@ -106,12 +107,36 @@ async def test_an_engine_follows_the_learner_and_the_export_loads(small_models, 
     assert all(weight.equal(learner.weights[name]) for name, weight in exported.named_parameters())
 
 
+async def test_vllm_follows_new_weights_of_experts(small_models, tmp_path):
+    from metareason_rl.learner.publishing import publish
+
+    pytest.importorskip("vllm")
+    model = small_models["qwen3-vl-moe"]
+    learner = learner_for(model, "train.learning_rate=0.01")
+    spec = EngineSpec("vllm", model, 512, 512, vllm={"kv_cache_memory_bytes": 1 << 27})
+    with closing(start_engine(spec, learner.chat)) as engine:
+        for step in (1, 2):
+            group = await sampled_group(engine, learner.chat, room=400)
+            assert learner.step([group], step)["policy/logprob_gap"] < 1e-3
+            await engine.load(publish(learner, step, tmp_path).result())
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_adapters_get_a_gradient_and_the_reference_is_the_starting_policy(cases, family):
     model, groups, _ = cases[family]
     learner = learner_for(model, "model.lora={rank: 4}", "model.freeze=[vision, connector]", "train.kl=0.5")
     assert next(learner.gradients(groups, 0))["policy/kl"] == pytest.approx(0, abs=1e-7)
     assert all(weight.grad.any() for name, weight in learner.trainable.items() if "lora_B" in name)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_loss_of_sft_is_the_models_own(cases, family):
+    model, groups, _ = cases[family]
+    tokens = [trajectory.tokens for trajectory in groups[0].trajectories]
+    network, processor = load_plain(model)
+    logprobs = [value for one in tokens for value in plain_logprobs(network, processor, one).tolist()]
+    metrics = sft_learner(load_config("tiny", [f"model.name={model}"])).step(tokens, 1)
+    assert metrics["train/loss"] == pytest.approx(-sum(logprobs) / len(logprobs), rel=1e-4)
 
 
 @pytest.mark.parametrize(("family", "correction"), [("qwen3.5", "token"), ("qwen3.5-moe", "token_mask")])
