@@ -21,6 +21,7 @@ from metareason_rl.launch.learner_specs import grpo_spec
 from metareason_rl.launch.settings import load_config
 from rollouts.trajectory import Group
 
+FAMILIES = (*small_models.FAMILIES, small_models.CAUSAL_GEMMA)
 TASK = [
     "geometry.tools=[draw_segment, draw_intersection_point, draw_perpendicular_to_linear]",
     "rollout.max_prompt_tokens=1024",
@@ -94,7 +95,7 @@ def learning(more: Sequence[str]) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["sharing", "jobs", "learning"])
-    parser.add_argument("--family", action="append", choices=small_models.FAMILIES)
+    parser.add_argument("--family", action="append", choices=FAMILIES)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for each job")
     args = parser.parse_args()
     if args.part == "sharing":
@@ -102,7 +103,7 @@ def main() -> None:
     elif args.part == "learning":
         print(json.dumps(learning(args.set)))
     else:
-        print(json.dumps({family: three_steps(family, args.set) for family in args.family or small_models.FAMILIES}))
+        print(json.dumps({family: three_steps(family, args.set) for family in args.family or FAMILIES}))
 
 
 if __name__ == "__main__":

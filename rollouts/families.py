@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from rollouts.errors import UserError
+
 _KNOWN_LAYOUTS = (
     *("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe", "qwen3_5", "qwen3_5_moe"),
     *("idefics3", "smolvlm", "physvlm"),
@@ -53,3 +55,12 @@ def settings_that_vllm_needs(config: Any) -> dict[str, Any]:
     if config.model_type in ("qwen3_5", "qwen3_5_moe"):  # Without these, vLLM gives pictures the positions of text.
         needed["rope_parameters"] = {"mrope_section": [11, 11, 10], **text.rope_parameters, "mrope_interleaved": True}
     return needed
+
+
+def check_vllm_runs_it_on_a_cpu(model: str, config: Any) -> None:
+    """Refuses a model that vLLM's CPU kernels would run wrongly, with no error."""
+    if getattr(config.get_text_config(), "use_bidirectional_attention", None) == "vision":
+        raise UserError(
+            f"in {model} the tokens of a picture all see each other, and on a CPU vLLM's attention only looks back. "
+            "Set the engine to transformers, as in rollout.engine=transformers."
+        )

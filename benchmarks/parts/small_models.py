@@ -17,10 +17,12 @@ from metareason_rl.launch.tasks import load_task
 from rollouts.transcript import ChatFormat
 
 FAMILIES = ("qwen3.5", "qwen3.5-moe", "qwen3-vl-moe", "gemma4")
+CAUSAL_GEMMA = "gemma4-causal"
+"""A Gemma 4 in which a picture's tokens do not see the later ones of that picture."""
 _GEMMA_TOKENS = {
     "bos_token": "<bos>",
     "eos_token": "<eos>",
-    "pad_token": "<pad>",
+    "pad_token": "<|endoftext|>",  # Its id is 0, as in the published models, which vLLM takes for granted.
     "image_token": "<|image|>",
     "boi_token": "<|image>",
     "eoi_token": "<image|>",
@@ -39,15 +41,17 @@ def real_template(name: str) -> str:
 def write(family: str, folder: Path, tokenizer: Any = None, spread: float = 0.08) -> None:
     """Writes a model and its processor. `spread` is the deviation of its weights. The default tokenizer has bytes."""
     tokenizer = tokenizer or tiny_policy.train_tokenizer((), ())
-    if family == "gemma4":
+    if family.startswith("gemma4"):
         processor, config = _gemma(tokenizer.backend_tokenizer, spread)
+        if family == CAUSAL_GEMMA:
+            config.text_config.use_bidirectional_attention = None
     else:
         processor = tiny_policy.processor_of(tokenizer)
         processor.chat_template = real_template("qwen3_vl" if family == "qwen3-vl-moe" else "qwen3_5_think")
         config = _qwen(family, tiny_policy.config_of(tokenizer), spread)
     torch.manual_seed(0)
     model = transformers.AutoModelForImageTextToText.from_config(config)
-    if family != "gemma4":
+    if not family.startswith("gemma4"):
         tiny_policy.prime_tower(model.model.visual)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from rollouts.engines import LOOPBACK, Completion, EngineSpec, Request
 from rollouts.errors import RunError
-from rollouts.families import settings_that_vllm_needs
+from rollouts.families import check_vllm_runs_it_on_a_cpu, settings_that_vllm_needs
 from rollouts.weights import Weights, adapter_config, own_adapter
 
 if TYPE_CHECKING:
@@ -80,6 +80,9 @@ class VllmEngine:
         for name, value in LOOPBACK.items():
             os.environ.setdefault(name, value)
         if not spec.gpus:
+            from transformers import AutoConfig
+
+            check_vllm_runs_it_on_a_cpu(spec.model, AutoConfig.from_pretrained(spec.model))
             os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
             os.environ.setdefault("VLLM_CPU_OMP_THREADS_BIND", "nobind")
             # Even in eager mode, its sampler would be compiled: a long stall at the start and at each new shape.

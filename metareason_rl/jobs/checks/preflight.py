@@ -192,7 +192,7 @@ def _check_engines(config: Config, model: str) -> None:
     from metareason_rl.learner.model_parts import check_supported
     from rollouts import architectures
     from rollouts.engines.vllm import unknown_architecture, unknown_arguments
-    from rollouts.families import has_known_layout
+    from rollouts.families import check_vllm_runs_it_on_a_cpu, has_known_layout
 
     rollout = config.rollout
     unknown_to_vllm = os.path.isdir(model) and architectures.register(model)
@@ -206,6 +206,8 @@ def _check_engines(config: Config, model: str) -> None:
         not has_known_layout(architecture) and unknown_architecture(architecture)
     ):
         raise UserError(f"vLLM does not know the architecture of {model}; set rollout.engine=transformers")
+    if not rollout.gpus and engines.policy_engine(config).kind == "vllm":
+        check_vllm_runs_it_on_a_cpu(model, architecture)
     heads = architecture.get_text_config().num_attention_heads
     if rollout.gpus > 1 and heads % rollout.gpus:
         raise UserError(f"rollout.gpus: the model's {heads} attention heads cannot be split over {rollout.gpus:g} GPUs")

@@ -9,6 +9,7 @@ import pytest
 
 from metareason_rl.launch.settings import load_config
 from rollouts.engines import EngineSpec, start_engine
+from rollouts.errors import UserError
 from tests.metareason_rl.learner.batches import hand_written_gradient, mixed_groups, relative_error
 from tests.metareason_rl.learner.test_ranks import gradient, run_ranks
 from tests.support import grpo_learner, load_plain, plain_logprobs, sampled_group, sft_learner
@@ -105,6 +106,11 @@ async def test_an_engine_follows_the_learner_and_the_export_loads(small_models, 
     export(learner, tmp_path)
     exported = load_plain(tmp_path / "final")[0]
     assert all(weight.equal(learner.weights[name]) for name, weight in exported.named_parameters())
+
+
+def test_vllm_on_a_cpu_is_refused_a_model_whose_pictures_look_ahead(small_models, chat):
+    with pytest.raises(UserError, match="only looks back"):
+        start_engine(EngineSpec("vllm", small_models["gemma4"], 512, 512), chat)
 
 
 async def test_vllm_follows_new_weights_of_experts(small_models, tmp_path):
