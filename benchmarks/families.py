@@ -72,13 +72,8 @@ def model_for_the_task(family: str) -> list[str]:
 
 def three_steps(family: str, more: Sequence[str]) -> dict[str, Any]:
     settings = ["sft.max_steps=60", "sft.batch_size=4", "sft.warmup_steps=5", "sft.learning_rate=0.004"]
-    settings += [
-        "data.generated=64",
-        "train.max_steps=3",
-        "train.batch_size=2",
-        "eval.problems=4",
-        "rollout.engine=vllm",
-    ]
+    settings += ["data.generated=64", "train.max_steps=3", "train.batch_size=2", "eval.problems=4"]
+    settings.append(f"rollout.engine={'transformers' if family == 'gemma4' else 'vllm'}")
     if family.startswith("qwen3.5"):  # vLLM's delta nets have no fp32 on a CPU.
         settings.append("rollout.vllm={dtype: bfloat16}")
     rows = job(f"families/steps-{family}", "train", *model_for_the_task(family), *settings, *more).rows()
