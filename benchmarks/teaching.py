@@ -91,7 +91,7 @@ def hints(seed: int) -> dict[str, float]:
         write_problems([problem for problem in problems if len(problem.extra["turns"]) > 1][:48], path)
 
     settings = [*TINY, f"model.name={shy()}", f"seed={seed}", f"data.train={made('solved.jsonl', write)}"]
-    settings += ["data.eval=generated", "rollout.group_size=4", "train.batch_size=8", "train.max_steps=150"]
+    settings += ["data.eval=generated", "rollout.group_size=4", "train.batch_size=8", "train.max_steps=240"]
     settings += ["eval.every=1000"]
     plain = job(f"plain-{seed}", "train", *settings).read("summary")
     hinted = job(f"hints-{seed}", "train", *settings, "data.hints=true")
