@@ -49,7 +49,7 @@ def test_two_evaluations_are_paired_by_problem(tmp_path):
     def evaluation(name, marks, data="same"):
         (folder := tmp_path / name).mkdir()
         (folder / "run.json").write_text(
-            json.dumps({"version": 2, "kind": "eval", "config": {}, "work": {"data.eval": data}})
+            json.dumps({"version": 3, "kind": "eval", "config": {}, "work": {"data.eval": data}})
         )
         (folder / "summary.json").write_text('{"status": "finished"}')
         (folder / "results.jsonl").write_text(
