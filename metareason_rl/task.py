@@ -71,6 +71,8 @@ class PreparationHooks:
     """Returns the sections of the config whose models `prepare` will ask about a problem."""
     modules: Mapping[str, Module] = field(default_factory=dict)
     """How each of those models is measured alone."""
+    warnings: Callable[[Problem], list[str]] = lambda problem: []
+    """Returns what looks wrong with a problem's figure, for a person who is reviewing it."""
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ COMMANDS = {
     "data import": "read a data set in any known format and write it as problems",
     "data generate": "make problems with figures, pictures and worked solutions",
     "data convert": "add figures to picture-only problems, with the digitiser and any converter that is named",
+    "data review": "check and correct the figures found in pictures, on a local page",
     "data traces": "build SFT traces from solutions, a teacher or an evaluation",
     "data check": "report on a data set, with a contact sheet",
 }
@@ -52,6 +53,7 @@ _EXAMPLES = {
     "data import": ("data import geometry3k/train -o train.jsonl",),
     "data generate": ("data generate -n 500 -o problems.jsonl",),
     "data convert": ("data convert geoqa -o geoqa.jsonl",),
+    "data review": ("data review geoqa -o geoqa.jsonl",),
     "data traces": (
         "data traces problems.jsonl -o traces.jsonl",
         "data traces answers.jsonl -o traces.jsonl teacher.model=Qwen/Qwen3-VL-8B-Instruct teacher.samples=8",
@@ -120,7 +122,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with on_signals(signal.default_int_handler, signal.SIGTERM):
             quieten()
             for name in {"output", "sheet"} & {name for name, value in vars(args).items() if value}:
-                setattr(args, name, output_path(getattr(args, name)))
+                setattr(args, name, output_path(getattr(args, name), hasattr(args, "keeps_decisions")))
             return args.run(args) or 0
     except (UserError, RunError) as error:
         say(f"error: {error}")

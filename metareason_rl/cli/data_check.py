@@ -67,7 +67,9 @@ def run(args: argparse.Namespace) -> None:
                 check_report.unreadable(problems, sandbox),
                 check_report.duplicates(problems, known, sandbox),
             )
-            cards = [contact_sheet.problem_card(p, sandbox) for p in contact_sheet.sample(problems, config.seed)]
+            cards = [
+                contact_sheet.problem_card(p, sandbox) for p in contact_sheet.chosen_problems(problems, config.seed)
+            ]
         if held_out:
             title = f"Of the {len(held_out):,} in {check_report.plain(args.eval, 200)} (evaluation id = training id)"
             _section(title, check_report.shared(problems, known, held_out, held_known))

@@ -3,11 +3,14 @@
 import argparse
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from metareason_rl.cli import shared_arguments
 from metareason_rl.console import printable
 from rollouts.errors import UserError
+
+if TYPE_CHECKING:
+    from rollouts.trajectory import Problem
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,11 +19,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=Path, required=True, metavar="OUT.jsonl", help="naming it again resumes the work"
     )
     shared_arguments.add_arguments(parser)
+    parser.set_defaults(keeps_decisions=True)
 
 
 def run(args: argparse.Namespace) -> None:
     from metareason_rl.config.layers import Resolved
+    from metareason_rl.data.decisions import verdict_of, with_decisions
     from metareason_rl.data.problems import write_problems
+    from metareason_rl.files import input_guard
     from metareason_rl.jobs.models.warmup import named_model
     from metareason_rl.jobs.problems.preparing import kind_of_reason, prepared
     from metareason_rl.jobs.problems.sources import read
@@ -46,9 +52,25 @@ def run(args: argparse.Namespace) -> None:
         args.config, words, cluster.local_gpus, "sample" if args.config or names_a_model else "data", implied
     )
     problems = read(config.data, args.source)
+    input_guard.release()
+    _decided(output, problems)  # A conflict shows before the work.
     problems = prepared(config, tasks.load_task(config), problems, journal=output.with_suffix(".journal"))
+    problems = with_decisions(problems, _decided(output, problems))
     write_problems(problems, output)
     print(f"Wrote {len(problems)} problems to {output}")
-    outcomes = Counter((problem.path, kind_of_reason(problem)) for problem in problems if problem.path)
+    outcomes = Counter((p.path, kind_of_reason(p)) for p in problems if p.path and not verdict_of(p))
+    outcomes.update(("reviewed", verdict) for verdict in map(verdict_of, problems) if verdict)
     for (path, reason), count in outcomes.most_common():
         print(printable(f"  {count:>6}  {path}: {reason}"))
+
+
+def _decided(output: Path, problems: "list[Problem]") -> "list[Problem]":
+    """Returns the problems that were reviewed in an earlier output. Each must be among `problems`."""
+    from metareason_rl.data.decisions import check_among, holds_decisions, verdict_of
+    from metareason_rl.data.problems import load_problems
+
+    if not holds_decisions(output):
+        return []
+    decided = list(filter(verdict_of, load_problems(str(output))))
+    check_among(decided, problems, output)
+    return decided

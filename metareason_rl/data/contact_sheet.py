@@ -8,12 +8,14 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TypeVar
 
-import matplotlib
 from matplotlib.font_manager import findSystemFonts
 from matplotlib.ft2font import FT2Font
 from PIL import Image, ImageDraw, ImageFont
 
 from metareason_rl.data.check_report import plain
+from metareason_rl.data.confidence import DOUBTS, confidence_of, least_sure_first
+from metareason_rl.data.decisions import verdict_of
+from metareason_rl.data.overlay import FONT, overlay
 from metareason_rl.data.pictures import load_original, under_figure
 from metareason_rl.data.traces import Trace
 from metareason_rl.figures import worker
@@ -25,10 +27,11 @@ from rollouts.sandbox import Sandbox, SandboxError
 from rollouts.trajectory import Problem
 
 T = TypeVar("T")
-SAMPLE, COLUMNS = 12, 3
+SAMPLE, LEAST_SURE, COLUMNS = 12, 9, 3
 SIDE, GAP, FONT_SIZE, LINE = 300, 12, 14, 19  # pixels
 TEXT_WIDTH = 2 * SIDE + GAP
-ROWS = (1, 5, 2)  # lines of text for the id, the question and the answer
+ROWS = (1, 2, 5, 2)  # lines of text for the id, the note, the question and the answer
+COLOURS = ("navy", "mediumvioletred", "black", "darkgreen")
 
 
 @dataclass(frozen=True)
@@ -38,28 +41,49 @@ class Card:
     id: str
     question: str
     answer: str
+    note: str = ""
 
 
-def sample(items: Sequence[T], seed: int) -> list[T]:
+def sample(items: Sequence[T], seed: int, count: int = SAMPLE) -> list[T]:
     """Returns a seeded sample of the items for the sheet, in their order."""
-    return [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), min(SAMPLE, len(items))))]
+    return [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), min(count, len(items))))]
+
+
+def chosen_problems(problems: Sequence[Problem], seed: int) -> list[Problem]:
+    """Returns the problems for the sheet: the least sure figures that nobody has reviewed, then a sample of the rest."""
+    unreviewed = [problem for problem in problems if confidence_of(problem) is not None and not verdict_of(problem)]
+    least_sure = sorted(unreviewed, key=least_sure_first)[:LEAST_SURE]
+    shown = {problem.id for problem in least_sure}
+    others = sample([problem for problem in problems if problem.id not in shown], seed, SAMPLE - len(least_sure))
+    return least_sure + sorted(others, key=least_sure_first)
 
 
 def problem_card(problem: Problem, sandbox: Sandbox) -> Card:
-    """Returns a problem's card on the sheet: its picture, its figure's render, its question and its answer."""
+    """Returns a problem's card on the sheet: its picture under its figure, the figure's render, and its text."""
+    original: Picture | str = load_original(problem, SIDE) if problem.image else "no picture"
     render: Picture | str = "no figure"
     if "figure" in problem.extra:
         figure, style = Figure.from_json(problem.extra["figure"]), RenderStyle()
         ground = under_figure(problem, figure, style.size, style.size)
+        if ground:
+            original = overlay(ground, figure)
         try:
             render = Picture(sandbox.call(worker.draw, figure, style, View.of(figure, style), ground))
         except SandboxError:
             render = "the figure failed to render"
-    original = load_original(problem, SIDE) if problem.image else "no picture"
     answer = " ; ".join(problem.answer) if isinstance(problem.answer, tuple) else problem.answer or "none (a proof)"
     if problem.choices:
         answer += " | choices: " + " ".join(f"({chr(65 + i)}) {choice}" for i, choice in enumerate(problem.choices))
-    return Card((original, render), problem.id, problem.question, f"Answer: {answer}")
+    return Card((original, render), problem.id, problem.question, f"Answer: {answer}", _note(problem))
+
+
+def _note(problem: Problem) -> str:
+    if verdict := verdict_of(problem):
+        return f"Reviewed: {verdict}"
+    if (confidence := confidence_of(problem)) is None:
+        return ""
+    doubts = problem.extra.get(DOUBTS)
+    return f"Confidence {confidence:.2f}" + (f": {doubts}" if doubts else "")
 
 
 def trace_card(trace: Trace) -> Card:
@@ -72,10 +96,10 @@ def trace_card(trace: Trace) -> Card:
 
 def write_sheet(cards: Sequence[Card], path: Path) -> int:
     """Writes the cards as one picture. Returns how many distinct characters no installed font could show."""
-    texts = [[plain(" ".join(text.split()), 600) for text in (card.id, card.question, card.answer)] for card in cards]
+    fields = [(card.id, card.note, card.question, card.answer) for card in cards]
+    texts = [[plain(" ".join(text.split()), 600) for text in lines] for lines in fields]
     characters = set("…").union(*(text for lines in texts for text in lines))
-    default = str(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"))
-    found, base = _fonts(characters, default), ImageFont.truetype(default, FONT_SIZE)
+    found, base = _fonts(characters, FONT), ImageFont.truetype(FONT, FONT_SIZE)
     fonts = dict.fromkeys(characters, base) | found
     width, height = TEXT_WIDTH + 2 * GAP, SIDE + 3 * GAP + LINE * sum(ROWS)
     sheet = Image.new("RGB", (width * min(COLUMNS, len(cards)), height * -(-len(cards) // COLUMNS)), "white")
@@ -90,7 +114,7 @@ def write_sheet(cards: Sequence[Card], path: Path) -> int:
             else:
                 sheet.paste(fitted, (x + (SIDE - fitted.width) // 2, y + (SIDE - fitted.height) // 2))
         baseline = top + SIDE + 2 * GAP
-        for text, rows, colour in zip(texts[index], ROWS, ("navy", "black", "darkgreen"), strict=True):
+        for text, rows, colour in zip(texts[index], ROWS, COLOURS, strict=True):
             for line in _wrapped(text, fonts, rows):
                 baseline, advance = baseline + LINE, 0.0
                 for character in line:

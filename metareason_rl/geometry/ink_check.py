@@ -20,23 +20,22 @@ _LEAST_ON_INK = 0.6
 
 def check_on_ink(problem: Problem, figure: Figure) -> None:
     """Raises `BadProblem` if a solid stroke of the figure is not in the picture that it claims to lie on."""
-    picture = under_figure(problem, figure, LARGEST_SIZE, 0)
-    if not (picture and figure.picture):
-        return
-    pixels = np.asarray(picture.open())[::-1]
-    if not (missing := _missing_strokes(figure, pixels)):
+    if not (figure.picture and (missing := strokes_off_ink(problem, figure))):
         return
     flipped = {name: complex(point.real, figure.picture[1] - point.imag) for name, point in figure.points.items()}
-    if _missing_strokes(replace(figure, points=flipped), pixels):
+    if strokes_off_ink(problem, replace(figure, points=flipped)):
         cause = f'{missing[0]} is not on the ink. Correct the figure, or give "figure": false'
     else:
         cause = f"its y is counted downwards. Count up from the bottom edge, so that y is {figure.picture[1]:g} - y"
     raise BadProblem(f"problem {problem.id}: its figure does not lie on {problem.image}: {cause}")
 
 
-def _missing_strokes(figure: Figure, pixels: np.ndarray) -> list[str]:
-    """Returns the names of the solid strokes that are not on the ink. `pixels` is RGB, with y up."""
-    assert figure.picture
+def strokes_off_ink(problem: Problem, figure: Figure) -> list[str]:
+    """Returns the names of the solid strokes that are not on the ink of the picture that the figure lies on."""
+    picture = under_figure(problem, figure, LARGEST_SIZE, 0)
+    if not (picture and figure.picture):
+        return []
+    pixels = np.asarray(picture.open())[::-1]  # with y up
     scale, shares = pixels.shape[1] / figure.picture[0], (np.arange(_SAMPLES) + 0.5) / _SAMPLES
     missing = []
     for shape in figure.shapes:

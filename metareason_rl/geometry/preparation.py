@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 from metareason_rl.config.environments import GeometryOptions
 from metareason_rl.config.models import RoleConfig, instructions
+from metareason_rl.data.decisions import verdict_of
 from metareason_rl.data.importers.row_to_problem import NO_FIGURE
 from metareason_rl.data.pictures import load_original
 from metareason_rl.figures.figure import Figure
 from metareason_rl.geometry import converter, figure_judge
 from metareason_rl.geometry.environment import render
-from metareason_rl.geometry.ink_check import check_on_ink
+from metareason_rl.geometry.ink_check import check_on_ink, strokes_off_ink
+from metareason_rl.geometry.point_names import mentions
 from metareason_rl.geometry.run_digitiser import digitised, laid_on_ink
 from metareason_rl.task import Services
 from rollouts.errors import UserError
@@ -34,6 +36,16 @@ class Outcome(NamedTuple):
 def _wants_no_figure(problem: Problem) -> bool:
     """Returns whether a row says `"figure": false`, or has lost the figure that `data convert` gave it."""
     return bool(problem.extra.get(NO_FIGURE)) or problem.extra.get("solver_path") in (DIGITISED, CONVERTED)
+
+
+def figure_warnings(problem: Problem) -> list[str]:
+    """Returns what looks wrong with a figure that lies on its problem's picture."""
+    figure = Figure.from_json(problem.extra["figure"])
+    lacking = [name for name in mentions(problem.question).points if name not in figure.points]
+    return [
+        *(f"{stroke} is not on the ink" for stroke in strokes_off_ink(problem, figure)),
+        *(f"the question names {name}, which the figure lacks" for name in lacking),
+    ]
 
 
 class Preparation:
@@ -65,7 +77,8 @@ class Preparation:
 
     async def _find_figure(self, problem: Problem, services: Services) -> Outcome:
         if "figure" in problem.extra:
-            if problem.image and problem.extra["figure"].get("picture"):
+            # A person who has seen the figure on its picture overrules the check.
+            if problem.image and problem.extra["figure"].get("picture") and not verdict_of(problem):
                 await asyncio.to_thread(check_on_ink, problem, Figure.from_json(problem.extra["figure"]))
             if problem.extra.get("solver_path") in (DIGITISED, CONVERTED) and "solver_reason" in problem.extra:
                 return Outcome(problem.extra["solver_path"], problem.extra["solver_reason"])
@@ -80,7 +93,7 @@ class Preparation:
             if read.get("failed"):
                 return Outcome(PREPARATION_FAILED, read["reason"])
             if "figure" in read:
-                return Outcome(DIGITISED, "the figure was found in the picture", {"figure": read["figure"]})
+                return Outcome(DIGITISED, "the figure was found in the picture", read)
             reason = f"the digitiser gave no figure: {read['reason']}"
         if "converter" not in services.models:
             return Outcome(TEXT_ONLY, reason)

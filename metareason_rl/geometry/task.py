@@ -14,7 +14,7 @@ from metareason_rl.geometry import converter
 from metareason_rl.geometry.environment import PRELOAD, GeometryEnvironment, system_prompt
 from metareason_rl.geometry.generators import composer, textbook, tiny
 from metareason_rl.geometry.module_evaluation import modules
-from metareason_rl.geometry.preparation import PATHS, Preparation
+from metareason_rl.geometry.preparation import PATHS, Preparation, figure_warnings
 from metareason_rl.geometry.traces.builder import TraceSettings, with_answer
 from metareason_rl.geometry.traces.drills import drills
 from metareason_rl.geometry.traces.teacher import REWRITE, checked_traces
@@ -45,7 +45,9 @@ def task(config: Config) -> Task:
         generators=generators,
         prepare=preparation.prepare,
         picture=partial(_picture, size=config.geometry.print_size),
-        preparation=PreparationHooks(config.geometry.tools, PATHS, preparation.roles, modules(preparation)),
+        preparation=PreparationHooks(
+            config.geometry.tools, PATHS, preparation.roles, modules(preparation), warnings=figure_warnings
+        ),
         traces=TraceHooks(
             checked=partial(checked_traces, settings=trace_settings(config)),
             drills=drills,

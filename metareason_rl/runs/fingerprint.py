@@ -15,6 +15,7 @@ from metareason_rl.config.declarations import Work
 from metareason_rl.config.keys import affecting, flatten, path_kind
 from metareason_rl.config.schema import Config
 from metareason_rl.config.secrets import for_fingerprint
+from metareason_rl.data.confidence import CONFIDENCE, DOUBTS
 from metareason_rl.runs import model_folders
 from rollouts.plugins import code_of
 from rollouts.trajectory import Problem
@@ -109,6 +110,8 @@ def of_problems(key: str, problems: Sequence[Problem]) -> Fingerprint:
         # A field that names a file holds its absolute path, which may change.
         files = [k for k, v in problem.extra.items() if isinstance(v, str) and v[:1] == "/" and os.path.isfile(v)]
         extra = {**problem.extra, "figure": None} | {k: of_files([Path(problem.extra[k])]) for k in files}
+        for name in (CONFIDENCE, DOUBTS):  # which only put figures in order for a person
+            extra.pop(name, None)
         return json.dumps([problem.solution, problem.level, problem.category, extra], sort_keys=True, default=str)
 
     return {

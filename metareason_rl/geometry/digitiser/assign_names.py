@@ -27,6 +27,8 @@ def name_spots(network: Network, asked: Mentions) -> dict[str, Spot]:
         if name not in asked.points and len(chosen) > 1 and not read[name].touching and name[0] not in SMALL_TWINS:
             raise Unreadable(f"a letter stands at no point: {name}")
     network.spots += [spot for spot in chosen.values() if spot not in network.spots]
+    for name, spot in chosen.items():
+        spot.letter = read[name]
     return chosen
 
 

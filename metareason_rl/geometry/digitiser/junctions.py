@@ -7,6 +7,7 @@ import numpy as np
 
 from metareason_rl.geometry.digitiser.arcs import Arc
 from metareason_rl.geometry.digitiser.classify_ink import Survey
+from metareason_rl.geometry.digitiser.glyphs import Glyph
 from metareason_rl.geometry.digitiser.ink import Unreadable, at
 from metareason_rl.geometry.digitiser.segments import Segment
 
@@ -28,6 +29,8 @@ class Spot:
     dot: bool = False
     ends: int = 0
     """How many of its strokes end there."""
+    letter: Glyph | None = None
+    """The printed letter that names it."""
 
 
 class Network:

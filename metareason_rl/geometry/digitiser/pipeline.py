@@ -9,6 +9,7 @@ import numpy as np
 from metareason_rl.figures.figure import Circle, Figure, Linear
 from metareason_rl.geometry.digitiser.assign_names import name_spots
 from metareason_rl.geometry.digitiser.classify_ink import survey
+from metareason_rl.geometry.digitiser.doubts import Doubt, doubts_of
 from metareason_rl.geometry.digitiser.figure_checks import check, check_not_a_chart
 from metareason_rl.geometry.digitiser.ink import Ink, Unreadable
 from metareason_rl.geometry.digitiser.junctions import Network, Spot
@@ -19,8 +20,8 @@ MOST_WRITTEN = 20
 """More letters than this would hide the picture."""
 
 
-def digitise(picture: np.ndarray, question: str) -> Figure:
-    """Finds the figure in a picture, and checks it against the ink.
+def digitise(picture: np.ndarray, question: str) -> tuple[Figure, list[Doubt]]:
+    """Finds the figure in a picture, checks it against the ink, and returns it with the doubts that remain.
 
     `picture` is RGB. Raises `Unreadable` with the reason.
     """
@@ -40,7 +41,7 @@ def network_of(picture: np.ndarray) -> Network:
     return network
 
 
-def _figure(network: Network, named: dict[str, Spot], asked: Mentions, question: str) -> Figure:
+def _figure(network: Network, named: dict[str, Spot], asked: Mentions, question: str) -> tuple[Figure, list[Doubt]]:
     # A dot with no letter, where no strokes meet, is more often a speck or an arrowhead than a point.
     bare = [
         spot
@@ -68,7 +69,8 @@ def _figure(network: Network, named: dict[str, Spot], asked: Mentions, question:
         shapes.append(
             Circle(centre, median([abs(points[name] - points[centre]) for name in rims[arc]] or [arc.radius]))
         )
-    return on_picture(Figure(points, tuple(shapes), written=tuple(given)), network, asked)
+    figure = on_picture(Figure(points, tuple(shapes), written=tuple(given)), network, asked)
+    return figure, doubts_of(names, network, asked.points)
 
 
 def on_picture(figure: Figure, network: Network, asked: Mentions) -> Figure:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import ipaddress
 import json
 import logging
 import tempfile
@@ -16,6 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from metareason_rl.console import scrubbed
+from metareason_rl.jobs.serving.addresses import is_local
 from metareason_rl.jobs.serving.reasoner import Reasoner, Solution
 from metareason_rl.jobs.serving.replies import Delta, Reply
 from metareason_rl.jobs.serving.requests import MOST_BYTES, Chat, Refused, read
@@ -38,7 +38,7 @@ def build(reasoner: Reasoner, key: str, most: int) -> FastAPI:
         given = request.headers.get("authorization", "").partition(" ")[2].strip()
         if key and not hmac.compare_digest(given.encode("latin-1"), key.encode()):
             raise Refused(401, "The API key is missing or wrong", code="invalid_api_key")
-        if not key and not _is_local(request.url.hostname or ""):  # A web page can point a name of its own at us.
+        if not key and not is_local(request.url.hostname or ""):  # A web page can point a name of its own at us.
             raise Refused(403, "Without METAREASON_API_KEY, the server answers only at localhost")
 
     @app.exception_handler(Refused)
@@ -164,10 +164,3 @@ def _name_of(model: str) -> str:
     Of a folder, only its last two parts, such as `my-run/final`.
     """
     return "/".join(Path(model).parts[-2:])
-
-
-def _is_local(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False

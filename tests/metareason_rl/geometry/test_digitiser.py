@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 
 
 def read(page, question="Find x."):
-    return digitise(np.asarray(page.image), question)
+    return digitise(np.asarray(page.image), question)[0]
 
 
 def sides(figure):

@@ -1,0 +1,101 @@
+"""Lists what may be wrong with a figure that has passed the checks, and gives it a confidence.
+
+The confidence puts figures in order for a person to look at. It is not a probability, and changes no figure.
+"""
+
+import math
+import string
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from metareason_rl.geometry.digitiser.arcs import Arc
+from metareason_rl.geometry.digitiser.glyphs import Glyph
+from metareason_rl.geometry.digitiser.junctions import Network, Spot, Stroke
+
+_MUCH_TEXT = 30  # glyphs
+
+
+class Doubt(NamedTuple):
+    factor: float
+    """What the confidence is multiplied by."""
+    text: str
+
+
+def confidence(doubts: Sequence[Doubt]) -> float:
+    """Returns a number from 0 to 1, which is 1 if there is no doubt."""
+    return round(math.prod(doubt.factor for doubt in doubts), 3)
+
+
+def doubts_of(names: Mapping[Spot, str], network: Network, asked: Sequence[str]) -> list[Doubt]:
+    """Returns the doubts about a figure whose points are these spots, with the gravest first."""
+    letters = [spot.letter for spot in names if spot.letter]
+    unused = [glyph for glyph in network.survey.glyphs if _may_be_a_name(glyph, letters, network.survey.height)]
+    doubts = list(_of_picture(network))
+    for spot, name in names.items():
+        if spot.letter:
+            doubts += _of_lettered_point(spot, spot.letter, name, network, name in asked)
+        else:
+            doubts.append(min(_of_written_point(spot, name, network, unused, len(letters) > 2)))
+    return sorted(doubts)
+
+
+def _may_be_a_name(glyph: Glyph, letters: Sequence[Glyph], height: float) -> bool:
+    """Returns whether a glyph looks like a capital, and is no part of a letter that names a point."""
+    if glyph.crowded or glyph.blot.height < 0.75 * height:
+        return False
+    if any(max(glyph.blot.gaps(letter.blot)) <= 0 for letter in letters):
+        return False
+    return sum(glyph.blot.reading.chances[capital] for capital in string.ascii_uppercase) > 0.2
+
+
+def _of_written_point(
+    spot: Spot, name: str, network: Network, unused: Sequence[Glyph], lettered: bool
+) -> Iterator[Doubt]:
+    """Yields at least one doubt about a point whose name we made up."""
+    height = network.survey.height
+    if lettered:
+        yield Doubt(0.93, f"{name} has no letter, though other points do")
+    else:
+        yield Doubt(0.98, f"{name} has no letter")
+    if any(glyph.blot.distance(spot.place) < 1.5 * height for glyph in unused):
+        yield Doubt(0.5, f"{name} is written beside what may be a printed letter")
+    if spot.centre_of:
+        return
+    if len(spot.strokes) == 1 and not spot.dot:
+        yield Doubt(0.7 if lettered else 0.85, f"{name} is only the loose end of a stroke")
+    if any(_may_be_a_mark(stroke, height) for stroke in spot.strokes):
+        yield Doubt(0.65, f"{name} is on a short stroke or arc, which may be a mark")
+    if any(not isinstance(stroke, Arc) and stroke.broken for stroke in spot.strokes):
+        yield Doubt(0.85, f"{name} is on a dashed or broken stroke")
+    if any(other is not spot and abs(other.place - spot.place) < 0.8 * height for other in network.spots):
+        yield Doubt(0.65, f"{name} is very near another point")
+
+
+def _may_be_a_mark(stroke: Stroke, height: float) -> bool:
+    if isinstance(stroke, Arc):
+        return not stroke.whole and stroke.radius < 3 * height
+    return stroke.length < 2 * height
+
+
+def _of_lettered_point(spot: Spot, letter: Glyph, name: str, network: Network, asked: bool) -> Iterator[Doubt]:
+    chances, height = letter.blot.reading.chances, network.survey.height
+    if chances[name[0]] + chances[name[0].lower()] < 0.3 and name != "O":
+        yield Doubt(0.9 if asked else 0.7, f"the letter {name} is hard to read")
+    elif letter.touching and not asked:
+        yield Doubt(0.8, f"the letter {name} touches a stroke")
+    gap = float(letter.blot.distance(spot.place))
+    if any(not other.letter and letter.blot.distance(other.place) < gap for other in network.spots):
+        yield Doubt(0.7, f"the letter {name} is nearer to another point")
+    elif gap > 1.1 * height:
+        yield Doubt(0.85, f"the letter {name} is far from its point")
+
+
+def _of_picture(network: Network) -> Iterator[Doubt]:
+    survey = network.survey
+    unexplained = sum(len(blot.rows) for blot in survey.strays) / int(np.count_nonzero(survey.ink.mask))
+    if unexplained > 0.08:
+        yield Doubt(1 - unexplained, f"{unexplained:.0%} of the ink is neither a stroke nor a letter")
+    if len(survey.glyphs) > _MUCH_TEXT:
+        yield Doubt(0.7, "the picture holds much text")

@@ -1,0 +1,1 @@
+"""The page of `data review`, and the file that it edits."""
