@@ -88,12 +88,12 @@ def _same_picture(first: str | None, second: str | None) -> bool:
 
 
 def with_decisions(problems: Sequence[Problem], others: Sequence[Problem]) -> list[Problem]:
-    """Returns the problems, each with the decision of its namesake in `others` unless it has a later one."""
+    """Returns the problems, each with the decision that `others` holds for its id, if that is later than its own."""
     decided = {other.id: other for other in others if verdict_of(other)}
     merged = []
     for problem in problems:
         other = decided.get(problem.id)
-        if other and str(other.extra.get(TIME, "")) >= str(problem.extra.get(TIME, "")):
+        if other and (not verdict_of(problem) or str(other.extra.get(TIME)) > str(problem.extra.get(TIME))):
             kept = {name: value for name, value in problem.extra.items() if name not in _FIELDS}
             taken = {name: value for name, value in other.extra.items() if name in _FIELDS}
             problem = replace(problem, extra=kept | taken)

@@ -15,11 +15,11 @@ _SIDE, _MARGIN, _DOT, _LETTER = 600, 24, 7, 26  # pixels
 
 
 def overlay(picture: Picture, figure: Figure) -> Picture:
-    """Returns the picture, a little paler, under a figure that lies on it."""
+    """Returns the picture, in pale grey, under a figure that lies on it."""
     assert figure.picture
     scale = _SIDE / max(figure.picture)
     width, height = (max(1, round(side * scale)) for side in figure.picture)
-    ground = picture.open().convert("RGB").resize((width, height), Image.Resampling.LANCZOS)
+    ground = picture.open().convert("L").resize((width, height), Image.Resampling.LANCZOS)
     image = Image.new("RGB", (width + 2 * _MARGIN, height + 2 * _MARGIN), "white")
     image.paste(ground.point(lambda value: 255 - (255 - value) * 2 // 3), (_MARGIN, _MARGIN))
     pen, font = ImageDraw.Draw(image, "RGBA"), ImageFont.truetype(FONT, _LETTER)

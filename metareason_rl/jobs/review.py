@@ -8,7 +8,8 @@ import uvicorn
 
 from metareason_rl.config.schema import Config
 from metareason_rl.console import say
-from metareason_rl.data.decisions import check_among, verdict_of, with_decisions
+from metareason_rl.data.decisions import check_among, with_decisions
+from metareason_rl.data.importers.row_to_problem import NO_FIGURE
 from metareason_rl.data.problems import load_problems
 from metareason_rl.files import input_guard
 from metareason_rl.jobs.problems.preparing import prepared
@@ -66,7 +67,7 @@ def _problems(config: Config, source: str, output: Path) -> list[Problem]:
 
 def _with_figures(config: Config, task: Task, problems: Sequence[Problem]) -> list[Problem]:
     """Looks for the figures that are lacking. One that is there is not checked, since a wrong one is to be corrected."""
-    lacking = [p for p in problems if p.image and "figure" not in p.extra and not verdict_of(p)]
+    lacking = [p for p in problems if p.image and "figure" not in p.extra and not p.extra.get(NO_FIGURE)]
     if not lacking:
         return list(problems)
     found = {problem.id: problem for problem in prepared(config, task, lacking, ask=False)}

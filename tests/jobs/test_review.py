@@ -93,12 +93,17 @@ def on_screen(page, x, y):
     return box["x"] + box["width"] * x / 400, box["y"] + box["height"] * (1 - y / 300)
 
 
-def test_the_mouse_and_the_keyboard_correct_figures_among_thousands(page):
+@pytest.fixture
+def thousands():
     many = [{"figure": FIGURE, "figure_confidence": 0.9} for _ in range(2000)]
     many[7] |= {"figure_confidence": 0.1, "question": MARKUP, "id": MARKUP, "figure_doubts": MARKUP}
     many[3] |= {"figure_confidence": 0.2}
     write_source([*many, {"figure": False}])
-    with served(reviewed()) as url:
+    return reviewed()
+
+
+def test_the_mouse_and_the_keyboard_correct_figures_among_thousands(thousands, page):
+    with served(thousands) as url:
         page.goto(url)
         settled(page)
         assert page.locator("#question").text_content() == page.locator("#note").text_content() == MARKUP
@@ -138,9 +143,8 @@ def test_the_mouse_and_the_keyboard_correct_figures_among_thousands(page):
         figure = rows()[3]["figure"]
         assert (figure["points"]["R"], figure["written"], sides(figure)) == ([58, 50], ["R"], {"BR", "BC", "CR"})
         assert figure["shapes"][-1] == {"type": "circle", "center": "R", "radius": 292}
-        press(
-            page, "j", "r", "a", "g", *"2001", "Enter", "p", "Enter", "p", "Shift+ArrowUp", "Enter", "s", ",", "Enter"
-        )
+        press(page, "j", "a", "u", "r", "a", "g", *"2001", "Enter")
+        press(page, "p", "Enter", "p", "Shift+ArrowUp", "Enter", "s", ",", "Enter")
         saved = rows()
         assert (saved[0]["figure"], saved[1]["figure"], saved[1]["figure_review"]) == (False, FIGURE, "accepted")
         assert saved[-1]["figure"]["points"] == {"C": [200, 150], "D": [200, 158]}

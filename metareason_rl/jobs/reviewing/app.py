@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from metareason_rl.jobs.reviewing.review_file import ReviewFile
 from metareason_rl.jobs.serving.addresses import is_local
-from rollouts.errors import BadProblem, UserError
+from rollouts.errors import UserError
 
 _FILES = {"page.html": "text/html", "page.css": "text/css"} | dict.fromkeys(
     ("page.js", "edits.js", "overlay.js"), "text/javascript"
@@ -48,7 +48,6 @@ def build(file: ReviewFile) -> FastAPI:
         return response
 
     @app.exception_handler(UserError)
-    @app.exception_handler(BadProblem)
     @app.exception_handler(OSError)  # such as a full disk
     async def refused(_: Request, error: Exception) -> Response:
         return _json({"detail": str(error)}, 409)

@@ -15,6 +15,7 @@ let adding = null; // {type, first}, while the points of a new shape or the plac
 let cross = null; // where the keyboard adds a point
 let drag = null;
 let firstCard = null;
+const changed = []; // the position of each change that can be undone
 
 const pointIsSelected = () => typeof selected === "string";
 
@@ -62,6 +63,7 @@ async function save(action, figure) {
     problems[position].verdict = entry.verdict;
     showCard(position, entry);
   }
+  if (action !== "undo") changed.push(position);
   say("Saved");
 }
 
@@ -143,8 +145,10 @@ async function decide(action) {
 }
 
 async function undo() {
+  if (!changed.length) throw new Error("there is nothing to undo");
+  await go(changed.at(-1));
   await save("undo");
-  selected = adding = null;
+  changed.pop();
 }
 
 function step(by) {
