@@ -50,7 +50,7 @@ def sample(items: Sequence[T], seed: int, count: int = SAMPLE) -> list[T]:
 
 
 def chosen_problems(problems: Sequence[Problem], seed: int) -> list[Problem]:
-    """Returns the problems for the sheet: the least sure figures that nobody has reviewed, then a sample of the rest."""
+    """Returns the problems for the sheet: the least sure figures that nobody has reviewed, then a sample of others."""
     unreviewed = [problem for problem in problems if confidence_of(problem) is not None and not verdict_of(problem)]
     least_sure = sorted(unreviewed, key=least_sure_first)[:LEAST_SURE]
     shown = {problem.id for problem in least_sure}

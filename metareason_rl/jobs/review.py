@@ -59,14 +59,14 @@ def _problems(config: Config, source: str, output: Path) -> list[Problem]:
     for ours, theirs in zip(resumed, given, strict=True):
         if (ours.question, ours.answer, ours.choices) != (theirs.question, theirs.answer, theirs.choices):
             raise UserError(
-                f"{output}: the text of its problem {ours.id} is not the source's. To keep that text, give {output} "
-                f"as the source. To take the source's and keep your decisions, first run `data convert` with these paths"
+                f"{output}: the text of its problem {ours.id} is not the source's. To keep it, give {output} as the "
+                "source. To take the source's and keep your decisions, first run `data convert` with these paths"
             )
     return with_decisions(resumed, given)
 
 
 def _with_figures(config: Config, task: Task, problems: Sequence[Problem]) -> list[Problem]:
-    """Looks for the figures that are lacking. One that is there is not checked, since a wrong one is to be corrected."""
+    """Looks for the figures that are lacking. The others are not checked, since a wrong one is to be corrected."""
     lacking = [p for p in problems if p.image and "figure" not in p.extra and not p.extra.get(NO_FIGURE)]
     if not lacking:
         return list(problems)
