@@ -29,6 +29,7 @@ from tests.metareason_rl.geometry.pictures import triangle
 pytestmark = pytest.mark.slow
 
 OUT = Path("out.jsonl")
+QUESTION = MARKUP.replace("<img", "<video")  # The importer takes an image tag for a picture.
 FIGURE = {
     "points": {"A": [50, 50], "B": [350, 50], "C": [150, 250]},
     "shapes": [{"type": "segment", "points": list(ends)} for ends in ("AB", "BC", "AC")],
@@ -96,7 +97,7 @@ def on_screen(page, x, y):
 @pytest.fixture
 def thousands():
     many = [{"figure": FIGURE, "figure_confidence": 0.9} for _ in range(2000)]
-    many[7] |= {"figure_confidence": 0.1, "question": MARKUP, "id": MARKUP, "figure_doubts": MARKUP}
+    many[7] |= {"figure_confidence": 0.1, "question": QUESTION, "id": MARKUP, "figure_doubts": MARKUP}
     many[3] |= {"figure_confidence": 0.2}
     write_source([*many, {"figure": False}])
     return reviewed()
@@ -106,7 +107,8 @@ def test_the_mouse_and_the_keyboard_correct_figures_among_thousands(thousands, p
     with served(thousands) as url:
         page.goto(url)
         settled(page)
-        assert page.locator("#question").text_content() == page.locator("#note").text_content() == MARKUP
+        assert page.locator("#question").text_content() == QUESTION
+        assert page.locator("#id").text_content() == page.locator("#note").text_content() == MARKUP
         assert page.locator("#bold").count() == 0
         assert page.evaluate("window.ran") is None
 
