@@ -15,11 +15,11 @@ from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.printing import Print
 from metareason_rl.figures.view import FONTS
 from metareason_rl.geometry.generators import textbook
-from metareason_rl.geometry.tool_calls import OPEN
 from metareason_rl.launch.settings import load_config
 from metareason_rl.launch.tasks import load_task
 from metareason_rl.runs.trajectory_files import read_trajectories
 from metareason_rl.task import Services
+from rollouts.messages import CALL_OPEN
 from rollouts.sandbox import Sandbox, SandboxTimeout
 from tests.defaults.small import read, remote, write
 from tests.metareason_rl.geometry.pictures import triangle
@@ -46,7 +46,7 @@ def test_a_saved_picture_that_is_served_bare_is_shown_and_drawn_on_as_in_trainin
     async def is_alike(made, saved):
         turns = made.extra["turns"]
         trained = await shown(task, made, turns, sandbox)
-        assert len(trained) == 1 + sum(OPEN in turn for turn in turns)
+        assert len(trained) == 1 + sum(CALL_OPEN in turn for turn in turns)
         from_file = await shown(task, replace(saved, id="another"), turns, sandbox)
         assert all(np.array_equal(one, other) for one, other in zip(trained, from_file, strict=True))
         served = await shown(task, replace(saved, extra={}), turns, sandbox)
