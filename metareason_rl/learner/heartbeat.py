@@ -6,12 +6,13 @@ polls, soon has nothing new to show.
 """
 
 import contextlib
+import faulthandler
 import os
+import re
 import socket
-import sys
+import tempfile
 import threading
 import time
-import traceback
 from collections import deque
 from collections.abc import Hashable, Iterator
 from pathlib import Path
@@ -88,16 +89,26 @@ def beating(folder: Path, rank: int, node: str) -> Iterator[None]:
         Heartbeat.path(folder, rank).unlink(missing_ok=True)
 
 
+def _stacks() -> dict[int, list[str]]:
+    """Returns the lines of each thread's stack, outermost first, by the thread's ident.
+
+    They come from faulthandler, which keeps no frame. A frame from `sys._current_frames` can outlive a function that
+    torch compiled, and reading it then crashes the process.
+    """
+    with tempfile.TemporaryFile("w+", errors="replace") as file:
+        faulthandler.dump_traceback(file, all_threads=True)
+        file.seek(0)
+        threads = re.findall(r"(?m)^(?:Current t|T)hread (0x\w+).*\n((?:  .*\n)*)", file.read())
+    return {int(ident, 16): lines.splitlines()[::-1] for ident, lines in threads}
+
+
 def _take_heartbeat(rank: int, node: str, trainer: threading.Thread) -> Heartbeat:
-    frames, activities, stacks = sys._current_frames(), dict(_activities), []
+    by_ident, activities, stacks = _stacks(), dict(_activities), []
     for thread in threading.enumerate():
-        if thread is threading.current_thread() or thread.ident not in frames:
+        if thread is threading.current_thread() or thread.ident not in by_ident:
             continue
-        lines = [
-            f"  {frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
-            for frame, line in traceback.walk_stack(frames[thread.ident])
-        ]
-        stacks.append("\n".join([f"Thread {'training' if thread is trainer else thread.name}:", *reversed(lines)]))
+        lines = by_ident[thread.ident]
+        stacks.append("\n".join([f"Thread {'training' if thread is trainer else thread.name}:", *lines]))
         if thread is trainer:
             mark(hash(tuple(lines)))
     training = activities.pop(trainer, ("starting",))
