@@ -66,7 +66,7 @@ def warmed_up() -> str:
 
 
 def quick_start(seed: int) -> RunDirectory:
-    return job(f"grpo-{seed}", "train", *TINY, f"seed={seed}", "eval.every=10")
+    return job(f"grpo-{seed}", "train", *TINY, f"seed={seed}", "eval.every=15")
 
 
 def teacher() -> Path:

@@ -51,7 +51,10 @@ def write(family: str, folder: Path, tokenizer: Any = None, spread: float = 0.08
         config = _qwen(family, tiny_policy.config_of(tokenizer), spread)
     torch.manual_seed(0)
     model = transformers.AutoModelForImageTextToText.from_config(config)
-    if not family.startswith("gemma4"):
+    if family.startswith("gemma4"):
+        for layer in model.get_decoder().layers:
+            layer.layer_scalar.fill_(0.8)  # In a published model it is not 1, so losing it would show.
+    else:
         tiny_policy.prime_tower(model.model.visual)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)

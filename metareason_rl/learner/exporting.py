@@ -1,7 +1,9 @@
 """Writes a trained policy as a model that others load."""
 
+import itertools
 import json
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -53,14 +55,12 @@ def _save_in_pieces(learner: Learner, shards: Path, folder: Path) -> None:
     As `save_pretrained` does, but with only one file's tensors in memory at a time.
     """
     config = AutoConfig.from_pretrained(learner.start)
-    for part in config, *(getattr(config, name) for name in config.sub_configs):
-        if part is not None:  # Gemma 4 may have no audio tower.
-            part.dtype = getattr(torch, learner.model_config.dtype)
-    config.get_text_config().update(settings_that_vllm_needs(config))
+    _complete(config, getattr(torch, learner.model_config.dtype))
     for saved in config, learner.network.generation_config, learner.chat.processor:
         saved.save_pretrained(folder)
     files, size = dict[str, str](), 0
-    for number, file in enumerate(in_files(Shard(name, tensor, 0) for name, tensor in read_tensors(shards)), 1):
+    tensors = itertools.chain(read_tensors(shards), _saved_buffers(learner.network))
+    for number, file in enumerate(in_files(Shard(name, tensor, 0) for name, tensor in tensors), 1):
         named = revert_weight_conversion(learner.network, {shard.name: shard.tensor for shard in file})
         named = {name: as_published(config, name, tensor).contiguous() for name, tensor in named.items()}
         save_file(named, path := folder / f"model-{number:05d}.safetensors", {"format": "pt"})
@@ -72,6 +72,22 @@ def _save_in_pieces(learner: Learner, shards: Path, folder: Path) -> None:
     else:
         index = {"metadata": {"total_size": size}, "weight_map": files}
         (folder / "model.safetensors.index.json").write_text(json.dumps(index, indent=1))
+
+
+def _saved_buffers(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
+    """Yields the constants that belong in a model's files though they are not trained, such as Gemma's layer scales."""
+    for prefix, module in model.named_modules():
+        for name, buffer in module.named_buffers(recurse=False):
+            if name not in module._non_persistent_buffers_set:
+                yield f"{prefix}.{name}".removeprefix("."), buffer.cpu()
+
+
+def _complete(config: Any, dtype: torch.dtype) -> None:
+    """Writes into a transformers config the type of its weights, and whatever vLLM must be told."""
+    for part in config, *(getattr(config, name) for name in config.sub_configs):
+        if part is not None:  # Gemma 4 may have no audio tower.
+            part.dtype = dtype
+    config.get_text_config().update(settings_that_vllm_needs(config))
 
 
 def make_whole(source: Path, folder: Path) -> None:
@@ -121,9 +137,7 @@ def _save(model: Any, chat: ChatFormat, folder: Path) -> None:
         model.save_pretrained(folder / "adapter", save_embedding_layers=False)
         (folder / "adapter" / "README.md").unlink()  # PEFT's empty form
         model = model.float().merge_and_unload()
-    for name in model.config.sub_configs:
-        getattr(model.config, name).dtype = model.dtype
-    model.config.get_text_config().update(settings_that_vllm_needs(model.config))
+    _complete(model.config, model.dtype)
     for name, weight in model.named_parameters():
         weight.data = as_published(model.config, name, weight.data).contiguous()
     model.save_pretrained(folder)

@@ -106,6 +106,8 @@ async def test_an_engine_follows_the_learner_and_the_export_loads(small_models, 
     export(learner, tmp_path)
     exported = load_plain(tmp_path / "final")[0]
     assert all(weight.equal(learner.weights[name]) for name, weight in exported.named_parameters())
+    buffers = dict(load_plain(model)[0].named_buffers())
+    assert all(buffer.equal(buffers[name]) for name, buffer in exported.named_buffers())
 
 
 def test_vllm_on_a_cpu_is_refused_a_model_whose_pictures_look_ahead(small_models, chat):
@@ -128,11 +130,16 @@ async def test_vllm_follows_new_weights_of_experts(small_models, tmp_path):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_adapters_get_a_gradient_and_the_reference_is_the_starting_policy(cases, family):
+def test_adapters_get_a_gradient_and_are_exported_and_the_reference_is_the_start(cases, family, tmp_path):
+    from metareason_rl.learner.exporting import export
+
     model, groups, _ = cases[family]
     learner = learner_for(model, "model.lora={rank: 4}", "model.freeze=[vision, connector]", "train.kl=0.5")
     assert next(learner.gradients(groups, 0))["policy/kl"] == pytest.approx(0, abs=1e-7)
     assert all(weight.grad.any() for name, weight in learner.trainable.items() if "lora_B" in name)
+    export(learner, tmp_path)
+    start, exported = (load_plain(folder)[0].state_dict() for folder in (model, tmp_path / "final"))
+    assert all(tensor.equal(start[name]) for name, tensor in exported.items())  # The adapters are still zero.
 
 
 @pytest.mark.parametrize("family", FAMILIES)
