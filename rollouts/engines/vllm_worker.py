@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from vllm.distributed.weight_transfer import base, factory
+from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead
 from vllm.model_executor.model_loader.reload import finalize_layerwise_reload, initialize_layerwise_reload
 from vllm.model_executor.models.qwen3_vl_moe import Qwen3VLMoeForConditionalGeneration
 
@@ -27,12 +28,17 @@ def _check_all_loaded(expected: set[str], loaded: Iterable[str]) -> None:
         raise RuntimeError(f"these weights were not loaded: {sorted(missing)}")
 
 
-def _pack_experts_again(model: Any) -> None:
-    """Puts new weights of experts in the order that vLLM's CPU kernel reads. vLLM does so only when it starts."""
+def _pack_again_for_the_cpu(model: Any) -> None:
+    """Puts new weights in the order that vLLM's CPU kernels read.
+
+    After a reload vLLM does that itself, except for experts and for a head that shares the embeddings' weights.
+    """
     for layer in model.modules():
         kernel = getattr(getattr(layer, "quant_method", None), "moe_kernel", None)
         if kernel and hasattr(layer, "w13_weight") and layer.w13_weight.is_cpu:
             kernel.fused_experts.process_weights_after_loading(layer)
+        elif isinstance(layer, ParallelLMHead) and layer.weight.is_cpu:
+            layer.quant_method.process_weights_after_loading(layer)
 
 
 @dataclass
@@ -69,7 +75,7 @@ class _Broadcast(base.WeightTransferEngine):
 
     def finish_weight_update(self) -> None:
         finalize_layerwise_reload(self.model, self.model_config)
-        _pack_experts_again(self.model)
+        _pack_again_for_the_cpu(self.model)
 
     def shutdown(self) -> None:
         pass
@@ -122,7 +128,7 @@ class WeightLoader:
         finally:
             del model.load_weights
         _check_all_loaded(expected, loaded)
-        _pack_experts_again(model)
+        _pack_again_for_the_cpu(model)
 
     def model_checksum(self: Any) -> int:
         return checksum(self.model_runner.get_model().parameters())

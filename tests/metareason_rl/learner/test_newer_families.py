@@ -1,6 +1,7 @@
 """Qwen3.5, mixtures of experts and Gemma 4, as small random models with their real chat templates."""
 
 import pickle
+import shutil
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -115,11 +116,15 @@ def test_vllm_on_a_cpu_is_refused_a_model_whose_pictures_look_ahead(small_models
         start_engine(EngineSpec("vllm", small_models["gemma4"], 512, 512), chat)
 
 
-async def test_vllm_follows_new_weights_of_experts(small_models, tmp_path):
+async def test_vllm_follows_new_weights_of_experts_and_of_a_tied_head(small_models, tmp_path):
     from metareason_rl.learner.publishing import publish
 
     pytest.importorskip("vllm")
-    model = small_models["qwen3-vl-moe"]
+    model = shutil.copytree(small_models["qwen3-vl-moe"], str(tmp_path / "model"))
+    network = load_plain(model)[0]
+    network.config.tie_word_embeddings = True
+    network.lm_head.weight = network.get_input_embeddings().weight
+    network.save_pretrained(model)
     learner = learner_for(model, "train.learning_rate=0.01")
     spec = EngineSpec("vllm", model, 512, 512, vllm={"kv_cache_memory_bytes": 1 << 27})
     with closing(start_engine(spec, learner.chat)) as engine:
