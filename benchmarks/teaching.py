@@ -144,16 +144,16 @@ def sampling(seed: int) -> dict[str, float]:
 
 
 def distillation(seed: int) -> dict[str, list[tuple[int, float]]]:
-    """Returns each method's accuracy after each number of episodes. A step has 32 in both."""
+    """Returns each method's accuracy after each number of episodes. Both take the quick start's 90 steps."""
     alone = [f"teacher.model={teacher()}", "train.distillation=1", "rewards=[]", "rollout.group_size=1"]
-    alone += ["train.batch_size=32", "train.max_steps=30", "eval.every=5"]
+    alone += ["train.batch_size=8", "eval.every=15"]
     runs = {
-        "grpo": quick_start(seed),
-        "distillation": job(f"distillation-{seed}", "train", *TINY, f"seed={seed}", *alone),
+        "grpo": (32, quick_start(seed)),
+        "distillation": (8, job(f"distillation-{seed}", "train", *TINY, f"seed={seed}", *alone)),
     }
     return {
-        name: [(32 * row["step"], row["eval/accuracy"]) for row in run.rows() if "eval/accuracy" in row]
-        for name, run in runs.items()
+        name: [(episodes * row["step"], row["eval/accuracy"]) for row in run.rows() if "eval/accuracy" in row]
+        for name, (episodes, run) in runs.items()
     }
 
 
