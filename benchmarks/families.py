@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from learner import batch, measure
-from parts import small_models, workload
+from parts import in_process, small_models, workload
 from parts.jobs import job, workplace
 from throughput import apart
 
@@ -83,7 +83,7 @@ def three_steps(family: str, more: Sequence[str]) -> dict[str, Any]:
 
 def learning(more: Sequence[str]) -> dict[str, Any]:
     settings = [*model_for_the_task("qwen3.5"), "rollout.engine=transformers", "eval.every=1000", *more]
-    summary = job("families/learning", "train", *settings).read("summary")
+    summary = in_process.job("families/learning", "train", *settings).read("summary")
     return {key: summary[f"eval/{key}"] for key in ("accuracy_before", "accuracy", "tool_use_before", "tool_use")}
 
 

@@ -7,19 +7,17 @@ in place of Ray. Finished runs are kept, and not repeated.
 """
 
 import argparse
-import contextlib
 import json
 import os
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from parts.jobs import ROOT, workplace
+from parts import in_process
+from parts.jobs import workplace
 
-from metareason_rl import cli
 from metareason_rl.config.home import home
 from metareason_rl.data.problems import write_problems
 from metareason_rl.data.traces import write_traces
@@ -36,17 +34,8 @@ SHORT_SFT = "sft={max_steps: 100, learning_rate: 3.0e-4, warmup_steps: 5, decay:
 GOAL = 0.9
 
 
-def command(*words: object) -> None:
-    with contextlib.redirect_stdout(sys.stderr):
-        if status := cli.main(list(map(str, words))):
-            sys.exit(status)
-
-
 def job(name: str, *words: object) -> RunDirectory:
-    run = RunDirectory(home() / "teaching" / name)
-    if run.read("summary").get("status") != "finished":
-        command(*words, f"output_dir={run.path}")
-    return run
+    return in_process.job(f"teaching/{name}", *words)
 
 
 def made(name: str, make: Callable[[Path], None]) -> Path:
@@ -129,11 +118,13 @@ def after_sft(name: str, model: object, traces: Path, seed: int) -> float:
 def sampling(seed: int) -> dict[str, float]:
     def from_teacher(path: Path) -> None:
         settings = [f"teacher.model={teacher()}", "teacher.samples=4", f"seed={seed}"]
-        command("data", "traces", bare_problems(), "-o", path, *TINY, *settings)
+        in_process.command("data", "traces", bare_problems(), "-o", path, *TINY, *settings)
 
     def from_itself(path: Path) -> None:
         settings = [f"model.name={warmed_up()}", "eval.samples=4", f"seed={seed}"]
-        command("data", "traces", job(f"tries-{seed}", "eval", bare_problems(), *TINY, *settings).path, "-o", path)
+        in_process.command(
+            "data", "traces", job(f"tries-{seed}", "eval", bare_problems(), *TINY, *settings).path, "-o", path
+        )
 
     return {
         "teacher": accuracy(f"teacher-eval-{seed}", teacher(), seed),
@@ -184,14 +175,6 @@ def main() -> None:
     parser.add_argument("--home", type=Path, help="where runs are kept; unset, a new folder whenever the code changes")
     args = parser.parse_args()
     os.environ["METAREASON_HOME"] = str(args.home or workplace())
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
-
-    sys.path.append(str(ROOT))
-    import pytest
-
-    from tests import without_ray
-
-    without_ray.patch(pytest.MonkeyPatch())
     results = {}
     for name in args.part or parts:
         measure, summarise = parts[name]
