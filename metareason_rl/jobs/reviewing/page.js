@@ -314,6 +314,16 @@ function draggedTo(figure, name, place) {
   return edits.moved(figure, name, edits.snapped(figure, place, unitOf(figure), name));
 }
 
+// A press draws the figure anew, and a browser may send no `dblclick` once the element under the mouse is gone.
+let lastPress = null;
+
+function isSecondPress(event) {
+  const earlier = lastPress;
+  lastPress = event;
+  if (!earlier || event.timeStamp - earlier.timeStamp > 500) return false;
+  return Math.hypot(event.clientX - earlier.clientX, event.clientY - earlier.clientY) < 4;
+}
+
 editor.onpointerdown = event => {
   if (!entry || event.button) return;
   document.activeElement.blur(); // so that a name which was typed goes to the point that it was typed for
@@ -329,6 +339,7 @@ editor.onpointerdown = event => {
     if (shape !== undefined && entry.figure.shapes[shape]) selected = Number(shape);
     return confirm();
   });
+  if (isSecondPress(event)) enqueue(() => pointIsSelected() || addPoint(place));
 };
 
 editor.onpointermove = event => {
@@ -346,11 +357,6 @@ editor.onpointerup = event => {
 };
 
 editor.onpointercancel = () => enqueue(() => (drag = null));
-
-editor.ondblclick = event => {
-  const place = placeOf(event);
-  enqueue(() => pointIsSelected() || addPoint(place));
-};
 
 enqueue(async () => {
   const listing = await ask("problems");
