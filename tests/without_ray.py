@@ -1,6 +1,7 @@
 """Whole commands in this process: real engines, sandboxes, learner and MLflow, with threads in place of Ray."""
 
 import asyncio
+import os
 import threading
 
 import pytest
@@ -20,6 +21,18 @@ class Local:
             return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 
         return call
+
+
+class LocalModel(Local):
+    """Stands in for a model's actor. It loads at once, so that it does not load beside an engine or the learner."""
+
+    def __init__(self, spec, timeout, concurrency, *_):
+        from rollouts.engines import EngineSpec
+        from rollouts.helper_model import ServedModel
+
+        super().__init__(ServedModel, spec, timeout, concurrency)
+        if isinstance(spec, EngineSpec) and os.path.isdir(spec.model):
+            asyncio.run_coroutine_threadsafe(self._instance.start(), self._loop).result()
 
 
 class LocalRanks:
@@ -43,12 +56,11 @@ def patch(monkeypatch):
     from metareason_rl.jobs.running import learner_launcher
     from metareason_rl.launch import cluster
     from rollouts import actors
-    from rollouts.helper_model import ServedModel
 
     monkeypatch.setattr(learner_launcher, "Ranks", LocalRanks)
     monkeypatch.setattr(train, "_can_start_beside_the_warm_up", lambda config: False)  # or two would load at once
     monkeypatch.setattr(actors, "Remote", Local)
-    monkeypatch.setattr(actors, "RemoteModel", lambda *args: Local(ServedModel, *args[:3]))
+    monkeypatch.setattr(actors, "RemoteModel", LocalModel)
     monkeypatch.setattr(cluster, "connect", lambda: None)
     monkeypatch.setattr(cluster, "local_gpus", list)
     monkeypatch.setattr(cluster, "cpu_threads", lambda processes: 1)

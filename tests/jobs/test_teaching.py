@@ -28,6 +28,9 @@ def test_a_policy_that_is_its_own_teacher_has_nothing_to_learn_from_it(metareaso
     [row] = read("run/metrics.jsonl")
     assert row["policy/teacher_kl"] == pytest.approx(0, abs=1e-4)
     assert "teacher.model" in read("run/run.json")["work"]
+    from transformers import PreTrainedModel
+
+    assert PreTrainedModel.tie_weights.__name__ == "tie_weights", "two models loaded at once, which spoils later tests"
 
 
 def test_a_teacher_with_another_tokenizer_and_hints_with_no_source_are_refused(metareason, small_models):

@@ -48,7 +48,7 @@ def refusal(capsys):
         assert main([command, *SMALL, *words]) == 2
         errors = capsys.readouterr().err
         assert "Traceback" not in errors
-        return errors.splitlines()[-1]
+        return errors[errors.rindex("error: ") :].strip()
 
     return run
 
