@@ -139,7 +139,7 @@ def test_a_local_teachers_episodes_are_batched_and_their_traces_have_its_tokens(
 
         async def generate(self, request):
             await asyncio.wait_for(self.barrier.wait(), 120)
-            asked = chat.text_of(request.ids).rpartition("Find length ")[2]
+            asked = chat.tokenizer.decode(request.ids).rpartition("Find length ")[2]
             ids = tuple(chat.reply(answer(asked[0]) if DRAW in asked else DRAW))
             self.episodes.add(request.ids + ids)
             return Completion(prompt_ids=request.ids, ids=ids, logprobs=(0.0,) * len(ids), version=0)
