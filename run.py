@@ -75,7 +75,7 @@ def main(command: str = "", *words: str) -> None:
             call(programs / "mypy")
             call(programs / "lint-imports")
         words = ("--quick", "--numprocesses=2") if words == ("--quick",) else words
-        words = words or ("--numprocesses=2", "--dist=loadgroup")
+        words = words or ("--numprocesses=2", "--dist=loadgroup", "-m=not long")
         call(programs / "pytest", *(word if word != "--quick" else "-m=not slow" for word in words))
     else:
         sys.exit(__doc__)

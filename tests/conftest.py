@@ -12,9 +12,10 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """In a parallel run, the tests that share a Ray cluster get a process. The rest take about as long in another."""
+    """In a parallel run, the tests that share a Ray cluster get a process, with enough others to even the two out."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("cluster" if "cluster" in item.fixturenames else "rest"))
+        joins = "cluster" in item.fixturenames or item.nodeid.startswith(("tests/rollouts/", "tests/release/"))
+        item.add_marker(pytest.mark.xdist_group("cluster" if joins else "rest"))
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 BARE_MACHINE = """
 import os, sys
 sys.modules.update(dict.fromkeys(["ray", "vllm", "mlflow"]))

@@ -24,8 +24,8 @@ def test_the_wheel_has_every_module_preset_and_prompt_and_runs_from_an_empty_fol
     empty.mkdir()
     script = """if True:
         from metareason_rl import cli
-        from metareason_rl.config import loading as configure
-        print(configure.PRESETS, len(configure.preset_names()))
+        from metareason_rl.config import presets
+        print(presets.PRESETS, len(presets.preset_names()))
         assert cli.main(["data", "generate", "-n", "2", "-o", "problems.jsonl"]) == 0
         assert cli.main(["data", "traces", "problems.jsonl", "-o", "traces.jsonl"]) == 0
     """

@@ -46,6 +46,7 @@ def test_doctor_counts_the_teachers_gpu(metareason):
     assert "the job needs 3 GPUs and has 2" in metareason(*words, *DISTIL, status=1)
 
 
+@pytest.mark.long
 def test_a_killed_job_resumes_with_its_hints_and_its_teacher_which_is_restarted(cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     teacher, run = shutil.copytree(MODEL, tmp_path / "teacher"), tmp_path / "run"

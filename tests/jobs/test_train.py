@@ -113,6 +113,7 @@ def test_the_final_model_loads_in_plain_transformers(first_run):
     assert not model.lm_head.weight.equal(load_plain(run / "start")[0].lm_head.weight)
 
 
+@pytest.mark.long
 async def test_vllms_own_server_serves_the_final_model_to_the_remote_client(first_run, tmp_path, monkeypatch):
     run, _ = first_run
     port, log = free_port(), tmp_path / "server.log"
@@ -143,6 +144,7 @@ async def test_vllms_own_server_serves_the_final_model_to_the_remote_client(firs
             await model.ask([Message("user", ("7" * 5000,))], Sampling(0, 20))
 
 
+@pytest.mark.long
 def test_a_real_judge_on_vllm_rules_on_a_training_run(metareason, first_run, smolvlm, home, monkeypatch):
     monkeypatch.setattr("metareason_rl.launch.cluster.installed", lambda name: True)
     settings = [f"model.name={first_run[0] / 'final'}", f"judge.model={smolvlm}", "rewards.0.judge=always"]
@@ -157,14 +159,29 @@ def test_a_real_judge_on_vllm_rules_on_a_training_run(metareason, first_run, smo
     assert row["grading/judge_agreement"] == pytest.approx(sum(agreed) / len(judged))
 
 
-def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home, tmp_path):
-    """No cluster, two sharded ranks, two workers and staleness 2. A rank freezes, and later Ctrl-C stops it."""
+def freeze_a_rank(run, log):
+    """Stops rank 1, and waits until it is named and killed, and the run has gone on."""
+    frozen = json.loads((run / "weights" / "heartbeats" / "rank-1.json").read_text())["pid"]
+    os.kill(frozen, signal.SIGSTOP)
+    wait_for(lambda: "the learner hung" in log.read_text(), log)
+    assert f"Rank 1 (pid {frozen} on " in log.read_text()
+    [report] = (run / "hangs").iterdir()
+    assert report.read_text().count("Thread training:") == 2
+    further = len(rows(run)) + 4
+    wait_for(lambda: (run / "metrics.jsonl").read_text().count("\n") >= further, log)
+    assert not psutil.pid_exists(frozen)
+
+
+@pytest.mark.parametrize("freezes", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(freezes, first_run, home, tmp_path):
+    """No cluster, two sharded ranks, two workers and staleness 2. Ctrl-C stops it."""
     run = home / "resumed"
+    shutil.rmtree(run, ignore_errors=True)
     shutil.copytree(first_run[0], run)
     examples("rewards.md", tmp_path)
 
     settings = ["train.max_steps=1000", "train.workers=2", "rollout.workers=2", "rollout.max_staleness=2"]
-    settings += ["train.patience=20"]
+    settings += ["train.patience=20"] if freezes else []
     command = [
         sys.executable,
         "-m",
@@ -177,15 +194,8 @@ def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(first_run, home,
     with log.open("w") as file, running(command, stdout=file, stderr=file, cwd=tmp_path, start_new_session=True) as job:
         wait_for(lambda: job.poll() is not None or (run / "metrics.jsonl").read_text().count("\n") >= 10, log)
         assert job.poll() is None, log.read_text()
-        frozen = json.loads((run / "weights" / "heartbeats" / "rank-1.json").read_text())["pid"]
-        os.kill(frozen, signal.SIGSTOP)
-        wait_for(lambda: "the learner hung" in log.read_text(), log)
-        assert f"Rank 1 (pid {frozen} on " in log.read_text()
-        [report] = (run / "hangs").iterdir()
-        assert report.read_text().count("Thread training:") == 2
-        further = len(rows(run)) + 4
-        wait_for(lambda: (run / "metrics.jsonl").read_text().count("\n") >= further, log)
-        assert not psutil.pid_exists(frozen)
+        if freezes:
+            freeze_a_rank(run, log)
         family = psutil.Process(job.pid).children(recursive=True)
         sockets = [one for member in family if member.is_running() for one in member.net_connections()]
         assert {one.laddr.ip.removeprefix("::ffff:") for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}

@@ -116,6 +116,7 @@ def test_vllm_on_a_cpu_is_refused_a_model_whose_pictures_look_ahead(small_models
         start_engine(EngineSpec("vllm", small_models["gemma4"], 512, 512), chat)
 
 
+@pytest.mark.long
 async def test_vllm_follows_new_weights_of_experts_and_of_a_tied_head(small_models, tmp_path):
     from metareason_rl.learner.publishing import publish
 
