@@ -29,6 +29,7 @@ def config(tree: Mapping[str, Any], saved: Mapping[str, Any]) -> dict[str, Any]:
 
 def _config_from_version_2(tree: dict[str, Any]) -> None:
     tree["data"].setdefault("hold_out_by", "exact")
+    tree["model"].setdefault("train_routers", False)
     tree["rewards"] = _with_old_length_limits(tree["rewards"])
     if "geometry" in tree:
         tree["geometry"] |= as_once_shown(tree["geometry"])
