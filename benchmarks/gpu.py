@@ -31,6 +31,7 @@ from parts import padded, shapes, two_ranks
 from PIL import Image, ImageDraw
 from torch.distributed.tensor import DTensor
 
+from metareason_rl.config.layers import derived
 from metareason_rl.config.schema import Config
 from metareason_rl.launch import tiny_policy
 from metareason_rl.launch.learner_specs import grpo_spec
@@ -163,7 +164,9 @@ def on_two_ranks(args: argparse.Namespace) -> dict[str, Any]:
     """The model is small even on a GPU, since a deadlock needs no size, and a checkpoint of 2B takes 20 GB."""
     with tempfile.TemporaryDirectory() as folder:
         config = build("0.3b", Path(folder, "model"), args)
-        config = config.changed("train", workers=2, max_steps=2, kl=0.01, learning_rate=1e-4)
+        config = derived(
+            config, "two ranks", {"train": {"workers": 2, "max_steps": 2, "kl": 0.01, "learning_rate": 1e-4}}
+        )
         batches = partial(batch, groups=2, scale=0.04 if args.small else 1)
         return two_ranks.run(config, batches, Path(folder), args.deadline)
 
