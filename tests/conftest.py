@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,16 @@ def keeps_the_gpu_rules(breaches):
     found = set(breaches.read_text().splitlines()) if breaches.exists() else set()
     breaches.unlink(missing_ok=True)
     assert not found, "on GPUs this job could deadlock"
+
+
+@pytest.fixture(autouse=True)
+def weights_stay_tied():
+    """transformers turns tying off while it loads a model, and leaves it off if two threads of a test load at once."""
+    model_class = getattr(sys.modules.get("transformers.modeling_utils"), "PreTrainedModel", None)
+    tie_weights = model_class and model_class.tie_weights
+    yield
+    if model_class:
+        model_class.tie_weights = tie_weights
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ import pytest
 
 from metareason_rl.config.presets import preset_names
 from metareason_rl.launch.settings import load_config
+from metareason_rl.runs import checkpoint_files
 from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import RunError, UserError
 from rollouts.trajectory import Score
@@ -322,7 +323,7 @@ def test_checkpoints_are_pruned_to_the_newest_and_the_best_and_a_damaged_one_is_
     assert "damaged checkpoint step-000005" in run.notes.read_text()
 
     manifest = run.checkpoints / "step-000004" / "checkpoint.json"
-    manifest.write_text(manifest.read_text().replace(f'"version": {checkpoints.VERSION}', '"version": 99'))
+    manifest.write_text(manifest.read_text().replace(f'"version": {checkpoint_files.VERSION}', '"version": 99'))
     with pytest.raises(UserError, match="newer release"):
         checkpoints.restore(learner, run)
 

@@ -100,7 +100,7 @@ def test_training_goes_on_during_an_evaluation_which_sees_one_version(job):
     assert [row.get("eval/accuracy") for row in run.rows()] == [None, 1, None, 0, 0]
     assert saved(run) == [2, 4, 5], "the best is kept, though save_every did not ask for it"
     manifest = json.loads((run.checkpoints / "step-000002" / "checkpoint.json").read_text())
-    assert manifest["state"]["cursor"] == {"sampler": {"drawn": 2}, "pending": []}
+    assert manifest["state"]["cursor"] == {"sampler": {"drawn": 2}, "pending": [], "hints": {}}
 
 
 def test_a_checkpoint_that_is_written_late_holds_the_weights_of_its_own_step(job, monkeypatch):

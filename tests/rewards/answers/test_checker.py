@@ -64,7 +64,7 @@ def fail(*_):
 async def test_an_answer_past_the_deadline_is_wrong(sandbox, monkeypatch):
     monkeypatch.setattr(checker, "_Grade", lambda: hang)
     monkeypatch.setattr(checker, "DEADLINE", 0.05)
-    assert await check(("5",), "5", None, sandbox) == Verdict("wrong", 0, (False,), ("",))
+    assert await check(("5",), "5", None, sandbox) == Verdict("wrong", 0, (False,), ("",), "timeout")
 
 
 async def test_a_fault_in_the_rules_is_logged_and_undecided(sandbox, monkeypatch, caplog):
