@@ -15,11 +15,17 @@ _NO_POINT = re.compile(
     r"|(?<![A-Z])S(?:_\w+|_?\d|(?=[_△▱]|.{0,4}形|阴影))"
     r"|(?:^|(?<=[.?!:] )|(?<=\n))[AI] (?!and\b|is\b|are\b|lies\b|to\b)(?=[a-z\d]{2})"  # an English word
     r"|(?:^|(?<=\s))\(?A[.．:)] ?.{1,80}?\s\(?B[.．:)].*"  # the choices
+    r"|(?<=\d)O(?=°)"  # a mistyped zero
     r"|\b(?:SAS|SSS|ASA|AAS|HL|II+)\b|Rt|RT(?=△)|\([IVX]+\)|(?:SIN|COS|TAN)(?= ?∠)"
     r"|(?<=[\u4e00-\u9fff,])Y(?=[A-Z]{4}(?![A-Z]))",  # the sign of a parallelogram, from a symbol font
     re.DOTALL,
 )
 _CIRCLE = re.compile(rf"(?:⊙|☉|odot|[Cc]ircle|圆|cent(?:er|re)(?: at| is)?) ?({_NAME})(?! ?[A-Z](?![a-z]))")
+_ALONE = rf"{_NAME}(?! ?[A-Z](?![a-z])|[\d_'])"
+_AREAS = re.compile(
+    r"(?:\b(?:[Ss]quares?|[Rr]egions?|[Aa]reas?(?: of| is| are| be| as)?) |正方形|区域|面积(?:分别|依次)?记?[为是作])"
+    rf" ?({_ALONE}(?: ?(?:,? and|[,、和与]) ?{_ALONE})*)"
+)
 
 
 class Mentions(NamedTuple):
@@ -27,6 +33,8 @@ class Mentions(NamedTuple):
     pairs: set[frozenset[str]]
     """Names that stand side by side, as in AB or ∠ABC. Most of them are joined in the picture."""
     centres: list[str]
+    areas: set[str]
+    """Capitals that stand for a region or its area, and so name no point, even if the picture shows them."""
 
 
 def mentions(question: str) -> Mentions:
@@ -38,12 +46,17 @@ def mentions(question: str) -> Mentions:
     )
     text = re.sub(r" ?\^ ?\{? ?\\prime ?\}?|\\prime", "'", text)
     text = re.sub(r"_ ?\{ ?(\d+) ?\}", r"_\1", re.sub(r"(\\[a-z]+)(?=[A-Z])", r"\1 ", text))
-    text = _NO_POINT.sub(" ; ", re.sub(r"(?<=[A-Z]) (?=['_])", "", re.sub(r" *[{}$][{}$ ]*", " ", text)))
+    text = re.sub(r"(?<=[A-Z]) (?=['_])", "", re.sub(r" *[{}$][{}$ ]*", " ", text))
+    areas = {_plain(name) for listed in _AREAS.findall(text) for name in re.findall(_NAME, listed)}
+    areas |= set(map(_plain, re.findall(r"(?<![A-Z])S_?\d", text)))
+    text = _NO_POINT.sub(" ; ", text)
     text = re.sub(r"(?<=[A-Z])(?=(?:sin|cos|tan)\b)|(?<=sin|cos|tan)(?=[A-Z])", " ", text)
     runs = [list(map(_plain, re.findall(_NAME, run))) for run in _RUN.findall(text)]
     pairs = {frozenset(pair) for run in runs for pair in itertools.pairwise(run) if pair[0] != pair[1]}
     centres = dict.fromkeys(map(_plain, _CIRCLE.findall(text)))
-    return Mentions(list(dict.fromkeys(itertools.chain(*runs))), pairs, list(centres))
+    areas -= {*itertools.chain(*pairs), *centres}
+    points = [name for name in dict.fromkeys(itertools.chain(*runs)) if name not in areas]
+    return Mentions(points, pairs, list(centres), areas)
 
 
 def free_names(taken: Collection[str], text: str) -> Iterator[str]:

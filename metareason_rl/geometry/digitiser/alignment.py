@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from metareason_rl.figures.figure import UNNAMED, Circle, Figure
 from metareason_rl.figures.plane import relative, within
+from metareason_rl.geometry.digitiser.diagram import find_diagram
 from metareason_rl.geometry.digitiser.ink import SIDE, Unreadable
 from metareason_rl.geometry.digitiser.junctions import Network
 from metareason_rl.geometry.digitiser.pipeline import network_of, on_picture
@@ -25,7 +26,7 @@ def laid_on(picture: np.ndarray, question: str, figure: Figure) -> Figure:
 
     Raises `Unreadable` unless the figure passes the digitiser's own check.
     """
-    network = network_of(picture)
+    network = network_of(find_diagram(picture))
     rough = np.conj(list(figure.points.values()))
     spots = np.array([spot.place for spot in network.spots])
     scale, shift = _pose(figure, rough, spots, network)

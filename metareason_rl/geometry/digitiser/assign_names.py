@@ -20,6 +20,7 @@ def name_spots(network: Network, asked: Mentions) -> dict[str, Spot]:
     A point that lies on a stroke, where no spot was, is added.
     """
     read = read_names(network, asked.points)
+    read = {name: glyph for name, glyph in read.items() if name not in asked.areas}
     options = {name: _options(glyph, name, network, asked) for name, glyph in read.items()}
     chosen = _matched(options)
     chosen = _agreeing(chosen, options, asked)

@@ -77,7 +77,7 @@ def survey(ink: Ink) -> Survey:
     drawing &= ~_mask(ink, cut)
     dots = _dots(ink, drawing)
     long = [segment for segment in segments if segment.length > 1.25 * height]
-    strays = blots_of(ink, drawing & (_distance(ink, [*arcs, *long]) > ink.width + ink.wobble))
+    strays = blots_of(ink, drawing & (distance_from(ink, [*arcs, *long]) > ink.width + ink.wobble))
     return Survey(ink, height, _joined(ink, segments), arcs, glyphs, clumps, dots, [b.center for b in lone], strays)
 
 
@@ -121,7 +121,7 @@ def _off(ink: Ink, ridge: Ridge, strokes: list[Arc] | list[Segment]) -> Ridge:
     return ridge
 
 
-def _distance(ink: Ink, strokes: list[Arc | Segment], trim: bool = False) -> np.ndarray:
+def distance_from(ink: Ink, strokes: list[Arc | Segment], trim: bool = False) -> np.ndarray:
     """Returns each pixel's distance from the strokes.
 
     With `trim`, a segment ends where it stops being clearly itself.
@@ -141,7 +141,7 @@ def _distance(ink: Ink, strokes: list[Arc | Segment], trim: bool = False) -> np.
 
 
 def _cut_free(ink: Ink, drawing: np.ndarray, strokes: list[Arc | Segment], height: float) -> list[Blot]:
-    rest = drawing & (_distance(ink, strokes, trim=True) > ink.width / 2 + 0.6 * ink.wobble)
+    rest = drawing & (distance_from(ink, strokes, trim=True) > ink.width / 2 + 0.6 * ink.wobble)
     rest = cv2.morphologyEx(rest.astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)) > 0
     pieces = mended([blot for blot in blots_of(ink, rest) if max(blot.width, blot.height) < 1.6 * height], height)
     sized = [blot for blot in pieces if 0.68 * height < blot.height < 1.45 * height and blot.width > 0.35 * height]

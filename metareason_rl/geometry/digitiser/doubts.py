@@ -4,13 +4,14 @@ The confidence puts figures in order for a person to look at. It is not a probab
 """
 
 import math
-import string
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from metareason_rl.figures.figure import UNNAMED
 from metareason_rl.geometry.digitiser.arcs import Arc
+from metareason_rl.geometry.digitiser.bare_points import is_beside_unread_letter
 from metareason_rl.geometry.digitiser.glyphs import Glyph
 from metareason_rl.geometry.digitiser.junctions import Network, Spot, Stroke
 
@@ -31,35 +32,33 @@ def confidence(doubts: Sequence[Doubt]) -> float:
 def doubts_of(names: Mapping[Spot, str], network: Network, asked: Sequence[str]) -> list[Doubt]:
     """Returns the doubts about a figure whose points are these spots, with the gravest first."""
     letters = [spot.letter for spot in names if spot.letter]
-    unused = [glyph for glyph in network.survey.glyphs if _may_be_a_name(glyph, letters, network.survey.height)]
     doubts = list(_of_picture(network))
     for spot, name in names.items():
         if spot.letter:
             doubts += _of_lettered_point(spot, spot.letter, name, network, name in asked)
+        elif UNNAMED.fullmatch(name):
+            doubts.append(_of_unnamed_point(spot, network))
         else:
-            doubts.append(min(_of_written_point(spot, name, network, unused, len(letters) > 2)))
+            doubts.append(min(_of_written_point(spot, name, network, len(letters) > 2)))
     return sorted(doubts)
 
 
-def _may_be_a_name(glyph: Glyph, letters: Sequence[Glyph], height: float) -> bool:
-    """Returns whether a glyph looks like a capital, and is no part of a letter that names a point."""
-    if glyph.crowded or glyph.blot.height < 0.75 * height:
-        return False
-    if any(max(glyph.blot.gaps(letter.blot)) <= 0 for letter in letters):
-        return False
-    return sum(glyph.blot.reading.chances[capital] for capital in string.ascii_uppercase) > 0.2
+def _of_unnamed_point(spot: Spot, network: Network) -> Doubt:
+    if is_beside_unread_letter(spot, network):
+        return Doubt(0.5, "a point has no name, beside what may be a printed letter")
+    if len(spot.strokes) == 1:
+        return Doubt(0.95, "the loose end of a stroke has no name")
+    return Doubt(0.8, "a corner or a centre has no name")
 
 
-def _of_written_point(
-    spot: Spot, name: str, network: Network, unused: Sequence[Glyph], lettered: bool
-) -> Iterator[Doubt]:
+def _of_written_point(spot: Spot, name: str, network: Network, lettered: bool) -> Iterator[Doubt]:
     """Yields at least one doubt about a point whose name we made up."""
     height = network.survey.height
     if lettered:
         yield Doubt(0.93, f"{name} has no letter, though other points do")
     else:
         yield Doubt(0.98, f"{name} has no letter")
-    if any(glyph.blot.distance(spot.place) < 1.5 * height for glyph in unused):
+    if is_beside_unread_letter(spot, network):
         yield Doubt(0.5, f"{name} is written beside what may be a printed letter")
     if spot.centre_of:
         return

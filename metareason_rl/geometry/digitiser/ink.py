@@ -51,13 +51,10 @@ def distance_to(mask: np.ndarray) -> np.ndarray:
 
 
 class Ink:
-    def __init__(self, picture: np.ndarray) -> None:
-        """Separates the ink of an RGB picture from its paper."""
-        self.size = picture.shape[1], picture.shape[0]
-        if min(self.size) < 24 or max(self.size) > 12 * min(self.size):
-            raise Unreadable("the picture is too small or too narrow")
-        picture = 255 - picture if np.median(picture[::4, ::4]) < 70 else picture  # chalk on a board
-        picture, self._corner = _without_margins(picture)
+    def __init__(self, picture: np.ndarray, corner: complex, whole: tuple[int, int]) -> None:
+        """Separates the ink of an RGB diagram from its paper. It lies at `corner` in a picture of the size `whole`."""
+        picture, margin = _without_margins(picture)
+        self.size, self._corner = whole, corner + margin
         self.scale = SIDE / max(picture.shape[:2])
         size = [max(1, round(side * self.scale)) for side in picture.shape[1::-1]]
         picture = cv2.resize(picture, size, interpolation=cv2.INTER_CUBIC if self.scale > 1 else cv2.INTER_AREA)

@@ -2,12 +2,13 @@
 
 import itertools
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from metareason_rl.geometry.digitiser.arcs import Arc
-from metareason_rl.geometry.digitiser.classify_ink import Survey
-from metareason_rl.geometry.digitiser.glyphs import Glyph
+from metareason_rl.geometry.digitiser.classify_ink import Survey, distance_from
+from metareason_rl.geometry.digitiser.glyphs import Glyph, clumps_of
 from metareason_rl.geometry.digitiser.ink import Unreadable, at
 from metareason_rl.geometry.digitiser.segments import Segment
 
@@ -64,7 +65,8 @@ class Network:
     def _is_aside(self, stroke: Stroke) -> bool:
         """Returns whether a stroke only measures or points: it is black in a coloured figure, with a free end."""
         coloured = self._coloured
-        if stroke in coloured or sum(len(one.path) for one in coloured) < _COLOURED:
+        # A camera washes out thin colours, so a stroke with a tinge is not taken for black.
+        if sum(len(one.path) for one in coloured) < _COLOURED or np.ptp(self._colour(stroke)) > 28:
             return False
         if isinstance(stroke, Arc):
             return True
@@ -228,6 +230,39 @@ class Network:
         if sum(len(one.path) for one in self._coloured) < _COLOURED:
             return False
         return bool(np.ptp(self._colour(replace(segment, reach=(min(start, end), max(start, end))))) < 20)
+
+    def end_at_letters(self) -> None:
+        """Moves a segment's bare end to the lettered point beside it, if the segment overshot or just missed that."""
+        reach = 1.3 * self.survey.height
+        for segment in self.segments:
+            for side in (0, 1):
+                end, other = self.extents[segment][side], self.extents[segment][1 - side]
+                near = [s for s in self.spots if s.letter and s is not other and abs(s.place - end.place) < reach]
+                overshot = [spot for spot in near if segment in spot.strokes and len(end.strokes) == 1]
+                missed = [s for s in near if segment not in s.strokes and segment.gap(s.place) < 1.6 * self.near]
+                if end.letter or end.dot or end.centre_of or not (overshot or missed):
+                    continue
+                spot = min(overshot or missed, key=lambda spot: abs(spot.place - end.place))
+                if not overshot:
+                    spot.strokes.append(segment)
+                end.strokes.remove(segment)
+                end.ends, spot.ends = end.ends - 1, spot.ends + 1
+                self.extents[segment] = (other, spot) if side else (spot, other)
+
+    @cached_property
+    def clinging(self) -> list[Glyph]:
+        """The clumps of ink that cling to the strokes. A letter that a stroke runs into is among them."""
+        ink, height = self.survey.ink, self.survey.height
+        strokes: list[Stroke] = [*self.arcs]
+        for segment in self.segments:
+            low, high = (segment.along(end.place) for end in self.extents[segment])
+            met = [segment.along(spot.place) for spot in self.on(segment) if len(spot.strokes) > 1]
+            low = min((along for along in met if along < low + height), default=low)
+            high = max((along for along in met if along > high - height), default=high)
+            strokes.append(replace(segment, reach=(low, high)))
+        away = distance_from(ink, strokes)
+        clumps = clumps_of(ink, ink.mask & (away > ink.width / 2 + 0.8 * ink.wobble), 0.9 * height)
+        return [Glyph(c.blot, touching=True) for c in clumps if away[c.blot.rows, c.blot.columns].min() < self.near + 1]
 
     @property
     def strokes(self) -> list[Stroke]:

@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 
 _MODEL = "rapidocr/models/PP-OCRv6_rec_small.onnx"
-_HEIGHT, _TEXT_HEIGHT, _WIDEST = 48, 30, 192
+_HEIGHT, _TEXT_HEIGHT = 48, 30
 
 
 class Reading(NamedTuple):
@@ -33,10 +33,10 @@ def _network() -> tuple[onnxruntime.InferenceSession, list[str], dict[str, int]]
     return session, characters, {one: n for n, one in enumerate(characters) if one.isascii() and one.isalnum()}
 
 
-def read(darkness: np.ndarray) -> Reading:
+def read(darkness: np.ndarray, widest: int = 192) -> Reading:
     """Recognises the text in a small picture. `darkness` is cropped close to the text, and 0 on the paper."""
     session, characters, plain = _network()
-    width = int(np.clip(darkness.shape[1] * _TEXT_HEIGHT / darkness.shape[0], 2, _WIDEST - 16))
+    width = int(np.clip(darkness.shape[1] * _TEXT_HEIGHT / darkness.shape[0], 2, widest - 16))
     text = cv2.resize(darkness.astype(np.float32), (width, _TEXT_HEIGHT), interpolation=cv2.INTER_AREA)
     page = np.ones((_HEIGHT, max(40, -(-(width + 12) // 8) * 8)), np.float32)
     top, left = (_HEIGHT - _TEXT_HEIGHT) // 2, (page.shape[1] - width) // 2

@@ -1,23 +1,30 @@
 """Runs the digitiser's stages, from a picture to a checked figure."""
 
+import contextlib
+import re
 from dataclasses import replace
 from statistics import median
 
-import cv2
 import numpy as np
 
 from metareason_rl.figures.figure import Circle, Figure, Linear
+from metareason_rl.geometry.digitiser import ocr
 from metareason_rl.geometry.digitiser.assign_names import name_spots
+from metareason_rl.geometry.digitiser.bare_points import drop_marks, is_beside_unread_letter, spots_to_letter
 from metareason_rl.geometry.digitiser.classify_ink import survey
+from metareason_rl.geometry.digitiser.diagram import Diagram, find_diagram
 from metareason_rl.geometry.digitiser.doubts import Doubt, doubts_of
 from metareason_rl.geometry.digitiser.figure_checks import check, check_not_a_chart
 from metareason_rl.geometry.digitiser.ink import Ink, Unreadable
 from metareason_rl.geometry.digitiser.junctions import Network, Spot
+from metareason_rl.geometry.digitiser.segments import Segment
 from metareason_rl.geometry.digitiser.snapping import made_exact
 from metareason_rl.geometry.point_names import Mentions, free_names, mentions
 
 MOST_WRITTEN = 20
 """More letters than this would hide the picture."""
+_MOST_LINES, _WIDEST_LINE = 6, 1600
+_SOLID = re.compile(r"\b(?:cone|conical|cylinder|prism|pyramid|cuboid)s?\b|圆锥|圆柱|棱[柱锥]|[正长]方体")
 
 
 def digitise(picture: np.ndarray, question: str) -> tuple[Figure, list[Doubt]]:
@@ -25,38 +32,74 @@ def digitise(picture: np.ndarray, question: str) -> tuple[Figure, list[Doubt]]:
 
     `picture` is RGB. Raises `Unreadable` with the reason.
     """
-    network, asked = network_of(picture), mentions(question)
+    diagram = find_diagram(picture)
+    if diagram.text and not mentions(question).points:
+        # The question is in the picture. It may be misread, or be another problem's, so it need not fit.
+        printed = " ".join(ocr.read(line, _WIDEST_LINE).text for line in diagram.text[:_MOST_LINES])
+        if mentions(printed).points:
+            with contextlib.suppress(Unreadable):
+                return _digitised(diagram, f"{question}\n{printed}")
+    return _digitised(diagram, question)
+
+
+def _digitised(diagram: Diagram, question: str) -> tuple[Figure, list[Doubt]]:
+    network, asked = network_of(diagram), mentions(question)
     named = name_spots(network, asked)
+    network.end_at_letters()
     if not named or len(asked.points) < 3:
         check_not_a_chart(network.survey)
-    return _figure(network, named, asked, question)
+    # A dot with no letter, where no strokes meet, is more often a speck or an arrowhead than a point.
+    bare = [
+        spot for spot in network.spots if not spot.letter and (spot.ends or spot.centre_of or len(spot.strokes) > 1)
+    ]
+    if len(bare) > MOST_WRITTEN:
+        raise Unreadable("too many points have no letter")
+    corners = [spot for spot in bare if spot.ends > 1 or spot.centre_of]
+    if diagram.cleaned and named and any(is_beside_unread_letter(spot, network) for spot in corners):
+        raise Unreadable("a letter could not be read")
+    figure, doubts = _figure(network, named, _given_names(network, named, bare, asked, question), asked)
+    if diagram.cleaned and any(_is_stray(segment, network) for segment in network.segments):
+        raise Unreadable("a line may belong to the page and not to the diagram")
+    return figure, doubts
 
 
-def network_of(picture: np.ndarray) -> Network:
-    """Finds a picture's strokes, and the spots where they meet and end."""
-    cv2.setNumThreads(1)  # pictures are digitised side by side
-    network = Network(survey(Ink(picture)))
+def _is_stray(segment: Segment, network: Network) -> bool:
+    return all(len(spot.strokes) == 1 and not spot.letter for spot in network.on(segment))
+
+
+def network_of(diagram: Diagram) -> Network:
+    """Finds a diagram's strokes, and the spots where they meet and end."""
+    network = Network(survey(Ink(diagram.picture, diagram.corner, diagram.whole)))
     if not network.strokes:
         raise Unreadable("the picture has no long stroke")
     return network
 
 
-def _figure(network: Network, named: dict[str, Spot], asked: Mentions, question: str) -> tuple[Figure, list[Doubt]]:
-    # A dot with no letter, where no strokes meet, is more often a speck or an arrowhead than a point.
-    bare = [
-        spot
-        for spot in network.spots
-        if spot not in named.values() and (spot.ends or spot.centre_of or len(spot.strokes) > 1)
-    ]
-    bare.sort(key=lambda spot: (round(spot.place.imag / 60), spot.place.real))
-    if len(bare) > MOST_WRITTEN:
-        raise Unreadable("too many points have no letter")
+def _given_names(
+    network: Network, named: dict[str, Spot], bare: list[Spot], asked: Mentions, question: str
+) -> dict[str, Spot]:
+    """Returns the names that are to be written on the picture, with their spots."""
+    bare = sorted(bare, key=lambda spot: (round(spot.place.imag / 60), spot.place.real))
     centres, lacking = [spot for spot in bare if spot.centre_of], [n for n in asked.centres if n not in named]
     given = dict(zip(lacking, centres, strict=False)) if len(centres) == len(lacking) == 1 else {}
+    if _SOLID.search(question):  # Its strokes cross where its edges do not.
+        return given
+    chosen = [spot for spot in spots_to_letter(network, bare) if spot not in given.values()]
     taken = {*named, *(glyph.blot.reading.text for glyph in network.survey.glyphs if glyph.blot.was_read)}
-    given |= dict(zip(free_names(taken, question), [spot for spot in bare if spot not in given.values()], strict=False))
-    names = {spot: name for name, spot in (dict(sorted(named.items())) | given).items()}
+    return given | dict(zip(free_names(taken, question), chosen, strict=False))
 
+
+def _figure(
+    network: Network, named: dict[str, Spot], given: dict[str, Spot], asked: Mentions
+) -> tuple[Figure, list[Doubt]]:
+    names = {spot: name for name, spot in (dict(sorted(named.items())) | given).items()}
+    if not names:
+        raise Unreadable("no point is sure enough to be named")
+    drop_marks(network, names)
+    # A segment needs its ends and a circle its centre, so these are kept without a letter.
+    ends = {spot for segment in network.segments for spot in network.extents[segment]}
+    unnamed = [s for s in network.spots if s not in names and (s in ends or any(arc.whole for arc in s.centre_of))]
+    names |= {spot: f"point_{number}" for number, spot in enumerate(unnamed)}
     network.spots = list(names)
     lines = [[names[s] for s in sorted(network.on(one), key=lambda s: one.along(s.place))] for one in network.segments]
     circles = {arc: names[spot] for spot in names for arc in spot.centre_of if arc.whole}

@@ -48,6 +48,11 @@ def read_names(network: Network, asked: Sequence[str]) -> dict[str, Glyph]:
         clear = [glyph for name, glyph in found.items() if reader.chance(glyph, name) > 0.5]
         clumps = [c for c in _nearest(survey.clumps, network) if all(max(c.blot.gaps(g.blot)) > 0 for g in clear)]
         found = max(found, reader.best(clear + clumps), key=lambda names: len(names.keys() & asked))
+    if not found.keys() >= set(asked):
+        used = list(found.values())
+        rest = [c for c in _nearest(network.clinging, network) if all(max(c.blot.gaps(g.blot)) > 0 for g in used)]
+        more = reader.best(used + rest).items()
+        found |= {n: g for n, g in more if g in rest and n in asked and n not in found and reader.chance(g, n) > 0.02}
     return found
 
 
@@ -68,7 +73,8 @@ class _Reader:
         )
         capitals = [g for g in alone if g.blot.reading.text in set(string.ascii_uppercase) and not g.touching]
         self._sure = [glyph for glyph in capitals if glyph.blot.reading.text not in SMALL_TWINS + "I"]
-        self._lettered = bool(len(capitals) > 2 or self._sure or asked)
+        self._many = len(capitals) > 2
+        self._lettered = bool(self._many or self._sure or asked)
         self._height = float(median(glyph.blot.height for glyph in self._sure)) if self._sure else network.survey.height
         counts = Counter(f"{glyph.blot.reading.text}{glyph.suffix}" for glyph in self._sure)
         if len(twice := [name for name, count in counts.items() if count > 1]) > 1:
@@ -111,6 +117,8 @@ class _Reader:
         clear = glyph.blot.reading.chances[name[0]] > 0.5 or (name[0] in SMALL_TWINS and len(self._sure) > 1)
         doubtful = name[0] in SMALL_TWINS + "IL" or glyph.touching
         like_a_mark = glyph.touching and (name[0] in "ILVJTYX" or not self._sure or glyph.blot.is_coloured)
-        if not clear or like_a_mark or (doubtful and gap > 0.7) or not (self._lettered or name == "O"):
+        capital = glyph.blot.reading.text == name and glyph.blot.height > 0.9 * self._height and self._many
+        reach = 1.5 if capital and name in SMALL_TWINS and not glyph.touching else 0.7
+        if not clear or like_a_mark or (doubtful and gap > reach) or not (self._lettered or name == "O"):
             return 0
         return odds + 1.6 - 0.3 * min(gap, 2)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Circle, Figure, Linear
@@ -194,3 +194,75 @@ def test_a_side_that_is_extended_to_a_dimension_line_ends_at_its_corner():
     for corner in corners[:2]:
         page.line(corner - 2j, corner - 60j, colour="black", width=1.5)
     assert_places(read(page), corners)
+
+
+def on_sheet(page):
+    sheet = Image.new("RGB", (700, 520), "white")
+    sheet.paste(page.image, (150, 110))
+    return sheet
+
+
+def lit_unevenly(sheet):
+    light = np.linspace(0.95, 0.45, sheet.width)[:, None] * [1, 0.97, 0.85]
+    noise = np.random.default_rng(0).normal(0, 4, (sheet.height, sheet.width, 1))
+    return np.clip(np.asarray(sheet) * light + noise, 0, 255).astype(np.uint8)
+
+
+def on_a_desk(sheet):
+    desk = Image.new("RGB", sheet.size, (70, 45, 30))
+    page = Image.new("1", sheet.size)
+    ImageDraw.Draw(page).polygon([(120, 70), (600, 95), (580, 450), (100, 425)], 1)
+    return lit_unevenly(Image.composite(sheet, desk, page))
+
+
+def squared(sheet):
+    paper = np.full((sheet.height, sheet.width, 3), 255, np.uint8)
+    paper[::24] = paper[:, ::24] = 150, 190, 230
+    return np.minimum(sheet, paper)
+
+
+def in_a_window(sheet):
+    pen = ImageDraw.Draw(sheet)
+    pen.rectangle((0, 0, 700, 36), "navy")
+    pen.rectangle((10, 46, 690, 510), None, "grey", 2)
+    pen.text((24, 60), "7. In triangle ABC, the side AB is 6 cm long. Find its area.", "black", font_size=20)
+    for column, choice in enumerate(["A. 12", "B. 14", "C. 16", "D. 18"]):
+        pen.text((30 + 160 * column, 425), choice, "black", font_size=20)
+    return np.asarray(sheet)
+
+
+@pytest.mark.parametrize("alter", [lit_unevenly, on_a_desk, squared, in_a_window])
+def test_the_diagram_is_found_among_other_things_in_the_pixels_of_the_whole_picture(alter):
+    figure, _ = digitise(alter(on_sheet(triangle())), "Solve it.")
+    assert figure.points == pytest.approx({name: place + 150 + 110j for name, place in TRIANGLE.items()}, abs=3)
+    assert (sides(figure), figure.written, figure.picture) == ({"AB", "AC", "BC"}, (), (700, 520))
+
+
+def test_a_lettered_picture_gains_no_letter_at_a_crossing_a_loose_end_or_a_dimension_line():
+    page, corners = Page(), {"A": 60 + 80j, "B": 300 + 80j, "C": 300 + 260j, "D": 60 + 260j}
+    a, b, c, d = corners.values()
+    page.line(a, c, d, b, c)
+    page.line(d, a, 385 + 80j)
+    page.line(60 + 30j, 300 + 30j, colour="grey", width=1)
+    page.names(corners, 180 + 170j)
+    figure = read(page)
+    assert (set(figure.points), figure.written, len(figure.linears)) == ({*corners, "point_0"}, (), 6)
+
+
+def test_no_letter_is_written_beside_one_that_was_not_read():
+    page = triangle("AB")
+    page.text(150 + 268j, "A")
+    figure = read(page, "Find AB.")
+    assert (figure.written, len(figure.points), len(figure.linears)) == ((), 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("question", "points"),
+    [
+        ("The areas of squares A, B and C are 4, 9 and 16. Find DE.", "D E"),
+        ("正方形A、B的面积分别为M和N，求正方形CDEF的边长", "C D E F"),
+        ("Find the area of A B C, and of circle O.", "A B C O"),
+    ],
+)
+def test_a_capital_that_stands_for_an_area_is_no_point(question, points):
+    assert mentions(question).points == points.split()
