@@ -22,6 +22,9 @@ def name_spots(network: Network, asked: Mentions) -> dict[str, Spot]:
     read = read_names(network, asked.points)
     read = {name: glyph for name, glyph in read.items() if name not in asked.areas}
     options = {name: _options(glyph, name, network, asked) for name, glyph in read.items()}
+    if len(read) < 3:  # A letter that nothing vouches for makes no point in the middle of a stroke.
+        for name in read.keys() - asked.points:
+            options[name] = {spot: cost for spot, cost in options[name].items() if spot in network.spots}
     chosen = _matched(options)
     chosen = _agreeing(chosen, options, asked)
     for name in read.keys() - chosen.keys():

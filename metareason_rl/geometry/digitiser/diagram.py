@@ -127,7 +127,8 @@ def _drawing(pieces: _Pieces, large: np.ndarray, text: np.ndarray, labels: np.nd
     at_border &= not paper.plain  # A file from a book is often cropped to its ink.
     on_edge = pieces.mean(grown(paper.edges, 3)) > 0.5
     thin = np.minimum(pieces.width, pieces.height) < paper.side / 60
-    solid = pieces.mean(distance_to(~paper.marks)) > max(3.5, paper.side / 200)
+    depth = pieces.mean(distance_to(~paper.marks))
+    solid = depth > max(3.5, paper.side / 200)
     solid &= pieces.area > 0.35 * pieces.width * pieces.height
     large = large & ~solid & ~(at_border & on_edge) & ~(thin & (spans > 0.8))
     darkness, brightness = pieces.mean(paper.dark), pieces.mean(paper.brightness)
@@ -143,7 +144,11 @@ def _drawing(pieces: _Pieces, large: np.ndarray, text: np.ndarray, labels: np.nd
     on_page = pieces.mean(grown(page, 5)) > 0.9
     near = pieces.mean(distance_to(pieces.hull(main))) < pieces.size[main] * np.where(thin, 0.4, 1.5)
     bold = darkness > np.where(at_border, 0.85, 0.45) * darkness[main]
-    return main | (large & on_page & near & bold)
+    # A sliver of the desk is as thin as a stroke at one end, but lies along the border or thickens.
+    inner = np.zeros_like(paper.marks)
+    inner[4:-4, 4:-4] = True
+    sliver = (depth > 1.5 * depth[main]) | (at_border & (pieces.mean(inner) < 0.9))
+    return main | (large & on_page & near & bold & ~sliver)
 
 
 def _is_frame(

@@ -33,8 +33,7 @@ class Paper:
         kernel = np.ones((max(15, self.side // 30) | 1,) * 2, np.uint8)
         self.ground = cv2.morphologyEx(smooth, cv2.MORPH_CLOSE, kernel)
         self.brightness = _darkest_channel(self.ground)
-        rim = np.concatenate([*self.brightness[[0, -1]], *self.brightness[:, [0, -1]].T])
-        self.plain = bool(not noisy and np.percentile(rim, 12) > np.percentile(self.brightness[::4, ::4], 95) - 8)
+        self.plain = not noisy and _is_plain(self.brightness)
         """Whether the picture is of evenly lit paper and nothing else, as a file from a book is."""
         step = cv2.morphologyEx(cv2.blur(self.brightness, (3, 3)), cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
         self.edges = step > 8 + self.brightness // 20
@@ -92,6 +91,15 @@ class Paper:
         if not (self.edges & drawing).any():
             return self.ground
         return np.where(grown(shaded, 2)[..., None], guess, self.ground)
+
+
+def _is_plain(brightness: np.ndarray) -> bool:
+    """Returns whether a ground is of one brightness all around, with at most flat shading inside."""
+    rim, sample = np.concatenate([*brightness[[0, -1]], *brightness[:, [0, -1]].T]), brightness[::4, ::4]
+    white = np.percentile(sample, 95) - 8
+    darker = sample[sample <= white]
+    graded = darker.size > 0.4 * sample.size and np.ptp(np.percentile(darker, [25, 75])) > 8
+    return bool(np.percentile(rim, 12) > white and not graded)
 
 
 def _darkest_channel(picture: np.ndarray) -> np.ndarray:

@@ -54,6 +54,8 @@ def _digitised(diagram: Diagram, question: str) -> tuple[Figure, list[Doubt]]:
     ]
     if len(bare) > MOST_WRITTEN:
         raise Unreadable("too many points have no letter")
+    if bare and _SOLID.search(question):
+        raise Unreadable("the picture shows a solid")
     corners = [spot for spot in bare if spot.ends > 1 or spot.centre_of]
     if diagram.cleaned and named and any(is_beside_unread_letter(spot, network) for spot in corners):
         raise Unreadable("a letter could not be read")
@@ -82,8 +84,6 @@ def _given_names(
     bare = sorted(bare, key=lambda spot: (round(spot.place.imag / 60), spot.place.real))
     centres, lacking = [spot for spot in bare if spot.centre_of], [n for n in asked.centres if n not in named]
     given = dict(zip(lacking, centres, strict=False)) if len(centres) == len(lacking) == 1 else {}
-    if _SOLID.search(question):  # Its strokes cross where its edges do not.
-        return given
     chosen = [spot for spot in spots_to_letter(network, bare) if spot not in given.values()]
     taken = {*named, *(glyph.blot.reading.text for glyph in network.survey.glyphs if glyph.blot.was_read)}
     return given | dict(zip(free_names(taken, question), chosen, strict=False))
