@@ -84,7 +84,7 @@ def find_diagram(whole: np.ndarray) -> Diagram:
     small &= pieces.width < 14 * np.maximum(pieces.height, 3)
     words = pieces.words(small)
     lines = _lines_of_text(pieces, words)
-    if paper.plain and not (lines or paper.ruling.any() or _has_distant_text(pieces, small)):
+    if paper.plain and not (lines or paper.ruling.any() or _has_distant_text(pieces, small, words)):
         return Diagram(whole, 0j, size, False, [])
     text = np.isin(words, lines)
     drawing = _drawing(pieces, ~small, text, small & (np.bincount(words)[words] < 5) & (pieces.height > 7))
@@ -108,13 +108,14 @@ def _lines_of_text(pieces: _Pieces, words: np.ndarray) -> list[int]:
     return sorted(lines, key=lines.__getitem__)
 
 
-def _has_distant_text(pieces: _Pieces, small: np.ndarray) -> bool:
+def _has_distant_text(pieces: _Pieces, small: np.ndarray, words: np.ndarray) -> bool:
     """Returns whether several characters lie further from the strokes than labels do, as a short question does."""
     if small.all():
         return False
     across = np.maximum(pieces.left[~small].min() - pieces.left, pieces.right - pieces.right[~small].max())
     down = np.maximum(pieces.top[~small].min() - pieces.bottom, pieces.top - pieces.bottom[~small].max())
     characters = small & (pieces.height > 6) & (pieces.width > 0.3 * pieces.height) & (pieces.width < 2 * pieces.height)
+    characters &= np.bincount(words)[words] > 2
     return bool((characters & ((down > 2.2 * pieces.height) | (across > 7 * pieces.height))).sum() > 4)
 
 
@@ -202,7 +203,17 @@ def _with_labels(pieces: _Pieces, drawing: np.ndarray, small: np.ndarray, words:
         in_row = (abs(pieces.top - pieces.top[piece]) < slack) & (abs(pieces.bottom - pieces.bottom[piece]) < slack)
         if (in_row & far).sum() > 1 and gaps[own].min() > 0.8 * pieces.height[piece]:
             near &= ~own
-    return kept | near
+    return kept | near | _lone_points(pieces, small & (counts < 3) & (darkness > 0.7 * darkness[drawing].max()))
+
+
+def _lone_points(pieces: _Pieces, alone: np.ndarray) -> np.ndarray:
+    """Returns the dots that have a letter beside them, and those letters. Such a point may lie far from any stroke."""
+    round_ = (abs(pieces.width - pieces.height) < 0.3 * pieces.size) & (pieces.area > 0.6 * pieces.size**2)
+    dots = alone & round_ & (pieces.size > 3)
+    centres = pieces.left + pieces.width / 2 + 1j * (pieces.top + pieces.height / 2)
+    beside = (abs(centres[:, None] - centres) < 1.8 * pieces.height) & (1.4 * pieces.size[:, None] < pieces.height)
+    pairs = beside & np.outer(dots, alone & ~round_)
+    return pairs.any(0) | pairs.any(1)
 
 
 def _cut_out(whole: np.ndarray, pieces: _Pieces, kept: np.ndarray) -> tuple[np.ndarray, complex]:

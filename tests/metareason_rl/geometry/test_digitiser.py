@@ -238,6 +238,18 @@ def test_the_diagram_is_found_among_other_things_in_the_pixels_of_the_whole_pict
     assert (sides(figure), figure.written, figure.picture) == ({"AB", "AC", "BC"}, (), (700, 520))
 
 
+def test_lettered_dots_far_from_any_stroke_are_kept():
+    page, centre = Page(400, 400), 200 + 200j
+    points = {name: centre + cmath.rect(160, turn) for turn, name in enumerate("ABCDEF")}
+    page.arc(centre, 60)
+    for place in (centre, *points.values()):
+        page.dot(place)
+    for name, place in (points | {"O": centre}).items():
+        page.text(place + 20j, name)
+    figure, _ = digitise(np.asarray(page.image), "Do AB, CD and EF cross circle O?")
+    assert figure.points == pytest.approx(points | {"O": centre}, abs=3)
+
+
 def test_a_lettered_picture_gains_no_letter_at_a_crossing_a_loose_end_or_a_dimension_line():
     page, corners = Page(), {"A": 60 + 80j, "B": 300 + 80j, "C": 300 + 260j, "D": 60 + 260j}
     a, b, c, d = corners.values()
