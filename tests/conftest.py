@@ -41,7 +41,7 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def breaches(home):
-    """The file in which the processes of this session record each breach of a GPU's rules."""
+    """The file in which the tests' processes record each breach of a GPU's rules."""
     path = home / "gpu-rule-breaches"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GPU_RULE_BREACHES", str(path))

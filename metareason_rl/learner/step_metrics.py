@@ -96,14 +96,12 @@ class StepMetrics:
         }
 
 
-def _lengths(pack: Pack) -> torch.Tensor:
-    return torch.tensor(pack.sampled, device=pack.ids.device)
-
-
 def _over_rows(pack: Pack, values: torch.Tensor, how: str) -> torch.Tensor:
     """Gives each token the sum or the mean of its trajectory."""
-    sums, lengths = pack.by_row(values).sum(1), _lengths(pack)
-    return (sums / lengths if how == "mean" else sums).repeat_interleave(lengths)
+    sums = pack.by_row(values).sum(1)
+    if how == "mean":
+        return pack.by_token(sums / torch.tensor(pack.sampled, device=sums.device))
+    return pack.by_token(sums)
 
 
 def of_updates(updates: Sequence[dict[str, float]]) -> dict[str, float]:
