@@ -158,6 +158,8 @@ class Group:
     trajectories: tuple[Trajectory, ...]
     caches: Mapping[str, int] = field(default_factory=dict)
     """The engine's `cache_counts` since the group that ended before this one."""
+    votes: tuple[tuple[int, ...], ...] = ()
+    """In an evaluation, the places of the episodes that gave each distinct answer, the commonest first."""
 
     @property
     def scored(self) -> tuple[Trajectory, ...]:

@@ -3,6 +3,8 @@
 import argparse
 import json
 
+from metareason_rl.console import say
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name in ("first", "second"):
@@ -10,7 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from metareason_rl.runs.compare import compare
+    from metareason_rl.runs.compare import compare, sentence
     from metareason_rl.runs.directory import named
 
-    print(json.dumps(compare(named(args.first).path, named(args.second).path), indent=1))
+    compared = compare(named(args.first).path, named(args.second).path)
+    print(json.dumps(compared, indent=1), flush=True)
+    say(sentence(args.first, args.second, compared))

@@ -42,5 +42,7 @@ def run(args: argparse.Namespace) -> None:
         show=lambda text: print(printable(text), flush=True),
     )
     print(f"\nAnswer: {printable('; '.join(solution.answer)) or f'none ({solution.trajectory.stop_reason})'}")
+    if len(solution.episodes) > 1:
+        print(f"Votes:  {printable(solution.tally())}")
     write_file(output, solution.html())
     print(f"Page:   {output}")

@@ -39,7 +39,8 @@ class MixtureSource(Source):
     )
 
 
-def _names(sources: Sequence[Any]) -> list[str]:
+def names_of(sources: Sequence[Any]) -> list[str]:
+    """Returns a distinct name for each source, made from its path."""
     names: list[str] = []
     for one in sources:
         path = Path(str(one))
@@ -120,7 +121,9 @@ class DataConfig(Section):
         if isinstance(value, dict) and "source" in value:
             value = [value]
         if isinstance(value, list):
-            return dict(zip(_names([v.get("source") if isinstance(v, dict) else v for v in value]), value, strict=True))
+            return dict(
+                zip(names_of([v.get("source") if isinstance(v, dict) else v for v in value]), value, strict=True)
+            )
         return value
 
     @model_validator(mode="after")
@@ -138,7 +141,7 @@ class DataConfig(Section):
     def mixture(self) -> dict[str, MixtureSource]:
         """The training sources by name, if they are given as a list."""
         sources = self.train if isinstance(self.train, tuple) else ()
-        return {one.name or name: one for one, name in zip(sources, _names([s.source for s in sources]), strict=True)}
+        return {one.name or name: one for one, name in zip(sources, names_of([s.source for s in sources]), strict=True)}
 
     @property
     def sets(self) -> dict[str, Source]:

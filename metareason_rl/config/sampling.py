@@ -60,7 +60,9 @@ class EvalConfig(Section):
     problems: int | None = Field(None, ge=1, description="Score only this many problems, the same ones every time.")
     generated: int = Field(300, ge=1, description="The number of generated problems, if `eval.problems` is unset.")
     samples: Annotated[int, Affects(Work.EVALUATION)] = Field(
-        1, ge=1, description="Episodes for each problem. More than one adds pass@k."
+        1,
+        ge=1,
+        description="Episodes for each problem. More than one adds pass@k and a vote, in `solve` and `serve` too.",
     )
     temperature: Annotated[float, Affects(Work.SAMPLING)] = Field(
         1.0, ge=0, description="0 is greedy, at which a weak policy may never call a tool."

@@ -1,41 +1,37 @@
 """Evaluates a model on a data set, on the rollout workers."""
 
-import json
 import random
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from metareason_rl.config.schema import Config
 from metareason_rl.console import say
 from metareason_rl.data.bad_rows import skipped_rows
-from metareason_rl.data.messages import PictureFolder
 from metareason_rl.files.writing import write_file, write_rows
 from metareason_rl.jobs.checks import preflight
 from metareason_rl.jobs.checks.reward_dry_run import try_rewards
-from metareason_rl.jobs.models import warmup
+from metareason_rl.jobs.evaluating.sampling import sample_all
+from metareason_rl.jobs.evaluating.workers import CheckpointWorkers, Workers
 from metareason_rl.jobs.problems import selection, sft_record
 from metareason_rl.jobs.problems.preparing import prepared, say_share
 from metareason_rl.jobs.running.following import followed
 from metareason_rl.launch import cluster, engines, tasks
-from metareason_rl.runs import evaluation, fingerprint
+from metareason_rl.runs import evaluation, fingerprint, model_folders
 from metareason_rl.runs.directory import RunDirectory, parent_key
 from metareason_rl.runs.episode_metrics import grading_warnings
 from metareason_rl.runs.eval_set import EvalSet
 from metareason_rl.runs.html_page import page
-from metareason_rl.runs.journal import Results, run_journal
+from metareason_rl.runs.journal import run_journal
 from metareason_rl.runs.trajectory_files import (
-    read_trajectories,
-    trajectory_from_json,
-    trajectory_to_json,
     write_trajectories,
 )
 from metareason_rl.task import Module, Services, Task
 from rewards.compose import check_terms
-from rollouts.errors import BadProblem, RunError, UserError
-from rollouts.fleet import ProblemFailed
-from rollouts.policy import PromptTooLong, Unavailable
+from rollouts.errors import UserError
 from rollouts.trajectory import Group, Problem
 
 EXAMPLES = 10
@@ -44,6 +40,26 @@ EXAMPLES = 10
 
 def evaluate(config: Config, module: str | None = None, tools: bool = True) -> RunDirectory:
     """Runs or resumes the evaluation of the policy, with its `tools` or without, or of one of its task's modules."""
+    with closing(Workers()) as workers:
+        return _evaluate(config, module, tools, workers)
+
+
+def evaluate_checkpoints(configs: Sequence[Config], tools: bool = True) -> list[RunDirectory]:
+    """Runs or resumes an evaluation for each config, whose model is a checkpoint. Those of one run share engines."""
+    runs = []
+    for _, alike in groupby(configs, _what_the_workers_depend_on):
+        with closing(CheckpointWorkers()) as workers:
+            runs += [_evaluate(config, None, tools, workers) for config in alike]
+    return runs
+
+
+def _what_the_workers_depend_on(config: Config) -> object:
+    checkpoint = Path(config.model.name)
+    settings = config.model_dump(exclude={"output_dir": True, "model": {"name"}})
+    return settings, model_folders.base_of(checkpoint), model_folders.manifest(checkpoint)["model"]
+
+
+def _evaluate(config: Config, module: str | None, tools: bool, workers: Workers) -> RunDirectory:
     run, task = RunDirectory.of(config, "eval"), tasks.load_task(config)
     check_terms(config.rewards, config.judge is not None)
     if not tools:
@@ -61,7 +77,7 @@ def evaluate(config: Config, module: str | None = None, tools: bool = True) -> R
         roles = engines.Roles({"judge": config.judge}, cluster.gpus, config.model)
         gpus = 0 if config.model.url else config.rollout.gpus
         cluster.check_resources({"rollout": (config.rollout.workers, gpus)} | roles.needs)
-        model = None if config.model.url else warmup.named_model(config)
+        model = workers.model(config)
         try_rewards(config, task, problems[0], model)
 
     with run.locked():
@@ -86,8 +102,10 @@ def evaluate(config: Config, module: str | None = None, tools: bool = True) -> R
                 else:
                     problems = [problem.without_tools() for problem in problems]
                 eval_set = selection.eval_set_of(config, task, given, problems)
-                results = _sample(config, task, model, roles, run, eval_set, given)
-                metrics = _write(config, eval_set, run, given, results)
+                if model:
+                    _check_prompts(config, task, model, eval_set)
+                workers.build(config, task, roles)
+                metrics = _write(config, eval_set, run, given, sample_all(config, workers, run, eval_set, given))
                 for warning in grading_warnings(metrics, "eval/"):
                     say(f"warning: {warning}")
             if not any(metrics.items() <= row.items() for row in run.rows()):
@@ -124,74 +142,16 @@ def _measure_module(
     return module.measure(results) | ({"eval/skipped_rows": skipped} if skipped else {})
 
 
-def _sample(
-    config: Config,
-    task: Task,
-    model: str | None,
-    roles: engines.Roles,
-    run: RunDirectory,
-    eval_set: EvalSet,
-    given: Sequence[Problem],
-) -> Results:
-    """Returns every problem's scored trajectories.
+def _check_prompts(config: Config, task: Task, model: str, eval_set: EvalSet) -> None:
+    from rollouts.transcript import ChatFormat
 
-    A problem that has none stops the evaluation, and is never left out.
-    """
-    from rollouts.actors import new_fleet
-
-    problems = eval_set.tries
-    keys = [problem.id for problem in eval_set.problems]
-    keys += [f"{problem.id} without tools" for problem in eval_set.second_tries]
-    if model:
-        from rollouts.transcript import ChatFormat
-
-        preflight.check_prompts(
-            config, task, ChatFormat.load(model, config.model.thinking), model, {"data.eval": problems}
-        )
-    engine = engines.policy_endpoint(config) or engines.sampling_engine(config, str(model))
-    models, rollout, work = roles.on_cluster(), config.rollout, run.read("run")["work"]
-    worker = engines.worker_spec(config, task, engine, models.get("judge"))
-    fleet = new_fleet(
-        worker, rollout.workers, rollout.patience, rollout.threads or cluster.cpu_threads(rollout.workers)
-    )
-    sampling, pictures = config.eval_sampling, PictureFolder(run.path)
-    # Episodes that wait for the judge are kept until it rules, even across a stop.
-    waiting = run.path / f"unscored-{fingerprint.digest([json.dumps(work, sort_keys=True)])[1:]}.jsonl"
-    saved = groupby(read_trajectories(waiting) if waiting.exists() else [], lambda trajectory: trajectory.problem)
-    unscored = {(problem.id, problem.tools): Group(problem, tuple(episodes)) for problem, episodes in saved}
-
-    async def sample(problem: Problem) -> dict[str, Any]:
-        await fleet.start()  # only now, since a finished evaluation needs no engine
-        try:
-            old = unscored.get((problem.id, problem.tools))
-            group = await (fleet.score(old) if old else fleet.rollout(problem, config.eval.samples, sampling))
-        except ProblemFailed as error:
-            kind = UserError if isinstance(error.__cause__, PromptTooLong | BadProblem) else RunError
-            raise kind(f"problem {problem.id} cannot be evaluated, so there is no accuracy: {error}") from error
-        if group.outage:
-            unscored[problem.id, problem.tools] = group
-            raise Unavailable(group.outage)
-        unscored.pop((problem.id, problem.tools), None)
-        return {"trajectories": [trajectory_to_json(trajectory, pictures) for trajectory in group.trajectories]}
-
-    at_once, accept = evaluation.concurrency(config.eval.samples, rollout.workers), config.accept_changes
-    sampled = run_journal(
-        run.journal, work, problems, sample, label="eval", concurrency=at_once, among=given, keys=keys, accept=accept
-    )
-    try:
-        return engines.with_models(models | {"policy": fleet}, sampled)
-    finally:
-        waiting.unlink(missing_ok=True)
-        if unscored:
-            write_trajectories((t for group in unscored.values() for t in group.trajectories), waiting)
+    chat = ChatFormat.load(model, config.model.thinking)
+    preflight.check_prompts(config, task, chat, model, {"data.eval": eval_set.tries})
 
 
 def _write(
-    config: Config, eval_set: EvalSet, run: RunDirectory, given: Sequence[Problem], results: Results
+    config: Config, eval_set: EvalSet, run: RunDirectory, given: Sequence[Problem], groups: Sequence[Group]
 ) -> dict[str, Any]:
-    pictures = PictureFolder(run.path)
-    episodes = (tuple(trajectory_from_json(row, pictures) for row in result["trajectories"]) for result in results)
-    groups = [Group(problem, sampled) for problem, sampled in zip(eval_set.tries, episodes, strict=True)]
     metrics, rows = eval_set.measure(groups), {row["id"]: row for row in eval_set.results(groups)}
     groups = groups[: len(eval_set.problems)]
     aside = {"accuracy": None, "failed": selection.NO_JUDGE}

@@ -1,16 +1,15 @@
 """Solves problems from Python."""
 
-import asyncio
 import os
 import shutil
 import tempfile
-import threading
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from metareason_rl.data.pictures import load_original
+from metareason_rl.jobs.running.background_loop import BackgroundLoop
 from metareason_rl.jobs.serving.reasoner import Listener, Reasoner, Solution
 from metareason_rl.launch import cluster
 from metareason_rl.launch.quiet_libraries import quieten
@@ -20,7 +19,6 @@ from rollouts.fleet import ProblemFailed
 from rollouts.policy import PromptTooLong, Unavailable
 from rollouts.trajectory import Problem, Turn
 
-T = TypeVar("T")
 Show = Callable[[str], object]
 
 
@@ -31,9 +29,7 @@ class Solver:
         """`config` and `settings` are `--config` and the `key=value` words."""
         quieten()
         self._reasoner = Reasoner(load_config(config, settings, cluster.local_gpus, "sample"))
-        self._loop = asyncio.new_event_loop()  # of its own, since a notebook has one running already
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
+        self._loop = BackgroundLoop()
 
     def solve(
         self,
@@ -45,11 +41,12 @@ class Solver:
     ) -> Solution:
         """Solves one problem.
 
-        `show` gets each turn as it ends. Calls from several threads are batched in the engine.
+        `show` gets each turn as it ends or, with `eval.samples`, the turns of the episode that won the vote.
+        Calls from several threads are batched in the engine.
         """
         if not question.strip():
             raise UserError("the question is empty")
-        if self._loop.is_closed():
+        if self._loop.closed:
             raise UserError("this Solver has been closed")
         picture, reasoner = str(Path(image).expanduser().absolute()) if image else None, self._reasoner
         problem = Problem("question", question, None, picture, extra={} if figure is None else {"figure": figure})
@@ -61,7 +58,7 @@ class Solver:
                 load_original(problem, 64)
                 problem = replace(problem, image=shutil.copy(picture, folder))
             try:
-                solution = self._wait(reasoner.solve(problem, sampling, _Showing(show)))
+                solution = self._loop.run(reasoner.solve(problem, sampling, _Showing(show)))
             except PromptTooLong as error:
                 raise UserError(f"the problem is too long: {error}") from error
             except (Unavailable, ProblemFailed) as error:
@@ -70,10 +67,8 @@ class Solver:
         return replace(solution, trajectory=replace(solution.trajectory, problem=shown))
 
     def close(self) -> None:
-        if not self._loop.is_closed():
-            self._wait(self._reasoner.close())
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
+        if not self._loop.closed:
+            self._loop.run(self._reasoner.close())
             self._loop.close()
 
     def __enter__(self) -> Self:
@@ -81,13 +76,6 @@ class Solver:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
-        running = asyncio.run_coroutine_threadsafe(work, self._loop)
-        try:
-            return running.result()
-        finally:
-            running.cancel()
 
 
 def solve(

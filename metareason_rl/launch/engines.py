@@ -13,6 +13,7 @@ from metareason_rl.config.schema import Config
 from metareason_rl.data.hints import Hints
 from metareason_rl.launch import cluster
 from metareason_rl.launch.models import in_precision, resolve_model
+from metareason_rl.runs import model_folders
 from metareason_rl.task import Task
 from rewards.compose import Scorer
 from rewards.judge import Judge
@@ -53,14 +54,21 @@ def sampling_engine(config: Config, model: str) -> EngineSpec:
 
     It has room for the replies of a role that shares it.
     """
+    return _engine_for_sampling(config, in_precision(model, config.model.dtype), None)
+
+
+def checkpoint_engine(config: Config, base: str) -> EngineSpec:
+    """Returns the spec of an engine that starts on `base`, and is then given the weights of checkpoints."""
+    lora = model_folders.manifest(Path(config.model.name))["model"]["lora"]
+    return _engine_for_sampling(config, base, lora["rank"] if lora else None)
+
+
+def _engine_for_sampling(config: Config, model: str, lora_rank: int | None) -> EngineSpec:
     from rollouts import architectures
 
     unknown_to_vllm = config.rollout.engine == "auto" and architectures.register(model)
-    spec, model = (
-        policy_engine(config, "transformers" if unknown_to_vllm else None),
-        in_precision(model, config.model.dtype),
-    )
-    return replace(spec, model=model, lora_rank=None, max_tokens=max(spec.max_tokens, ROLE_REPLY_TOKENS))
+    spec = policy_engine(config, "transformers" if unknown_to_vllm else None)
+    return replace(spec, model=model, lora_rank=lora_rank, max_tokens=max(spec.max_tokens, ROLE_REPLY_TOKENS))
 
 
 def teacher_engine(config: Config, usage: Path) -> EngineSpec | Endpoint:

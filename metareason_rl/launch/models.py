@@ -71,13 +71,20 @@ def resolve_model(name: str, key: str) -> str:
     folder = migrations.exact_model(Path(name))
     if folder.name == "adapter" and (folder.parent / "config.json").is_file():
         return str(folder.parent)
-    if not (base := model_folders.base_of(folder)):
+    if not model_folders.base_of(folder):
         return name
-    if os.path.isabs(base) and not os.path.isdir(base):
-        raise UserError(f"{key}: {name} holds only what was trained on top of {base}, which is gone")
+    present_base(folder, key)
     from metareason_rl.learner.exporting import make_whole
 
     return _built(partial(make_whole, folder), "whole", fingerprint.of_model(key, str(folder)))
+
+
+def present_base(folder: Path, key: str) -> str:
+    """Returns the base of a checkpoint or an adapter, and raises if that is gone."""
+    base = str(model_folders.base_of(folder))
+    if os.path.isabs(base) and not os.path.isdir(base):
+        raise UserError(f"{key}: {folder} holds only what was trained on top of {base}, which is gone")
+    return base
 
 
 def in_precision(model: str, dtype: str) -> str:

@@ -25,7 +25,7 @@ from metareason_rl.runs.directory import RunDirectory
 from rollouts.errors import UserError
 from rollouts.families import as_published, settings_that_vllm_needs
 from rollouts.transcript import ChatFormat
-from rollouts.weights import UNMERGED, Shard, in_files, read_tensors
+from rollouts.weights import UNMERGED, Shard, Weights, checksum, in_files, read_tensors, write_shards
 
 
 def export(learner: Learner, run: Path) -> None:
@@ -92,19 +92,33 @@ def _complete(config: Any, dtype: torch.dtype) -> None:
 
 def make_whole(source: Path, folder: Path) -> None:
     """Writes a checkpoint or an adapter, with its base, in the form of a `final/`."""
-    manifest, base, adapter = (
-        model_folders.manifest(source),
-        str(model_folders.base_of(source)),
-        model_folders.adapter_of(source),
-    )
-    chat = ChatFormat.load(base)
-    if adapter:
+    chat = ChatFormat.load(str(model_folders.base_of(source)))
+    _save(_load_trained(source), chat, folder)
+
+
+def write_for_engines(checkpoint: Path, folder: Path, dtype: str) -> Weights:
+    """Writes a checkpoint's weights as the learner would have handed them to engines that run in `dtype`."""
+    model = _load_trained(checkpoint)
+    if adapter := isinstance(model, PeftModel):
+        model.save_pretrained(folder, save_embedding_layers=False)
+    else:
+        shards = (Shard(name, weight.data.to(getattr(torch, dtype)), 0) for name, weight in model.named_parameters())
+        for number, file in enumerate(in_files(shards)):
+            write_shards(file, folder / f"model-{number}.safetensors")
+    sizes, checksums = zip(*((tensor.numel(), checksum([tensor])) for _, tensor in read_tensors(folder)), strict=True)
+    return Weights(model_folders.manifest(checkpoint)["step"], str(folder), sum(checksums), adapter, sum(sizes))
+
+
+def _load_trained(source: Path) -> Any:
+    """Returns the model of a checkpoint or an adapter. An adapter is not merged."""
+    base = str(model_folders.base_of(source))
+    if adapter := model_folders.adapter_of(source):
         trained_in = next(read_tensors(adapter))[1].dtype
         model = AutoModelForImageTextToText.from_pretrained(base, dtype=trained_in)
-        return _save(PeftModel.from_pretrained(model, adapter, torch_device="cpu"), chat, folder)
+        return PeftModel.from_pretrained(model, adapter, torch_device="cpu")
     if cause := checkpoint_files.damage(source):
         raise UserError(f"{source} is damaged: {cause}")
-    settings = ModelConfig.model_validate(manifest["model"])
+    settings = ModelConfig.model_validate(model_folders.manifest(source)["model"])
     model = AutoModelForImageTextToText.from_pretrained(base, dtype=settings.dtype)
     if lora := lora_config(model, settings):
         model = get_peft_model(model, lora)
@@ -112,7 +126,7 @@ def make_whole(source: Path, folder: Path) -> None:
     for key, tensor in read_tensors(source):
         if key.startswith("weight/"):  # rounded as they were for the engines
             parameters[key.removeprefix("weight/")].data.copy_(tensor.to(getattr(torch, settings.dtype)))
-    _save(model, chat, folder)
+    return model
 
 
 @torch.no_grad()

@@ -146,6 +146,7 @@ class GRPOLoop(Loop):
             problem, reason = next(iter(failed.items()))
             self.run.note(f"warning: the evaluation of step {step} has no accuracy. Problem {problem}: {reason}")
             return {"eval/accuracy": None}
+        groups = asyncio.run(evaluation.with_votes(groups))
         write_rows(self.run.results_of(step), sorted(self._eval_set.results(groups), key=lambda row: row["id"]))
         return self._eval_set.measure(groups)
 

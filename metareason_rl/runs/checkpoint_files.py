@@ -1,14 +1,15 @@
-"""Checks a checkpoint's files against their checksums, and finds the newest checkpoint that a run can resume from."""
+"""Checks a checkpoint's files against their checksums, and finds the checkpoints that a job needs."""
 
 import json
+import os
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from metareason_rl.files.writing import unused_path
-from metareason_rl.runs.directory import RunDirectory, numbered
+from metareason_rl.runs.directory import RunDirectory, named_folder, numbered
 from metareason_rl.runs.model_folders import MANIFEST
 from rollouts.errors import UserError
 
@@ -80,3 +81,23 @@ def choose_for_resuming(run: RunDirectory, on_file: Callable[[Path], None]) -> P
         folder.rename(unused_path(folder.with_name(f"damaged-{folder.name}")))
         run.note(f"warning: skipping the damaged checkpoint {folder.name}: {cause}")
     return sound
+
+
+def named_checkpoints(names: Sequence[str]) -> dict[str, Path]:
+    """Returns the checkpoints that are named, and all those of the runs that are named.
+
+    Each is under a short name of its own, such as `step-000050`, or `my-run/step-000050` if there are several runs.
+    """
+    found: list[Path] = []
+    for name in names:
+        folder = named_folder(name).resolve()
+        inside = [folder] if (folder / MANIFEST).is_file() else list(numbered(folder / "checkpoints").values())
+        if not inside:
+            raise UserError(f"{name} is neither a checkpoint nor a run that has checkpoints")
+        found += inside
+    if not found:
+        raise UserError("name at least one checkpoint, or a run")
+    common = os.path.commonpath([folder.parent for folder in found])
+    return {
+        "/".join(part for part in folder.relative_to(common).parts if part != "checkpoints"): folder for folder in found
+    }

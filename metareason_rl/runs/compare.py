@@ -1,6 +1,7 @@
 """Compares two evaluations of the same problems, pair by pair. A training run stands for its last evaluation."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -13,10 +14,10 @@ from rollouts.errors import UserError
 from rollouts.trajectory import PREPARATION_FAILED, TEXT_ONLY
 
 _GRADING = ("judge.model", "judge.prompt", "judge: always", "the revision of judge.model")
-_UNUSED, _TRAINING = (
-    ("preset", "output_dir", "teacher", "tracking.", "eval.every"),
-    ("warmup", "train.", "sft.", "data."),
-)
+UNUSED = ("preset", "output_dir", "tracking.", "eval.every")
+"""How the keys begin that no result depends on."""
+ONLY_FOR_TRAINING = ("warmup", "teacher", "train.", "sft.", "data.")
+"""How the keys begin that an evaluation of given problems does not depend on."""
 
 
 def compare(first: Path, second: Path) -> dict[str, Any]:
@@ -72,6 +73,24 @@ def compare(first: Path, second: Path) -> dict[str, Any]:
     }
 
 
+def sentence(first: str, second: str, compared: Mapping[str, Any]) -> str:
+    """Returns what `compare` found, for people."""
+    points, low, high = (100 * compared[f"difference{end}"] for end in ("", "_low", "_high"))
+    if compared["p_value"] < 0.05 and low * high > 0:
+        finding = f"{second} is {'better' if points > 0 else 'worse'} than {first}"
+    else:
+        finding = f"These problems do not show that {second} differs from {first}"
+    return (
+        f"{finding}: {compared['second']:.1%} against {compared['first']:.1%} on {compared['problems']:,} problems, "
+        f"a difference of {points:+.1f} points (95% interval {low:+.1f} to {high:+.1f}, p = {compared['p_value']:.2g})."
+    )
+
+
+def scored(run: RunDirectory) -> int:
+    """Returns the number of problems that have an accuracy in a run's last evaluation."""
+    return sum(row["accuracy"] is not None for row in migrations.results(_results(run), run.read("run")))
+
+
 def _results(run: RunDirectory) -> Path:
     if run.read("run").get("kind") == "grpo" and (evaluations := numbered(run.path / "evaluations")):
         return evaluations[max(evaluations)]
@@ -95,7 +114,7 @@ def _differences(first: RunDirectory, second: RunDirectory) -> dict[str, list[An
         )
     ours, theirs = (dict(flatten(about["config"])) for about in (one, other))
     found = {key: [one["work"][key], other["work"][key]] for key in changes}
-    unused = _UNUSED if one["kind"] == other["kind"] == "grpo" else (*_UNUSED, *_TRAINING)
+    unused = UNUSED if one["kind"] == other["kind"] == "grpo" else (*UNUSED, *ONLY_FOR_TRAINING)
     for key in ours | theirs:
         if ours.get(key) != theirs.get(key) and not key.startswith(unused):
             found[key] = [ours.get(key), theirs.get(key)]
@@ -105,5 +124,10 @@ def _differences(first: RunDirectory, second: RunDirectory) -> dict[str, list[An
 
 def sign_test(better: int, worse: int) -> float:
     """Returns the p-value of the sign test. Two-sided and exact. With one sample a problem, it is McNemar's test."""
-    tail = sum(math.comb(better + worse, k) for k in range(min(better, worse) + 1))
-    return min(1.0, 2 * tail / 2 ** (better + worse))
+    total = better + worse
+
+    def chance(count: int) -> float:
+        ways = math.lgamma(total + 1) - math.lgamma(count + 1) - math.lgamma(total - count + 1)
+        return math.exp(ways - total * math.log(2))
+
+    return min(1.0, 2 * math.fsum(map(chance, range(min(better, worse) + 1))))

@@ -333,6 +333,11 @@ def parent_key(model: str) -> str | None:
     return run.read("run").get("parent" if Path(model).name == "start" else "key") if run else None
 
 
+def named_folder(name: str) -> Path:
+    """Returns the folder at this path or, if there is none, the place where an `output_dir` of this name would lie."""
+    return Path(name).absolute() if os.path.isdir(name) else run_path(name)
+
+
 def named(name: str) -> RunDirectory:
     """Returns a run by its path, or by its `output_dir`."""
     run = RunDirectory(Path(name).absolute() if Path(name, "run.json").exists() else run_path(name))

@@ -5,14 +5,17 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean, stdev
 from typing import Any
 
 from metareason_rl.runs import journal
 from metareason_rl.runs.episode_metrics import FAILURES, behaviour, means
+from rewards import answers
 from rollouts.fleet import ProblemFailed
 from rollouts.policy import Sampling
 from rollouts.pool import Pool
+from rollouts.sandbox import Sandbox
 from rollouts.trajectory import Group, Problem
 
 Z95 = 1.959964
@@ -53,6 +56,22 @@ async def sample_groups(
     return groups, failed
 
 
+async def with_votes(groups: Sequence[Group]) -> list[Group]:
+    """Returns the groups with their votes counted, if they have several episodes. A proof gets no votes."""
+    if all(len(group.trajectories) == 1 for group in groups):
+        return list(groups)
+
+    async def counted(group: Group, sandbox: Sandbox) -> Group:
+        problem = group.problem
+        if problem.answer is None:
+            return group
+        given = [trajectory.answer for trajectory in group.trajectories]
+        return replace(group, votes=await answers.vote(given, problem.choices, sandbox, problem.question))
+
+    with Sandbox(preload=answers.PRELOAD) as sandbox:
+        return await asyncio.gather(*(counted(group, sandbox) for group in groups))
+
+
 def share(name: str, marks: Sequence[float]) -> dict[str, float | None]:
     """Returns the mean of marks between 0 and 1, with Wilson's 95% interval.
 
@@ -79,6 +98,13 @@ def accuracy(group: Group) -> float:
     return fmean(_marks(group))
 
 
+def majority_accuracy(group: Group) -> float:
+    """Returns the accuracy of the commonest answer. A tie, or a group with no votes, counts as a draw by lot."""
+    marks = _marks(group)
+    winners = [place for places in group.votes if len(places) == len(group.votes[0]) for place in places]
+    return fmean(marks[place] for place in winners or range(len(marks)))
+
+
 def measure(groups: Sequence[Group], left_out: int = 0) -> dict[str, Any]:
     """Returns the accuracy and the other metrics of evaluated groups.
 
@@ -91,6 +117,7 @@ def measure(groups: Sequence[Group], left_out: int = 0) -> dict[str, Any]:
     return {
         **means((t.metrics for t in trajectories), "eval/"),
         **share("eval/accuracy", list(map(fmean, marks))),
+        **(share("eval/majority_accuracy", list(map(majority_accuracy, groups))) if samples > 1 else {}),
         **{
             f"eval/pass_at_{k}": fmean(pass_at(k, len(tries), int(sum(tries))) for tries in marks)
             for k in range(2, samples + 1)
@@ -137,6 +164,7 @@ def result(group: Group) -> dict[str, Any]:
     return {
         "id": problem.id,
         "accuracy": fmean(marks),
+        **({"majority_accuracy": majority_accuracy(group)} if len(marks) > 1 else {}),
         "question": problem.question,
         "reference": problem.answer,
         "level": problem.level,

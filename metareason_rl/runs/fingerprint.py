@@ -35,7 +35,7 @@ KEYS = {
 }
 """What each kind of run depends on, besides its problems and how they are shown."""
 
-_MODEL_FILES = ("*.safetensors", "*model*.bin", "*config.json", "tokenizer*", "chat_template*", "vocab*", "merges*")
+MODEL_FILES = ("*.safetensors", "*model*.bin", "*config.json", "tokenizer*", "chat_template*", "vocab*", "merges*")
 
 
 def of_settings(config: Config | Mapping[str, Any], keys: Iterable[str]) -> Fingerprint:
@@ -86,7 +86,7 @@ def of_model(key: str, name: str) -> Fingerprint:
     if os.path.isdir(name):
         manifest = model_folders.manifest(folder)  # which holds the checksums of a checkpoint's files
         places = [folder, *filter(None, [model_folders.adapter_of(folder)])]
-        files = sorted({file for place in places for pattern in _MODEL_FILES for file in place.glob(pattern)})
+        files = sorted({file for place in places for pattern in MODEL_FILES for file in place.glob(pattern)})
         content = json.dumps(manifest["files"], sort_keys=True) if manifest else of_files(filter(Path.is_file, files))
         base = model_folders.base_of(folder)
         return {key: digest([content, *(_known(of_model(key, base)) if base and Path(base) != folder else ())])}

@@ -9,7 +9,7 @@ import fcntl
 import json
 import shutil
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +19,7 @@ from metareason_rl.runs import fingerprint, migrations
 from metareason_rl.runs.fingerprint import Fingerprint
 from rollouts.errors import RunError, UserError
 from rollouts.policy import Unavailable
+from rollouts.together import together
 from rollouts.trajectory import Problem
 
 VERSION = 3
@@ -101,7 +102,7 @@ async def run_journal(
             later: list[str] = []
             so_far = done
             outages.clear()
-            await _together(worker(later) for _ in range(min(concurrency, len(waiting))))
+            await together(worker(later) for _ in range(min(concurrency, len(waiting))))
             waiting += later
             fruitless = fruitless + 1 if done == so_far else 0
             if fruitless > len(PAUSES):
@@ -128,17 +129,6 @@ def read_results(path: Path) -> Iterator[tuple[str, Any]]:
                     raise UserError(f"{path} was written by a newer release of metareason-rl; upgrade to read it")
             elif current := row if version == VERSION else migrations.journal_result(row):
                 yield current["key"], current["result"]
-
-
-async def _together(work: Iterable[Awaitable[None]]) -> None:
-    """Awaits all the work at once. The first error ends the others, and is raised as it is."""
-    tasks = list(map(asyncio.ensure_future, work))
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def _append(file: IO[bytes], row: Mapping[str, Any]) -> int:

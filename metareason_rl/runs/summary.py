@@ -33,6 +33,15 @@ def best(run: RunDirectory) -> dict[str, Any]:
     return max(reversed(rows), key=lambda row: row["eval/accuracy"], default={})
 
 
+def curve(run: RunDirectory) -> dict[int, dict[str, Any]]:
+    """Returns the metrics of each evaluation of a training run by its step, from the one before the first step."""
+    about = run.read("run")
+    rows = _evaluations(run)
+    if "measured_since" not in about and "before" in about:
+        rows.insert(0, {"step": 0, **about["before"]})
+    return {row["step"]: row for row in rows if row["eval/accuracy"] is not None}
+
+
 def _evaluations(run: RunDirectory) -> list[dict[str, Any]]:
     since = run.read("run").get("measured_since", 0)
     return [row for row in run.rows() if "eval/accuracy" in row and row["step"] >= since]

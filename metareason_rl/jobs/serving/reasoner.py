@@ -11,11 +11,13 @@ from metareason_rl.jobs.models.warmup import named_model
 from metareason_rl.launch import cluster, engines, tasks
 from metareason_rl.runs.html_page import page
 from metareason_rl.task import Services
+from rewards.answers import vote
 from rollouts.endpoint import RemotePolicy
 from rollouts.environment import Opening
 from rollouts.episode import run_episode
 from rollouts.messages import Message
 from rollouts.policy import Conversation, Policy, Reply, Sampling
+from rollouts.together import together
 from rollouts.trajectory import Problem, Trajectory, Turn
 
 if TYPE_CHECKING:
@@ -30,6 +32,16 @@ class Solution:
     """`given_figure`, `digitised_figure`, `converted_figure`, `text_only` or `preparation_failed`."""
     reason: str
     trajectory: Trajectory
+    """The episode or, after a vote, the first one that gave the commonest answer."""
+    episodes: tuple[Trajectory, ...] = ()
+    """Every episode that was sampled."""
+    votes: tuple[tuple[tuple[str, ...], int], ...] = ()
+    """Each distinct answer with the number of episodes that gave it, the commonest first."""
+
+    def tally(self) -> str:
+        """Returns the votes in words, such as `5 for 12, 2 for 13, of 8 episodes`."""
+        counts = [f"{count} for {'; '.join(answer)}" for answer, count in self.votes]
+        return f"{', '.join(counts) or 'none'}, of {len(self.episodes)} episodes"
 
     def html(self) -> str:
         """Returns one self-contained page, with every state of the figure."""
@@ -37,6 +49,8 @@ class Solution:
             "Answer": "; ".join(self.answer) or f"none ({self.trajectory.stop_reason})",
             "Path": f"{self.path}: {self.reason}",
         }
+        if len(self.episodes) > 1:
+            facts["Votes"] = self.tally()
         return page("Solution", facts, {"": [self.trajectory]})
 
 
@@ -102,20 +116,31 @@ class Reasoner:
         await self._engines.fleet.start()
 
     async def solve(self, problem: Problem, sampling: Sampling, listener: Listener) -> Solution:
+        """Prepares a problem and solves it, by a vote if `eval.samples` is above 1."""
         await self.start()
         services = Services(self.sandbox, self._models | self._role_models, remember=False)
         problem = await self.task.prepare(problem, services)
-        path, reason = problem.path, problem.path_reason
-        listener.prepared(path, reason)
+        listener.prepared(problem.path, problem.path_reason)
 
+        if (samples := self.config.eval.samples) == 1:
+            episodes = [await self._episode(problem, sampling, listener)]
+        else:
+            episodes = await together(self._episode(problem, sampling.seeded(n), Listener()) for n in range(samples))
+        votes = await vote([episode.answer for episode in episodes], problem.choices, self.sandbox, problem.question)
+        winner = episodes[votes[0][0] if votes else 0]
+        if samples > 1:
+            _replay(winner, listener)
+        counts = tuple((episodes[places[0]].answer, len(places)) for places in votes)
+        return Solution(winner.answer, problem.path, problem.path_reason, winner, tuple(episodes), counts)
+
+    async def _episode(self, problem: Problem, sampling: Sampling, listener: Listener) -> Trajectory:
         def on_turn(turn: Turn) -> None:
             if listener.text and not self._engines:  # An endpoint gives a whole turn at once.
                 listener.text(turn.text)
             listener.turn(turn)
 
         policy = _ListeningPolicy(self._policy(listener.text), listener)
-        trajectory = await run_episode(problem, self.task.environment(problem, self.sandbox), policy, sampling, on_turn)
-        return Solution(trajectory.answer, path, reason, trajectory)
+        return await run_episode(problem, self.task.environment(problem, self.sandbox), policy, sampling, on_turn)
 
     async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply:
         """Has the policy answer one question. For a converter that has the same model as the policy."""
@@ -127,6 +152,15 @@ class Reasoner:
     async def close(self) -> None:
         await engines.close(self._role_models | ({"policy": self._engines.fleet} if self._engines else {}))
         self.sandbox.close()
+
+
+def _replay(episode: Trajectory, listener: Listener) -> None:
+    """Tells the listener of an episode that has ended."""
+    listener.opened(Opening(episode.prompt))
+    for turn in episode.turns:
+        if listener.text:
+            listener.text(turn.text)
+        listener.turn(turn)
 
 
 @dataclass(frozen=True)

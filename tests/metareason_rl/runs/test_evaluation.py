@@ -5,7 +5,7 @@ from statistics import fmean
 import pytest
 from scipy import stats
 
-from metareason_rl.runs.compare import compare, sign_test
+from metareason_rl.runs.compare import compare, sentence, sign_test
 from metareason_rl.runs.evaluation import breakdown, measure, pass_at, readable, share
 from rollouts.errors import UserError
 from rollouts.trajectory import Group, Problem, Score, StopReason, Trajectory
@@ -40,9 +40,11 @@ def test_problems_weigh_equally_and_those_set_aside_are_counted():
     assert readable(figures)["level/L2"] == "50.0% (9.5% to 90.5%, 2 problems)"
 
 
-@pytest.mark.parametrize(("better", "worse"), [(9, 1), (5, 5), (0, 3), (700, 610)])
+@pytest.mark.parametrize(("better", "worse"), [(9, 1), (5, 5), (0, 3), (700, 610), (0, 0), (50_300, 49_700)])
 def test_the_sign_test_equals_scipys(better, worse):
-    assert sign_test(better, worse) == pytest.approx(stats.binomtest(better, better + worse).pvalue)
+    assert sign_test(better, worse) == pytest.approx(
+        stats.binomtest(better, better + worse).pvalue if better + worse else 1
+    )
 
 
 def test_two_evaluations_are_paired_by_problem(tmp_path):
@@ -62,5 +64,10 @@ def test_two_evaluations_are_paired_by_problem(tmp_path):
     assert (result["problems"], result["left_out"], result["difference"]) == (4, 1, 0.25)
     assert (result["second_better"], result["first_better"]) == (2, 1)
     assert result["difference_low"] == pytest.approx(0.25 - 1.959964 * stats.sem([1, 1, -1, 0]))
+    assert sentence("a", "b", result).startswith(
+        "These problems do not show that b differs from a: 75.0% against 50.0%"
+    )
+    sure = result | {"p_value": 0.01, "difference_low": 0.1}
+    assert sentence("a", "b", sure).startswith("b is better than a")
     with pytest.raises(UserError, match="different problems"):
         compare(first, evaluation("third", {"a": 1}, data="other"))

@@ -1,0 +1,1 @@
+"""Samples the episodes of an evaluation."""

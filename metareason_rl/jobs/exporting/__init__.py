@@ -1,0 +1,1 @@
+"""Makes a trained model fit to be shared."""
