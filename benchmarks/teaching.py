@@ -135,11 +135,13 @@ def sampling(seed: int) -> dict[str, float]:
 
 
 def distillation(seed: int) -> dict[str, list[tuple[int, float]]]:
-    """Returns each method's accuracy after each number of episodes. Both take the quick start's 90 steps."""
+    """Returns each method's accuracy after each number of episodes. All take the quick start's 90 steps."""
     alone = [f"teacher.model={teacher()}", "train.distillation=1", "rewards=[]", "rollout.group_size=1"]
     alone += ["train.batch_size=8", "eval.every=15"]
+    small = ["rollout.group_size=4", "train.batch_size=2", "eval.every=45"]
     runs = {
         "grpo": (32, quick_start(seed)),
+        "grpo_in_small_batches": (8, job(f"small-batches-{seed}", "train", *TINY, f"seed={seed}", *small)),
         "distillation": (8, job(f"distillation-{seed}", "train", *TINY, f"seed={seed}", *alone)),
     }
     return {

@@ -34,6 +34,8 @@ class PoolSpec:
     max_resampled: int = 0
     """Groups with equal rewards that may be replaced for one batch."""
     hints: bool = False
+    hints_at_once: bool = False
+    """Whether a problem that fails is sampled again with its hints in the same step, since it will not come again."""
     teacher: Callable[[Group], Awaitable[Group]] | None = None
     """For distillation, adds a teacher's log-probs to a group."""
 
@@ -42,7 +44,7 @@ class PoolSpec:
 class Batch:
     groups: list[Group] = field(default_factory=list)
     resampled: list[Group] = field(default_factory=list)
-    """Groups that were replaced because their rewards were all equal."""
+    """Groups that were replaced because their rewards were all equal, or by a group with a hint."""
     set_aside: dict[str, str] = field(default_factory=dict)
     """Problems that could not be sampled, by id, with the reason."""
     losses: list[str] = field(default_factory=list)
@@ -169,7 +171,7 @@ class Pool:
         spec = self._spec
         problem = spec.sampler.problems[ticket.draw]
         try:
-            group = await self._training_group(problem)
+            group, failed = await self._training_group(problem)
         except ProblemFailed as error:
             if schedule is not self._schedule:
                 return
@@ -181,6 +183,7 @@ class Pool:
         else:
             if schedule is not self._schedule:
                 return
+            self._next.resampled += failed
             if not group.scored:
                 self._unscored[ticket.draw] += 1
                 ticket.again = self._unscored[ticket.draw] < MAX_UNSCORED
@@ -197,14 +200,24 @@ class Pool:
         self._admit()
         self._changed.set()
 
-    async def _training_group(self, problem: Problem) -> Group:
-        """Samples a group, with the hint that is due and the teacher's scores. An evaluation has neither."""
+    async def _training_group(self, problem: Problem) -> tuple[Group, list[Group]]:
+        """Samples a group, with the hint that is due and the teacher's scores. An evaluation has neither.
+
+        Also returns the groups that failed before it, with no hint or a smaller one.
+        """
         spec, levels = self._spec, self._hints
         if levels.levels.get(problem.id):
             hints = await self._fleet.ask(lambda worker: worker.hints(problem))
             problem = replace(problem, hint=levels.choose(problem.id, hints))
         group = await self._fleet.rollout(problem, spec.group_size, spec.sampling)
-        return await spec.teacher(group) if spec.teacher else group
+        failed = []
+        if spec.hints_at_once and group.scored and not group.right:
+            for hint in await self._fleet.ask(lambda worker: worker.hints(problem)):
+                failed.append(group)
+                group = await self._fleet.rollout(replace(problem, hint=hint), spec.group_size, spec.sampling)
+                if group.right or not group.scored:
+                    break
+        return await spec.teacher(group) if spec.teacher else group, failed
 
     def _teaches_nothing(self, group: Group) -> bool:
         if self._spec.teacher or (group.problem.hint and group.right):

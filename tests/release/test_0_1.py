@@ -87,3 +87,11 @@ def test_a_releases_model_and_adapter_are_shown_problems_as_in_their_run(stored,
             96,
             96,
         )
+
+
+@pytest.mark.slow
+def test_a_releases_runs_are_exported_and_reported(stored, metareason):
+    metareason("export", stored / "sft", "-o", "shared")
+    assert "after SFT up to step 2" in (stored / "shared/README.md").read_text()
+    assert json.loads((stored / "shared/metareason.json").read_text())["shown"]["geometry"]["redraw"]
+    assert "| 1 | 2 |" in metareason("report", stored / "grpo")

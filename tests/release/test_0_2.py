@@ -167,3 +167,11 @@ def test_an_evaluations_right_episodes_become_traces(stored, metareason):
     for trace in traces:
         assert bool(trace["tools"]) == (right[trace["id"]]["problem"]["extra"]["solver_path"] != "text_only")
     assert (stored / "half/journal.jsonl").read_bytes() == before
+
+
+@pytest.mark.slow
+def test_a_releases_runs_are_exported_and_reported(stored, metareason):
+    metareason("export", stored / "finished", "-o", "shared")
+    assert "after GRPO up to step 1" in (stored / "shared/README.md").read_text()
+    assert "| 1 | 1 | 0.0 |" in metareason("report", stored / "finished")
+    assert "| 25.0 |" in metareason("report", stored / "no-tools")

@@ -12,7 +12,7 @@ from tests.rollouts.test_pool import learn
 HINTS = [("a",), ("ab",), ("abc",)]
 
 
-def pool_that_scores(right_of_four):
+def pool_that_scores(right_of_four, **settings):
     """One problem, of whose four episodes as many are right in each step as the list says."""
     workers, counts = Workers(), iter(right_of_four)
 
@@ -31,7 +31,7 @@ def pool_that_scores(right_of_four):
         worker.rollout, worker.hints = rollout, hints
 
     workers.prepare = prepare
-    return Pool(PoolSpec(Shuffled(problems(1), 0), 1, 4, Sampling(), 99, hints=True), workers.fleet)
+    return Pool(PoolSpec(Shuffled(problems(1), 0), 1, 4, Sampling(), 99, hints=True, **settings), workers.fleet)
 
 
 def hints_in(batches):
@@ -53,3 +53,8 @@ def test_the_levels_are_in_the_cursor_and_an_evaluation_gets_no_hint():
         return hints_in(batches), (await pool.sample(problems(1)[0], 4, Sampling())).problem.hint
 
     assert simulate(resume(pool_that_scores([0] * 3))) == (["ab"], ())
+
+
+def test_a_problem_that_will_not_come_again_gets_its_hints_in_the_same_step():
+    [batch] = simulate(learn(pool_that_scores([0, 0, 1, 4, 4], hints_at_once=True), 0, 1))
+    assert (hints_in([batch]), [group.problem.hint for group in batch.resampled]) == (["ab"], [(), ("a",)])

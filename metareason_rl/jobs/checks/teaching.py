@@ -69,9 +69,6 @@ def with_hint_sources(config: Config, task: Task, problems: Sequence[Problem]) -
             "Make traces with `metareason data traces`, and name them in data.hint_traces."
         )
     say(f"hints     {count} of {len(problems)} problems have a solution to take one from")
-    epochs = config.train.epochs or config.train.max_steps * config.train.batch_size / len(problems)
-    if epochs <= 1 and not config.data.curriculum:
-        say("warning: a hint is given when a problem comes again, and in this run none does. Raise train.epochs.")
     return list(problems)
 
 

@@ -43,9 +43,9 @@ def model_card(name: str, origin: Lineage, evaluations: Sequence[RunDirectory], 
     metadata = {"library_name": "transformers", "pipeline_tag": "image-text-to-text", "tags": ["metareason-rl"]}
     if base := _hub_name(origin.base):
         metadata["base_model"] = base
-    steps = ", and then ".join(f"{stage.step:,} steps of {stage.method}" for stage in origin.stages)
+    steps = ", and then ".join(f"{stage.method} up to step {stage.step:,}" for stage in origin.stages)
     if steps:
-        story = f"This is {_text(origin.base)} after {steps}."
+        story = f"This is the model {_text(origin.base)} after {steps}."
     else:
         story = "This model was exported away from its run, so its data and settings are not known."
     parts = [
@@ -96,7 +96,7 @@ def _results(origin: Lineage, evaluations: Sequence[RunDirectory]) -> list[str]:
 def _rows(config: Mapping[str, Any], metrics: Mapping[str, Any], when: str) -> Iterator[str]:
     lines = evaluation.readable(metrics)
     for name, prefix in set_prefixes(config).items():
-        problems = f"{metrics[f'{prefix}problems']:,} of {_text(name)}"
+        problems = f"{_text(name)} ({metrics[f'{prefix}problems']:,})"
         if skipped := metrics.get(f"{prefix}skipped_rows"):
             problems += f", without {skipped:,} rows that could not be read"
         for metric in _METRICS:

@@ -1,6 +1,7 @@
 """Plots each evaluation set's accuracy over the steps, and the reward of training."""
 
 import io
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -23,8 +24,8 @@ def plot(table: Table, formats: Sequence[str]) -> list[bytes]:
     panels = {name: [line.curve(name, "accuracy") for line in table.lines] for name in table.sets}
     rewards = [over_seeds(line.rewards) for line in table.lines]
     count = len(panels) + any(rewards)
-    across = min(count, _PANELS_ACROSS)
-    down = -(-count // across)
+    down = math.ceil(count / _PANELS_ACROSS)
+    across = math.ceil(count / down)
     labels = [textwrap.fill(line.name, 55 * across) for line in table.lines]
     legend_height = 0.19 * sum(label.count("\n") + 1 for label in labels)
     with rc_context(_STYLE):
@@ -58,10 +59,11 @@ def _lines(axes: Any, curves: Sequence[Sequence[Cell]], marked: bool) -> None:
         look, steps = _look(number), [cell.step for cell in curve]
         if len(curve) == 1:
             axes.axhline(curve[0].mean, color=look["color"], linestyle="--", linewidth=1)
-        axes.plot(steps, [cell.mean for cell in curve], **(look if marked else {"color": look["color"]}), clip_on=False)
+        axes.plot(steps, [cell.mean for cell in curve], **(look if marked else {"color": look["color"]}))
         low, high = ([cell.mean + sign * (cell.spread or 0) for cell in curve] for sign in (-1, 1))
         axes.fill_between(steps, low, high, color=look["color"], alpha=0.15, linewidth=0)
-    axes.set(xlabel="Step", xlim=(0, None))
+    axes.set_xlabel("Step")
+    axes.set_xlim(left=-0.03 * axes.get_xlim()[1])
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 

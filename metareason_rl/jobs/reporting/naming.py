@@ -28,6 +28,8 @@ def names(
     differing = [key for key in _differing(experiments) if key[0] != EVALUATION]
     differing += [key for column in columns for key in _differing(column) if key[0] == EVALUATION]
     differing = [key for key in dict.fromkeys(differing) if by_checkpoint or key[1] != CHECKPOINT]
+    # A reward that only some have is named by itself, and not by each of its options too.
+    differing = [key for key in differing if not _only_follows_rewards(experiments, *key)]
     if not differing:
         differing = [(MODEL, "model.name")]
     held = [_held(experiment, differing) for experiment in experiments]
@@ -49,6 +51,17 @@ def _differing(experiments: Sequence[Experiment]) -> list[tuple[str, str]]:
             if len({json.dumps([key in settings, settings.get(key)]) for settings in all_settings}) > 1:
                 found.append((stage, key))
     return found
+
+
+def _only_follows_rewards(experiments: Sequence[Experiment], stage: str, key: str) -> bool:
+    if not key.startswith(("rewards.", "the code of the reward ")):
+        return False
+    having = [one.settings[stage] for one in experiments if key in one.settings.get(stage, {})]
+    lists = [settings["rewards"] for settings in having]
+    lacking = [one.settings[stage] for one in experiments if key not in one.settings.get(stage, {key: None})]
+    return len({json.dumps(settings[key]) for settings in having}) == 1 and all(
+        s["rewards"] not in lists for s in lacking
+    )
 
 
 def _held(experiment: Experiment, keys: Sequence[tuple[str, str]]) -> list[Setting]:

@@ -137,7 +137,7 @@ def _note(name: str, column: Column) -> str:
     def most(key: str) -> int:
         return max(metrics.get(key, 0) for _, curve in column for metrics in curve.values())
 
-    note = f"{name} has {most('problems'):,} problems."
+    note = f"The set {name} has {most('problems'):,} problems."
     if skipped := most("skipped_rows"):
         note += f" Another {skipped:,} rows of its data could not be read."
     if left_out := most("left_out"):

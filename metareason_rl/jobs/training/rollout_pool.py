@@ -33,6 +33,7 @@ def running_pool(
     from rollouts.actors import start_pool
 
     rollout, settings = config.rollout, config.train
+    is_one_pass = (settings.max_steps - 1) * settings.batch_size < len(sampler.problems) and not config.data.curriculum
     spec = PoolSpec(
         sampler=sampler,
         batch_size=settings.batch_size,
@@ -42,6 +43,7 @@ def running_pool(
         max_staleness=rollout.max_staleness,
         max_resampled=rollout.max_resampled,
         hints=config.data.hints,
+        hints_at_once=config.data.hints and is_one_pass,
         teacher=partial(with_teacher_logprobs, models["teacher"], model) if settings.distillation else None,
     )
     # A resumed run must not draw the random numbers of its first steps again.

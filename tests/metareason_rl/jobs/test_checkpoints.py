@@ -43,7 +43,7 @@ def test_checkpoints_are_evaluated_with_one_engine_and_exported_whole(metareason
 
     starts, start = [], engines._new_engine
     monkeypatch.setattr(engines, "_new_engine", lambda *arguments: starts.append(1) or start(*arguments))
-    limits = ["rollout.max_tokens=6", "rollout.engine=transformers"]
+    limits = ["rollout.max_tokens=6", "rollout.engine=transformers", "eval.temperature=0"]
     shown = metareason("eval", *limits, "--checkpoints", "run", f"output_dir={tmp_path}/all")
     assert (len(starts), shown.split()[0]) == (1, first.name)
     assert sorted(path.name for path in Path("all").iterdir()) == [first.name, last.name]
@@ -69,7 +69,12 @@ def test_checkpoints_are_evaluated_with_one_engine_and_exported_whole(metareason
             assert private.encode() not in file.read_bytes(), file
     card = Path("best/README.md").read_text()
     assert yaml.safe_load(card.split("---\n")[1])["library_name"] == "transformers"
-    for said in ("after 1 steps of GRPO", "| at step 1 | `accuracy` | 50.0%", "in evaluation 1", "learning_rate: 0.3"):
+    for said in (
+        "after GRPO up to step 1",
+        "| at step 1 | `accuracy` | 50.0%",
+        "in evaluation 1",
+        "learning_rate: 0.3",
+    ):
         assert said in card
 
     # Away from its run, the export samples what its checkpoint did.

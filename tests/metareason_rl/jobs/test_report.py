@@ -76,15 +76,17 @@ def mean_and_spread(*values):
 
 def test_runs_that_differ_only_in_seed_are_one_row(capsys):
     runs = [training(f"a{seed}", [0.5, 0.6, last], f"seed={seed}") for seed, last in enumerate([0.7, 0.8, 0.95])]
-    runs += [training(f"b{seed}", [0.5, 0.5, 0.5 + seed / 10], f"seed={seed}", "train.beta=0.5") for seed in (0, 1)]
+    runs += [
+        training(f"b{seed}", [0.5, 0.5, 0.5 + seed / 10], f"seed={seed}", "rollout.temperature=0.5") for seed in (0, 1)
+    ]
     rows = table(*runs, "a0")
     assert [(name, row["seeds"], row["step"]) for name, row in rows.items()] == [
-        ("train.beta=0.0", "3", "20"),
-        ("train.beta=0.5", "2", "20"),
+        ("rollout.temperature=1.0", "3", "20"),
+        ("rollout.temperature=0.5", "2", "20"),
     ]
-    assert figures(rows["train.beta=0.0"], "generated") == mean_and_spread(0.7, 0.8, 0.95)
-    assert "| train.beta=0.5 | 2 | 20 | 55.0 ± 7.1 |" in capsys.readouterr().out
-    assert r"train.beta=0.5 & 2 & 20 & 55.0 $\pm$ 7.1 \\" in Path("out/table.tex").read_text()
+    assert figures(rows["rollout.temperature=1.0"], "generated") == mean_and_spread(0.7, 0.8, 0.95)
+    assert "| rollout.temperature=0.5 | 2 | 20 | 55.0 ± 7.1 |" in capsys.readouterr().out
+    assert r"rollout.temperature=0.5 & 2 & 20 & 55.0 $\pm$ 7.1 \\" in Path("out/table.tex").read_text()
     colours = {colour[:3] for _, colour in Image.open("out/curves.png").getcolors(1 << 20)}
     assert {(0x00, 0x72, 0xB2), (0xD5, 0x5E, 0x00)} <= colours
 
