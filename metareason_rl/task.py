@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from async_lru import AlruCacheLoopResetWarning
 
+from metareason_rl.console import say
 from metareason_rl.data.traces import Trace, in_batches, replay
 from rewards import answers
 from rewards.judge import Judge
@@ -36,6 +37,10 @@ class Services(NamedTuple):
     judge: Judge | None = None
     remember: bool = True
     """Whether what is made of a problem may be cached on disk. A server keeps nothing of its users' problems."""
+
+
+FALSE_CLAIM = "the reasoning holds a false claim; data.keep_false_claims=true keeps it"
+"""The reason for which such a trace is set aside."""
 
 
 class SetAside(NamedTuple):
@@ -144,9 +149,11 @@ class Task:
             if not checked:
                 return await self._replayed(problem, sandbox)
             traces, failures = await self.traces_of(problem, Services(sandbox))
-            if failures:
-                failure = failures[0]
-                raise UserError(f"problem {problem.id}: {'; '.join(filter(None, [failure.reason, failure.detail]))}")
+            for failure in dict.fromkeys(failures):
+                message = f"problem {problem.id}: {'; '.join(filter(None, [failure.reason, failure.detail]))}"
+                if failure.reason != FALSE_CLAIM:
+                    raise UserError(message)
+                say(f"warning: a trace is set aside in {message}")
             return traces
 
         waiting = iter(problems)

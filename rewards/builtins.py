@@ -1,8 +1,12 @@
-"""The rewards that a config can name. One that has a `share` parameter is given the share of right parts."""
+"""The rewards that a config can name.
+
+A `share` parameter is given the share of right parts, and `findings` what the checker of claims found.
+"""
 
 import re
 from collections.abc import Callable
 
+from rewards.claims import Findings
 from rollouts.messages import spoken
 from rollouts.trajectory import Trajectory
 
@@ -76,6 +80,15 @@ def useful_calls(trajectory: Trajectory) -> float:
     return sum(call.ok for call in trajectory.calls) / max(1, len(trajectory.calls))
 
 
+def claims(trajectory: Trajectory, share: float, findings: Findings, charge: float = 0.3, credit: float = 0.2) -> float:
+    """Returns minus `charge` for a false claim, plus up to `credit` for the reference's quantities in a wrong episode.
+
+    Showing no checkable work costs as much as a false claim, so the charge cannot be dodged by saying less.
+    """
+    soundness = findings.work if findings.is_whole and not findings.false else 0
+    return charge * (soundness - 1) + credit * findings.progress * (1 - share)
+
+
 BUILTINS: dict[str, Callable[..., float]] = {
     "metareason": metareason,
     "accuracy": accuracy,
@@ -83,4 +96,5 @@ BUILTINS: dict[str, Callable[..., float]] = {
     "length_penalty": length_penalty,
     "failed_calls": failed_calls,
     "useful_calls": useful_calls,
+    "claims": claims,
 }

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rewards.builtins import BUILTINS
+from rewards.claims import Findings, check_claims, with_findings
 from rewards.custom import CustomReward, is_async
 from rewards.grading import Grade, grade
 from rewards.judge import Judge
@@ -54,7 +55,7 @@ def _check_builtin(term: Term, has_judge: bool) -> None:
         raise UserError(f"rewards: {term.name}: judge must be undecided or always, not {when!r}")
     if when == "always" and not has_judge:
         raise UserError(f"rewards: {term.name} has judge: always, and there is no judge; set judge.model")
-    check_options(term.name, BUILTINS[term.name], options, ("share", "limit"))
+    check_options(term.name, BUILTINS[term.name], options, ("share", "limit", "findings"))
     for key, value in options.items():
         if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
             raise UserError(f"rewards: {term.name}: {key} must be a number, not {value!r}")
@@ -79,7 +80,7 @@ def labels(terms: Sequence[Term]) -> list[str]:
 class Scorer:
     """Grades trajectories and scores them with the configured reward terms.
 
-    Answers are graded whatever the terms are, so accuracy means the same under every reward.
+    Answers and claims are checked whatever the terms are, so accuracy means the same under every reward.
     """
 
     def __init__(
@@ -91,17 +92,19 @@ class Scorer:
         self._terms, self._sandbox, self._judge = dict(zip(labels(terms), terms, strict=True)), sandbox, judge
         self._graded = {label for label, term in self._terms.items() if _is_graded(term)}
         self._always = any(self._terms[label].options.get("judge") == "always" for label in self._graded)
+        self._pays_for_work = any(term.name == "claims" for term in terms)
         services = {"judge": judge, "sandbox": sandbox}
         self._custom = {label: CustomReward(term, services) for label, term in self._terms.items() if ":" in term.name}
 
     async def __call__(self, trajectories: Sequence[Trajectory]) -> list[Score]:
         columns: list[Any] = await asyncio.gather(
             asyncio.gather(*map(self.grade, trajectories)),
+            asyncio.gather(*(check_claims(one, self._sandbox, self._pays_for_work) for one in trajectories)),
             *(reward(trajectories) for reward in self._custom.values()),
         )
         return [
-            self._score(trajectory, graded, dict(zip(self._custom, custom, strict=True)))
-            for trajectory, graded, *custom in zip(trajectories, *columns, strict=True)
+            self._score(trajectory, graded, findings, dict(zip(self._custom, custom, strict=True)))
+            for trajectory, graded, findings, *custom in zip(trajectories, *columns, strict=True)
         ]
 
     async def grade(self, trajectory: Trajectory) -> Grade:
@@ -112,7 +115,7 @@ class Scorer:
         for reward in self._custom.values():
             reward.close()
 
-    def _score(self, trajectory: Trajectory, graded: Grade, custom: dict[str, Any]) -> Score:
+    def _score(self, trajectory: Trajectory, graded: Grade, findings: Findings, custom: dict[str, Any]) -> Score:
         if outage := graded.outage or next((str(v) for v in custom.values() if isinstance(v, Unavailable)), None):
             return Score(None, outage=outage)
         values: dict[str, float] = {}
@@ -122,8 +125,9 @@ class Scorer:
             else:
                 options = {key: value for key, value in term.options.items() if key != "judge"}
                 options |= {"share": graded.share} if label in self._graded else {}
-                if "limit" in inspect.signature(BUILTINS[term.name]).parameters:
-                    options["limit"] = self._max_tokens
+                offered = {"limit": self._max_tokens, "findings": findings}
+                parameters = inspect.signature(BUILTINS[term.name]).parameters
+                options |= {name: value for name, value in offered.items() if name in parameters}
                 values[label] = float(BUILTINS[term.name](trajectory, **options))
         total = math.fsum(term.weight * values[label] for label, term in self._terms.items() if label in values)
-        return Score(total, values, graded.metrics)
+        return with_findings(Score(total, values, graded.metrics), trajectory, findings)

@@ -115,6 +115,19 @@ class Tokens:
 
 
 @dataclass(frozen=True)
+class FalseClaim:
+    """A statement of the policy that was found to be false."""
+
+    text: str
+    cause: str
+    """`misread`, `arithmetic` or `figure`."""
+    turn: int
+    start: int
+    end: int
+    """The claim is `turns[turn].text[start:end]`."""
+
+
+@dataclass(frozen=True)
 class Score:
     total: float | None
     """None if an outage left the trajectory unscored."""
@@ -124,6 +137,9 @@ class Score:
     """What grading found out, such as `accuracy`. Each is logged as a mean over the trajectories that have it."""
     outage: str | None = None
     """Why it is unscored."""
+    false_claims: tuple[FalseClaim, ...] = ()
+    fault: str | None = None
+    """The first thing that went wrong in a wrong episode, such as `arithmetic` or `limit`."""
 
 
 @dataclass(frozen=True)

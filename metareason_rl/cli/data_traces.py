@@ -41,7 +41,9 @@ def run(args: argparse.Namespace) -> None:
     if is_run:
         say("Using the evaluation's own settings. GRPO must run with the same ones.")
         keep = (config.teacher or TeacherConfig()).keep
-        summary = traces_of_evaluation(named(args.source), keep, output, config.accept_changes)
+        summary = traces_of_evaluation(
+            named(args.source), keep, output, config.accept_changes, config.data.keep_false_claims
+        )
         say("A model that learns these traces has seen their problems, so evaluate it on others.")
     else:
         problems = read(config.data, args.source)

@@ -12,7 +12,7 @@ from metareason_rl.config.environments import Tools
 from metareason_rl.config.section import Names, Section
 
 _SPLITS = ("train", "val", "valid", "validation", "dev", "eval", "test")
-_TAKEN = ("level", "category", "stop", "path", "without_tools")
+_TAKEN = ("level", "category", "stop", "path", "first_fault", "without_tools")
 """Groups of metrics under `eval/`."""
 
 
@@ -88,6 +88,9 @@ class DataConfig(Section):
     train_on_eval: Annotated[bool, Affects(Work.LEARNING)] = Field(
         False, description="Leave evaluation problems in the training data, to check that a model can fit them."
     )
+    keep_false_claims: Annotated[bool, Affects(Work.LEARNING, Work.TEACHING)] = Field(
+        False, description="When traces are made, keep those whose reasoning holds a false claim."
+    )
     columns: dict[str, str] = Field({}, description="Our field names mapped to the data's, where those are unusual.")
     encoding: str | None = Field(
         None, description="The encoding of data files that are not Unicode, such as `cp1252` or `gbk`."
@@ -102,8 +105,8 @@ class DataConfig(Section):
         "textbook",
         description="For geometry `composed`, `textbook` or `tiny`; or your own, as `file.py:function`.",
     )
-    levels: Annotated[tuple[Literal["L1", "L2", "L3", "L4"], ...], Affects(Work.WARM_UP)] = Field(
-        (), description="The levels to generate. Unset, all."
+    levels: Annotated[tuple[Literal["L1", "L2", "L3", "L4", "L5", "L6"], ...], Affects(Work.WARM_UP)] = Field(
+        (), description="The levels to generate. Unset, L1 to L4. Only `composed` has L5 and L6."
     )
     tools: Annotated[Tools, Affects(Work.WARM_UP)] = Field(
         (), description="The tools that composed problems may need. Unset, those of `geometry.tools`."

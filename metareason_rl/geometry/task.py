@@ -11,7 +11,8 @@ from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.printing import Print
 from metareason_rl.figures.toolbox import DEFAULT_TOOLS
 from metareason_rl.geometry import converter
-from metareason_rl.geometry.environment import PRELOAD, GeometryEnvironment, system_prompt
+from metareason_rl.geometry.construction_match import MatchingEnvironment
+from metareason_rl.geometry.environment import PRELOAD, system_prompt
 from metareason_rl.geometry.generators import composer, textbook, tiny
 from metareason_rl.geometry.module_evaluation import modules
 from metareason_rl.geometry.preparation import PATHS, Preparation, figure_warnings
@@ -39,7 +40,7 @@ def task(config: Config) -> Task:
     system_prompt(config.geometry, drawing=True)  # a missing file shows now, not in a worker
     preparation = Preparation(config.geometry, config.converter, config.figure_judge)
     return Task(
-        partial(GeometryEnvironment, options=config.geometry),
+        partial(MatchingEnvironment, options=config.geometry),
         generators.get(config.data.generator),
         preload=PRELOAD,
         generators=generators,
@@ -85,6 +86,7 @@ def trace_settings(config: Config) -> TraceSettings:
         limits=config.training_sampling,
         converter_prompt=instructions("converter", config.converter, converter.PROMPT),
         rewrite_prompt=instructions("teacher", config.teacher, REWRITE),
+        keep_false_claims=config.data.keep_false_claims,
     )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -13,16 +14,18 @@ from metareason_rl.data.importers.row_to_problem import to_graded
 from metareason_rl.files.reading import seekable
 from rewards.answers import PRELOAD
 from rewards.answers.extraction import extract
+from rewards.claims import Findings, check_claims
 from rewards.grading import Grade, grade
 from rewards.judge import Judge
 from rollouts.errors import UserError
+from rollouts.messages import CALL_OPEN
 from rollouts.sandbox import Sandbox
-from rollouts.trajectory import StopReason, Trajectory, Turn
+from rollouts.trajectory import Problem, StopReason, Trajectory, Turn
 
 _BATCH = 256
 
 
-def read_responses(path: Path, encoding: str | None) -> list[Trajectory]:
+def read_responses(path: Path, encoding: str | None, with_figures: bool = False) -> list[Trajectory]:
     """Returns each row as an episode of one turn. A problem's id is its place in the file."""
     trajectories = []
     with seekable(path) if path.is_fifo() or path.is_char_device() else contextlib.nullcontext(path) as file:
@@ -31,21 +34,37 @@ def read_responses(path: Path, encoding: str | None) -> list[Trajectory]:
                 raise UserError(row.fault.replace(str(file), str(path), 1))
             row.where = row.where.replace(str(file), str(path), 1)
             try:
-                problem, response = to_graded(row)
+                problem, response = to_graded(row, with_figures)
             except UserError as error:
                 raise UserError(f"{row.where}: {error}") from error
             boxes = extract(response, problem.parts)
             stop = StopReason.ANSWERED if boxes else StopReason.NO_ANSWER
-            trajectories.append(Trajectory(problem, (), (Turn(response),), stop, boxes))
+            trajectories.append(Trajectory(problem, (), (_turn(problem, response),), stop, boxes))
     if not trajectories:
         raise UserError(f"{path} holds no rows")
     return trajectories
 
 
+def _turn(problem: Problem, response: str) -> Turn:
+    """Returns a response as a turn, with the figure that its calls would have drawn."""
+    if "figure" not in problem.extra or CALL_OPEN not in response:
+        return Turn(response)
+    from metareason_rl.launch.tasks import figure_after
+
+    return Turn(response, info={"figure": figure_after(problem.extra["figure"], response)})
+
+
 def grade_all(
-    rows: Sequence[Trajectory], settings: Sequence[str], always: bool, show: Callable[[Trajectory, Grade], None]
+    rows: Sequence[Trajectory],
+    settings: Sequence[str],
+    always: bool,
+    show: Callable[[Trajectory, Grade, Findings | None], None],
+    with_claims: bool = False,
 ) -> None:
-    """Grades the rows, and passes each with its grade to `show`. `settings` are `key=value` words for a judge."""
+    """Grades the rows, and passes each to `show` with its grade and, if they are asked for, its claims.
+
+    `settings` are `key=value` words for a judge.
+    """
 
     async def work(models: Mapping[str, Any], instructions: str = "") -> None:
         judge = Judge(models["judge"], instructions) if models else None
@@ -60,8 +79,9 @@ def grade_all(
                 # A local engine may print as it starts, and standard output is for the results.
                 with contextlib.redirect_stdout(sys.stderr):
                     grades = await asyncio.gather(*(grade(row, sandbox, judge, always) for row in batch))
-                for row, graded in zip(batch, grades, strict=True):
-                    show(row, graded)
+                found = await asyncio.gather(*(check_claims(row, sandbox) for row in batch if with_claims))
+                for row, graded, findings in itertools.zip_longest(batch, grades, found):
+                    show(row, graded, findings)
 
     if not settings:
         return asyncio.run(work({}))

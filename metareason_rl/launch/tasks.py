@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from metareason_rl.config.schema import ENVIRONMENTS, Config
 from metareason_rl.data import user_generators
+from metareason_rl.figures.figure import Figure
 from metareason_rl.launch.extras import how_to_install, installed
 from metareason_rl.task import Task
 from rollouts.errors import UserError, describe
@@ -65,6 +66,13 @@ class _UsersEnvironment:
 
     def __reduce__(self) -> tuple[type, tuple[Config]]:
         return _UsersEnvironment, (self._config,)
+
+
+def figure_after(figure: dict[str, Any], response: str) -> dict[str, Any]:
+    """Returns a geometry figure after the calls that a response makes to the built-in tools."""
+    from metareason_rl.geometry.construction_match import after_calls, calls_in
+
+    return after_calls(Figure.from_json(figure), calls_in(response)).to_json()
 
 
 def check_tools_are_optional(config: Config, task: Task, key: str) -> None:

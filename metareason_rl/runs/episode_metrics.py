@@ -11,6 +11,7 @@ from rollouts.trajectory import PREPARATION_FAILED, StopReason, Trajectory
 FAILURES = {
     "checker_crash": "the answer checker crashed on {:.1%} of the episodes, which are right only if a judge says so",
     "checker_timeout": "{:.1%} of the episodes gave an answer that is too costly to check, and count as wrong",
+    "claims_unfinished": "{:.1%} of the episodes were too long or too costly for all their claims to be checked",
     "judge_too_long": "{:.1%} of the episodes were too long for the judge, and count as wrong. Raise its limit",
 }
 """The metrics of grading that went wrong, each with what the user is told."""

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from metareason_rl.data.bad_rows import skipped_rows
-from metareason_rl.runs import evaluation
+from metareason_rl.runs import evaluation, reasoning_metrics
 from rollouts.trajectory import Group, Problem
 
 
@@ -55,7 +55,8 @@ class EvalSet:
         pairs = [pair for pair in self._paired(groups) if not name or pair[0].problem.source == name]
         firsts = [first for first, _ in pairs]
         left_out = sum(not name or problem.source == name for problem in self.left_out)
-        metrics = evaluation.measure(firsts, left_out) | evaluation.breakdown(firsts)
+        metrics = evaluation.measure(firsts, left_out) | reasoning_metrics.measure(firsts)
+        metrics |= evaluation.breakdown(firsts)
         if skipped := skipped_rows(group.problem for group in firsts):
             metrics["eval/skipped_rows"] = skipped
         for path in self.paths:

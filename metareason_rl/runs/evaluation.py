@@ -3,9 +3,10 @@
 import asyncio
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from statistics import fmean, stdev
 from typing import Any
 
@@ -16,7 +17,7 @@ from rollouts.fleet import ProblemFailed
 from rollouts.policy import Sampling
 from rollouts.pool import Pool
 from rollouts.sandbox import Sandbox
-from rollouts.trajectory import Group, Problem
+from rollouts.trajectory import Group, Problem, Trajectory
 
 Z95 = 1.959964
 _EPISODES_IN_FLIGHT = 256  # for each worker
@@ -172,10 +173,20 @@ def result(group: Group) -> dict[str, Any]:
         "path": problem.path or None,
         "reason": problem.path_reason or None,
         "samples": [
-            {"answer": t.answer, "right": bool(mark), "stop_reason": t.stop_reason, "calls": len(t.calls)}
+            {"answer": t.answer, "right": bool(mark), "stop_reason": t.stop_reason, "calls": len(t.calls)} | _why(t)
             for t, mark in zip(group.trajectories, marks, strict=True)
         ],
     }
+
+
+def _why(episode: Trajectory) -> dict[str, Any]:
+    """Returns what was found of an episode's reasoning, as far as it was checked."""
+    found: dict[str, Any] = {}
+    if "sound_accuracy" in episode.score.metrics:
+        found = {"fault": episode.score.fault, "false_claims": list(map(asdict, episode.score.false_claims))}
+    if "construction_match" in episode.metrics:
+        found["construction_match"] = bool(episode.metrics["construction_match"])
+    return found
 
 
 def shown(value: float | None) -> str:
@@ -187,14 +198,14 @@ def shown(value: float | None) -> str:
 def readable(metrics: Mapping[str, Any]) -> dict[str, Any]:
     """Returns one line for each measure, with its interval.
 
-    Ways of ending and paths that never occurred are left out.
+    Ways of ending, paths and faults that never occurred are left out.
     """
     lines = {}
     for key, value in metrics.items():
         base, _, last = key.rpartition("_")
         if not key.startswith("eval/") or (last in ("low", "high", "problems") and base in metrics):
             continue
-        if not value and ("/stop/" in key or "/path/" in key or key.endswith(tuple(FAILURES))):
+        if not value and (re.search("/(stop|path|first_fault)/", key) or key.endswith(tuple(FAILURES))):
             continue
         text = shown(value)
         if f"{key}_low" in metrics:

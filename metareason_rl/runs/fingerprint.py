@@ -112,6 +112,8 @@ def of_problems(key: str, problems: Sequence[Problem]) -> Fingerprint:
         extra = {**problem.extra, "figure": None} | {k: of_files([Path(problem.extra[k])]) for k in files}
         for name in (CONFIDENCE, DOUBTS):  # which only put figures in order for a person
             extra.pop(name, None)
+        if "turns" in extra:  # A generated problem is to scale whether it says so or not.
+            extra.pop("to_scale", None)
         return json.dumps([problem.solution, problem.level, problem.category, extra], sort_keys=True, default=str)
 
     return {

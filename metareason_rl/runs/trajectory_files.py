@@ -15,7 +15,7 @@ from metareason_rl.files.writing import write_rows
 from metareason_rl.runs import migrations
 from metareason_rl.runs.directory import RunDirectory, numbered
 from rollouts.errors import UserError
-from rollouts.trajectory import Call, Group, Problem, Score, StopReason, Tokens, Trajectory, Turn
+from rollouts.trajectory import Call, FalseClaim, Group, Problem, Score, StopReason, Tokens, Trajectory, Turn
 
 VERSION = 2
 
@@ -59,6 +59,7 @@ def trajectory_from_json(row: Mapping[str, Any], pictures: PictureFolder) -> Tra
     Of the tokens, only the ids and which of them the policy wrote are stored.
     """
     problem = {key: tuple(value) if isinstance(value, list) else value for key, value in row["problem"].items()}
+    false_claims = tuple(FalseClaim(**claim) for claim in row["score"].get("false_claims", ()))
     return Trajectory(
         problem=Problem(**problem),  # type: ignore[arg-type]
         prompt=messages_from_json(row["prompt"], pictures),
@@ -75,7 +76,7 @@ def trajectory_from_json(row: Mapping[str, Any], pictures: PictureFolder) -> Tra
         answer=tuple(row["answer"]),
         metrics=row["metrics"],
         tokens=_tokens_from_json(row["tokens"]),
-        score=Score(**row["score"]),
+        score=Score(**row["score"] | {"false_claims": false_claims}),
     )
 
 

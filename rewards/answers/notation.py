@@ -23,7 +23,7 @@ VAGUE = re.compile(
 )
 
 _GREEK = "alpha beta gamma delta theta lambda mu pi rho sigma tau phi psi omega"
-_COMMANDS = {
+COMMANDS = {
     **dict(zip(_GREEK.split(), "αβγδθλμπρστφψω", strict=True)),
     **{
         name: symbol
@@ -67,7 +67,7 @@ _COMMANDS = {
         for name in names.split()
     },
 }
-_CHARACTERS = str.maketrans(
+CHARACTERS = str.maketrans(
     dict(zip("º˚∘−–—∶×·⋅∙÷′’‘。⩽⩾≦≧≒≌Δ【】~", "°°°---:****/'''.≤≥≤≥≈≅△[] ", strict=True))
     | {"″": "''", "”": "''", '"': "''", "㎡": "\tm^2", "㎠": "cm^2", "㎢": "km^2", "∛": "√[3]", "\u200b": ""}
 )
@@ -106,17 +106,17 @@ _REWRITES = [
 
 @functools.lru_cache(maxsize=1024)
 def normalize(text: str) -> str:
-    text = re.sub(r"\s+", " ", text).translate(_CHARACTERS)
+    text = re.sub(r"\s+", " ", text).translate(CHARACTERS)
     text = re.sub("[⁰¹²³⁴-⁹⁻]+", r"^{\g<0>}", text)
     text = re.sub("[₀-₉]+", r"_{\g<0>}", text)
     text = re.sub("[¼-¾⅐-⅞]", lambda m: r"\frac{" + unicodedata.normalize("NFKC", m[0]).replace("⁄", "}{") + "}", text)
     # Circled numbers name statements, and NFKC would make plain digits of them.
-    text = re.sub("[^①-⑳]+", lambda m: unicodedata.normalize("NFKC", m[0]), text).translate(_CHARACTERS)
+    text = re.sub("[^①-⑳]+", lambda m: unicodedata.normalize("NFKC", m[0]), text).translate(CHARACTERS)
     text = re.sub(r"\\(circ|angle|triangle|parallel|perp)(?=[A-Z])", r"\\\1 ", text)
     text = re.sub(r"\\textcircled\s*\{\s*([1-9])\s*\}", lambda m: chr(ord("①") + int(m[1]) - 1), text)
     text = re.sub(r"(?<=\d)(?:\{,\}|,\\!|\\,) ?(?=\d{3}(?!\d))", "", text).replace("{,}", ",")
     text = re.sub(r"(?<!\d)(\d{1,20})\.(\d{0,20})\\(?:overline|bar|dot) ?\{(\d{1,20})\}", _repeating, text)
-    text = re.sub(r"\\([A-Za-z]+|.)", lambda m: _COMMANDS.get(m[1], m[0]), _unwrap(text)).replace("\\ ", " ")
+    text = re.sub(r"\\([A-Za-z]+|.)", lambda m: COMMANDS.get(m[1], m[0]), _unwrap(text)).replace("\\ ", " ")
     text = re.sub(r"\s{2,}", lambda m: "\t" if "\t" in m[0] else " ", text.replace("$", ""))
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)

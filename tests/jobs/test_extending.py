@@ -119,6 +119,8 @@ def test_a_run_keeps_its_outcomes_and_can_be_rescored_listed_and_compared(run, m
     assert changed["pairs_split"] == sum(a != b for own in firsts for a in own for b in own) // 2
     assert (changed["groups"], changed["groups_that_teach"]) == (4, {"before": 0, "after": 4})
 
+    assert json.loads(metareason("rescore", run.path, "rewards=[claims]"))["terms"] == {"claims": pytest.approx(-0.3)}
+
     other = RunDirectory(shutil.copytree(run.path, run.path.with_name("two")))
     other.update("run", config=other.read("run")["config"] | {"seed": 5})
     compared = json.loads(metareason("compare", run.path, other.path))

@@ -66,15 +66,8 @@ def to_problem(row: Row, default_id: str, columns: Mapping[str, str], pictures: 
     question, answer, choices = _reference(found, question, tuple(choice_texts) or None, row)
     if not choices and isinstance(answer, str) and re.fullmatch("[A-E]", answer):
         _explain_letter(answer, question, bool(sources or "figure" in found), extra, row)
-    figure = found.get("figure")
-    if isinstance(figure, str):
-        figure = None if cells.NO_VALUE.fullmatch(figure.strip()) else parse_json(figure, "figure")
-    if figure is not None:
-        extra["figure"] = figure = _without_nulls(figure)
-        try:
-            Figure.from_json(figure)
-        except UserError as error:
-            raise UserError(f"figure: {error}") from error
+    if (figure := _figure(found.get("figure"))) is not None:
+        extra["figure"] = figure
     for name in PICTURE_EXTRAS:
         if extra.get(name):
             extra[name] = picture_file([extra[name]], row, pictures)
@@ -95,7 +88,19 @@ def to_problem(row: Row, default_id: str, columns: Mapping[str, str], pictures: 
     )
 
 
-def to_graded(row: Row) -> tuple[Problem, str]:
+def _figure(cell: Any) -> Any:
+    """Returns the checked figure that a cell holds, or None if it is blank."""
+    if isinstance(cell, str):
+        cell = None if cells.NO_VALUE.fullmatch(cell.strip()) else parse_json(cell, "figure")
+    if (figure := _without_nulls(cell)) is not None:
+        try:
+            Figure.from_json(figure)
+        except UserError as error:
+            raise UserError(f"figure: {error}") from error
+    return figure
+
+
+def to_graded(row: Row, with_figure: bool = False) -> tuple[Problem, str]:
     """Returns the problem and the response of a row for `grade`. It needs no question, and its picture is not read."""
     found, extra = split(row.fields, {})
     responses = [value for column, value in extra.items() if plain_name(column) == "response"]
@@ -106,7 +111,10 @@ def to_graded(row: Row) -> tuple[Problem, str]:
     question = markers.MARKER.sub("", cells.checked(found.get("question"), "question", row)).strip()
     question, answer, choices = _reference(found, question, choices_of(found.get("choices"), extra, row), row)
     solution = text(_paragraphs(found.get("solution")), "solution")
-    return Problem(row.where, question, answer, choices=choices, solution=solution), responses[0] or ""
+    cell, about = found.get("figure"), {}
+    if with_figure and str(cell).strip().lower() != "false" and not is_picture_name(cell) and (figure := _figure(cell)):
+        about = {"figure": figure, "to_scale": extra.get("to_scale")}
+    return Problem(row.where, question, answer, choices=choices, solution=solution, extra=about), responses[0] or ""
 
 
 def _question(value: Any) -> str:

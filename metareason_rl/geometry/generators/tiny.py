@@ -100,7 +100,7 @@ def _problem(name: str, kind: str, rng: random.Random) -> Problem:
     # Half of the worked solutions draw. So SFT teaches the policy to see, and leaves GRPO to teach it to look.
     turns = [format_call(tool, arguments)] if rng.random() < 0.5 else []
     turns.append(f"<answer>\\boxed{{{answer}}}</answer>")
-    return Problem(name, text, answer, category=kind, extra={"figure": figure, "turns": turns})
+    return Problem(name, text, answer, category=kind, extra={"figure": figure, "to_scale": True, "turns": turns})
 
 
 def generate(n: int, seed: int = 0, split: str = "train") -> Iterator[Problem]:

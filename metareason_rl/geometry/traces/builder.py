@@ -15,7 +15,8 @@ from metareason_rl.geometry.environment import GeometryEnvironment
 from metareason_rl.geometry.point_names import free_names, mentions
 from metareason_rl.geometry.traces.chinese_constructions import Irregular
 from metareason_rl.geometry.traces.written_construction import turns_of
-from metareason_rl.task import SetAside
+from metareason_rl.task import FALSE_CLAIM, SetAside
+from rewards.claims import check_claims
 from rewards.grading import grade
 from rewards.judge import Judge
 from rollouts.errors import BadProblem, UserError
@@ -48,6 +49,7 @@ class TraceSettings:
     """The tokens and turns that an episode may have."""
     converter_prompt: str
     rewrite_prompt: str
+    keep_false_claims: bool = False
 
 
 @dataclass
@@ -173,6 +175,8 @@ class Builder:
         if len(trajectory.turns) != len(turns):
             raise Rejected("the episode does not end with the last turn", f"it ends in turn {len(trajectory.turns)}")
         await self._check_answer(trajectory)
+        if not self.settings.keep_false_claims and (false := (await check_claims(trajectory, self.sandbox)).false):
+            raise Rejected(FALSE_CLAIM, false[0].text)
         self.traces.append(trace)
 
     async def _check_answer(self, trajectory: Trajectory) -> None:

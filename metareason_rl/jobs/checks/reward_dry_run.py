@@ -1,4 +1,4 @@
-"""Tries the user's own reward functions on one made-up episode, so that a fault shows before any model starts."""
+"""Tries the user's rewards and `claims` on one made-up episode, so that a fault shows before any model starts."""
 
 import asyncio
 import contextlib
@@ -10,6 +10,7 @@ from metareason_rl.config.schema import Config
 from metareason_rl.data.traces import replay
 from metareason_rl.jobs.problems.preparing import prepared
 from metareason_rl.task import Task
+from rewards.compose import Scorer
 from rewards.custom import CustomReward
 from rollouts.errors import RunError, UserError
 from rollouts.trajectory import Problem
@@ -21,13 +22,17 @@ class _Agreeing:
     async def rule(self, *args: Any, **kwargs: Any) -> bool:
         return True
 
+    verdict = rule
+
 
 def try_rewards(config: Config, task: Task, problem: Problem, model: str | None) -> None:
-    """Calls each of the user's reward functions on a made-up right answer.
+    """Calls each of the user's reward functions, and the `claims` reward, on a made-up right answer.
 
     `model` is None for a model at an endpoint, whose episodes have no tokens.
     """
-    if not (terms := [term for term in config.rewards if ":" in term.name]):
+    terms = [term for term in config.rewards if ":" in term.name]
+    of_claims = [term for term in config.rewards if term.name == "claims"]
+    if not (terms or of_claims):
         return
     from rollouts.transcript import ChatFormat
 
@@ -43,6 +48,11 @@ def try_rewards(config: Config, task: Task, problem: Problem, model: str | None)
             services = {"judge": _Agreeing() if config.judge else None, "sandbox": sandbox}
             with contextlib.closing(CustomReward(term, services)) as reward:
                 await reward(group)
+        if of_claims:
+            judge: Any = _Agreeing() if config.judge else None
+            [score] = await Scorer(of_claims, sandbox, judge)(group[:1])
+            if score.metrics["claims_unfinished"]:
+                raise RunError(f"the checker of claims could not read problem {problem.id}")
 
     with task.sandbox(1) as sandbox:
         try:

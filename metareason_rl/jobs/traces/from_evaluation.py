@@ -19,11 +19,14 @@ from metareason_rl.runs.directory import RunDirectory
 from metareason_rl.runs.journal import read_results
 from metareason_rl.runs.trajectory_files import trajectory_from_json
 from metareason_rl.task import SetAside
+from rewards.claims import with_claims
 from rollouts.errors import UserError
 from rollouts.trajectory import Trajectory
 
 
-def traces_of_evaluation(run: RunDirectory, keep: int, output: Path, accept_changes: bool = False) -> Summary:
+def traces_of_evaluation(
+    run: RunDirectory, keep: int, output: Path, accept_changes: bool = False, keep_false_claims: bool = False
+) -> Summary:
     """Writes up to `keep` traces for each problem. They are shown as the evaluation's own settings showed them."""
     about = migrations.about(run.read("run"))
     if about["kind"] != "eval" or about["work"].get("module") or not run.has_progress():
@@ -43,7 +46,8 @@ def traces_of_evaluation(run: RunDirectory, keep: int, output: Path, accept_chan
             except UserError as error:
                 yield result_of([], [SetAside(problem.id, STAGE, UNREADABLE, str(error))], output)
             else:
-                yield result_of(*kept_traces(episodes, tools, keep), output)
+                checked = [loop.run(with_claims(episode, sandbox)) for episode in episodes]
+                yield result_of(*kept_traces(checked, tools, keep, keep_false_claims), output)
         for _, row in read_json_lines(run.results) if run.results.exists() else ():
             if row.get("failed"):
                 yield result_of([], [SetAside(row["id"], STAGE, "it was not evaluated", row["failed"])], output)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from metareason_rl.data.traces import Trace
-from metareason_rl.task import SetAside
+from metareason_rl.task import FALSE_CLAIM, SetAside
 from rollouts.trajectory import StopReason, Trajectory
 
 STAGE = "sample"
@@ -19,7 +19,7 @@ _YES_OR_NO = {"yes", "no", "true", "false", "是", "否", "对", "错", "正确"
 
 
 def kept_traces(
-    episodes: Sequence[Trajectory], tools: Sequence[Mapping[str, Any]], keep: int
+    episodes: Sequence[Trajectory], tools: Sequence[Mapping[str, Any]], keep: int, keep_false_claims: bool = False
 ) -> tuple[list[Trace], list[SetAside]]:
     """Returns up to `keep` different right episodes of one problem as traces, or else why there is none."""
     right = list(filter(_is_right, episodes))
@@ -33,8 +33,11 @@ def kept_traces(
         else:
             reason = _why_none_is_right(episodes)
         return [], [SetAside(episodes[0].problem.id, STAGE, reason, f"{len(right)} of {len(episodes)} are right")]
+    sound = [episode for episode in earned if keep_false_claims or not episode.score.false_claims]
+    if not sound:
+        return [], [SetAside(episodes[0].problem.id, STAGE, FALSE_CLAIM, earned[0].score.false_claims[0].text)]
     distinct: dict[tuple[str, ...], Trajectory] = {}
-    for episode in sorted(earned, key=lambda one: (not _drew(one), not all(call.ok for call in one.calls))):
+    for episode in sorted(sound, key=lambda one: (not _drew(one), not all(call.ok for call in one.calls))):
         distinct.setdefault(tuple(" ".join(turn.text.split()) for turn in episode.turns), episode)
     return [_trace(episode, tools) for episode in list(distinct.values())[:keep]], []
 

@@ -35,7 +35,7 @@ def sample_teacher(
     teacher = config.teacher
     assert teacher
     keys = affecting(Work.TEACHER_SAMPLING, Work.PREPARING, Work.GRADING, Work.LIMITS)
-    work = fingerprint.of_settings(config, [*config.shown, "seed", "teacher.model", *keys])
+    work = fingerprint.of_settings(config, [*config.shown, "seed", "teacher.model", "data.keep_false_claims", *keys])
     work |= fingerprint.of_problems("data", among)
     sampling = Sampling(teacher.temperature, config.rollout.max_tokens, config.rollout.max_turns, seed=config.seed)
     fleet, models = _fleet(config, task, usage)
@@ -64,7 +64,8 @@ def sample_teacher(
         if group.outage:
             unscored[problem.id] = group
             raise Unavailable(group.outage)
-        return result_of(*kept_traces(group.trajectories, opening.tools, teacher.keep), output)
+        kept = kept_traces(group.trajectories, opening.tools, teacher.keep, config.data.keep_false_claims)
+        return result_of(*kept, output)
 
     with task.sandbox() as sandbox:
         sampled = run_journal(

@@ -71,7 +71,10 @@ def journal_result(row: dict[str, Any]) -> dict[str, Any] | None:
 def _work_of_version_1(recipe: Mapping[str, Any], problems: Sequence[Problem]) -> Fingerprint:
     total = hashlib.blake2b(digest_size=16)
     for problem in problems:
-        fields = {name: getattr(problem, name) for name in ROW_FIELDS} | {"image": None, "extra": dict(problem.extra)}
+        extra = {
+            key: value for key, value in problem.extra.items() if key != "to_scale" or "turns" not in problem.extra
+        }
+        fields = {name: getattr(problem, name) for name in ROW_FIELDS} | {"image": None, "extra": extra}
         total.update(json.dumps(fields, default=str).encode())
         total.update(Path(problem.image).read_bytes() if problem.image else b"")
     work = {key: value for key, value in flatten(recipe) if not key.endswith(("prompt", "show_original"))}

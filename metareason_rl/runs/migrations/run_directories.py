@@ -29,6 +29,7 @@ def config(tree: Mapping[str, Any], saved: Mapping[str, Any]) -> dict[str, Any]:
 
 def _config_from_version_2(tree: dict[str, Any]) -> None:
     tree["data"].setdefault("hold_out_by", "exact")
+    tree["data"].setdefault("keep_false_claims", True)
     tree["model"].setdefault("train_routers", False)
     tree["rewards"] = _with_old_length_limits(tree["rewards"])
     if "geometry" in tree:
@@ -78,7 +79,7 @@ def about(saved: dict[str, Any]) -> dict[str, Any]:
     if "geometry.tools" in work:
         work |= {f"geometry.{key}": value for key, value in as_once_shown(tree["geometry"]).items()}
     if saved["kind"] != "eval":
-        work["data.hold_out_by"] = "exact"
+        work |= {"data.hold_out_by": "exact", "data.keep_false_claims": True}
     if saved["kind"] == "eval":  # `--no-tools` was saved as an empty list of tools.
         has_tools = tree.get("geometry", {}).get("tools", True)
         work = work | {fingerprint.NO_TOOLS: False if has_tools else UNKNOWN}

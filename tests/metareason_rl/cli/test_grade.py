@@ -7,8 +7,10 @@ import pytest
 
 from metareason_rl.cli import main
 from metareason_rl.data.problems import load_problems
+from metareason_rl.geometry.tool_calls import format_call
 from rewards.answers import check
 from tests.mock_endpoint import MockEndpoint, failure, verdict
+from tests.rewards.claims.problems import PROBLEMS
 
 pytestmark = pytest.mark.slow
 
@@ -140,3 +142,17 @@ def test_grade_reads_a_pipe():
     command = [sys.executable, "-m", "metareason_rl", "grade", "/dev/stdin"]
     result = subprocess.run(command, input=json.dumps(ROWS[0][0]), capture_output=True, text=True)
     assert result.stderr == "1 right\n"
+
+
+def test_claims_are_checked_on_the_figure_with_what_the_response_draws(tmp_path, capsys):
+    call = {"point": "B", "linear": {"type": "segment", "points": ["A", "C"]}, "name": "K"}
+    row = {"response": format_call("draw_perpendicular_to_linear", call) + "BK = 10, 2 + 2 = 4. \\boxed{84}"}
+    row |= {"answer": 84, "figure": PROBLEMS["triangle"].extra["figure"]}
+    path = tmp_path / "rows.jsonl"
+    path.write_text("\n".join(map(json.dumps, [row | {"to_scale": True}, row, {"response": "Hm.", "answer": 1}])))
+    assert main(["grade", str(path), "--claims"]) == 0
+    assert [json.loads(line)["claims"] for line in capsys.readouterr().out.splitlines()] == [
+        {"checked": 2, "false": [{"text": "BK = 10", "cause": "figure"}]},
+        {"checked": 1, "false": []},
+        {"checked": 0, "false": []},
+    ]

@@ -14,9 +14,12 @@ from metareason_rl.geometry.tool_calls import format_call
 from metareason_rl.jobs.traces.rejection import kept_traces
 from metareason_rl.launch.settings import load_config
 from metareason_rl.launch.tasks import load_task
+from metareason_rl.runs.trajectory_files import load_trajectories
+from metareason_rl.task import FALSE_CLAIM
 from rollouts.messages import Message
-from rollouts.trajectory import Call, Problem, Score, StopReason, Trajectory, Turn
+from rollouts.trajectory import Call, FalseClaim, Problem, Score, StopReason, Trajectory, Turn
 from tests.mock_endpoint import MockEndpoint, completion, failure
+from tests.rewards.claims.problems import PROBLEMS
 
 OPEN, YES_OR_NO = Problem("p", "Find AB.", "5"), Problem("p", "Is it?", "Yes")
 CHOICES, LISTED = Problem("p", "Which?", "B", choices=tuple("1234")), Problem("p", "Which?\nA. 1\nB. 2\nC. 3", "B")
@@ -68,6 +71,14 @@ def test_what_is_kept(problem, codes, expected):
 def test_a_repeated_episode_is_kept_once_and_its_refused_turn_is_not_taught():
     [trace], _ = kept_traces([episode(OPEN, "fd")] * 3, (), 2)
     assert (trace.id, trace.kind, trace.untaught) == ("p", "interleaved", (1,))
+
+
+def test_an_episode_with_a_false_claim_is_set_aside_unless_it_is_wanted():
+    lucky = episode(OPEN, "d")
+    lucky = replace(lucky, score=replace(lucky.score, false_claims=(FalseClaim("2 + 2 = 7", "arithmetic", 1, 0, 9),)))
+    assert kept_traces([lucky], (), 2) == ([], [("p", "sample", FALSE_CLAIM, "2 + 2 = 7")])
+    assert [trace.kind for trace in kept_traces([lucky, episode(OPEN, "p")], (), 2)[0]] == ["text"]
+    assert len(kept_traces([lucky], (), 2, keep_false_claims=True)[0]) == 1
 
 
 def rows(path):
@@ -174,6 +185,8 @@ def test_an_untrained_teacher_on_a_real_engine_gives_no_trace(metareason, tiny_m
 OWN_ENVIRONMENT = """
 from metareason_rl import Task
 from rollouts.environment import Opening, Step
+from metareason_rl.runs.trajectory_files import load_trajectories
+from metareason_rl.task import FALSE_CLAIM
 from rollouts.messages import Message
 from rollouts.trajectory import StopReason
 
@@ -240,3 +253,41 @@ def test_an_evaluations_right_episodes_become_traces_that_count_as_seen(
     student = load_config("tiny", [tools, f"model.name={sft.final}"])
     assert sft_record.seen_by(student, task, problems) == {"p1", "p2"}
     assert "holds no episodes of `metareason eval`" in metareason("data", "traces", "sft", "-o", "u.jsonl", status=2)
+
+
+@pytest.mark.slow
+def test_an_evaluation_says_why_and_its_unsound_episodes_give_no_trace(metareason, tmp_path):
+    triangle = PROBLEMS["triangle"]
+    base = {"type": "segment", "points": ["B", "C"]}
+    height = format_call("draw_perpendicular_to_linear", {"point": "A", "linear": base, "name": "K"})
+    replies = {
+        "sound": [height, "BK = 5, CK = 9 and AK = 12." + answer(84)],
+        "lucky": ["The angles of a triangle sum to 200." + answer(84)],
+        "wrong": [height, "AK = 11." + answer(77)],
+    }
+    extra = triangle.extra | {"auxiliary_text": "作AD⊥BC于D"}
+    write_problems([replace(triangle, id=name, question=name, extra=extra) for name in replies], Path("in.jsonl"))
+
+    def scripted(request):
+        turn = sum(message["role"] == "assistant" for message in request.body["messages"])
+        asked = json.dumps(request.body["messages"])
+        return completion(next(turns[turn] for name, turns in replies.items() if f'"{name}"' in asked))
+
+    with MockEndpoint(scripted) as endpoint:
+        words = ["--config", "tiny", "model.name=m", f"model.url={endpoint.url}", "rewards=[metareason, claims]"]
+        shown = metareason("eval", "in.jsonl", *words, "eval.samples=1", f"output_dir={tmp_path / 'evaluation'}")
+    summary = json.loads(Path("evaluation/summary.json").read_text())
+    expected = {"accuracy": 2 / 3, "sound_accuracy": 1 / 3, "first_fault/figure": 1, "first_fault/limit": 0}
+    expected |= {"construction_match": 2 / 3, "accuracy_with_match": 0.5, "accuracy_without_match": 1}
+    expected["reward"] = (1.2 + (1.15 - 0.3) - 0.3) / 3
+    assert {key: summary[f"eval/{key}"] for key in expected} == pytest.approx(expected)
+    assert re.findall(r"first_fault/(\w+) +(\d+)", shown) == [("figure", "1")]
+    [wrong] = rows("evaluation/results.jsonl")[2]["samples"]
+    claim = {"text": "AK = 11", "cause": "figure", "turn": 1, "start": 0, "end": 7}
+    assert (wrong["fault"], wrong["false_claims"], wrong["construction_match"]) == ("figure", [claim], True)
+    assert load_trajectories(tmp_path / "evaluation")[0].score.false_claims == (FalseClaim(**claim),)
+
+    metareason("data", "traces", "evaluation", "-o", "t.jsonl")
+    assert [row["reason"] for row in rows("t.set-aside.jsonl")] == [FALSE_CLAIM, "no episode is right"]
+    metareason("data", "traces", "evaluation", "-o", "all.jsonl", "data.keep_false_claims=true")
+    assert [{row["id"] for row in rows(name)} for name in ("t.jsonl", "all.jsonl")] == [{"sound"}, {"sound", "lucky"}]

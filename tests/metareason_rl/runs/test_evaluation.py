@@ -5,8 +5,9 @@ from statistics import fmean
 import pytest
 from scipy import stats
 
+from metareason_rl.runs import reasoning_metrics
 from metareason_rl.runs.compare import compare, sentence, sign_test
-from metareason_rl.runs.evaluation import breakdown, measure, pass_at, readable, share
+from metareason_rl.runs.evaluation import breakdown, measure, pass_at, readable, result, share
 from rollouts.errors import UserError
 from rollouts.trajectory import Group, Problem, Score, StopReason, Trajectory
 
@@ -29,6 +30,11 @@ def test_the_interval_is_wilsons(right, count):
 def test_pass_at_k_equals_counting_every_draw(k, right):
     draws = itertools.combinations([1] * right + [0] * (6 - right), k)
     assert pass_at(k, 6, right) == pytest.approx(fmean(map(any, draws)))
+
+
+def test_episodes_whose_claims_were_never_checked_are_not_called_sound():
+    assert reasoning_metrics.measure([group([1, 0])]) == {}
+    assert "false_claims" not in result(group([1]))["samples"][0]
 
 
 def test_problems_weigh_equally_and_those_set_aside_are_counted():

@@ -49,7 +49,7 @@ def problem(solved: Solved) -> Problem:
     answer = latex(f"${question.answer}$", {}).strip("$")
     texts[-1] += f"\n<answer>\\boxed{{{answer}}}</answer>"
     extra = {"figure": figure, "family": ">".join(solved.skeleton), "turns": texts, "asked": asked, "givens": givens}
-    extra |= {"constructions": len(solved.constructions), "refused_turns": slips}
+    extra |= {"constructions": len(solved.constructions), "refused_turns": slips, "to_scale": True}
     return Problem(
         "",
         latex(question.text, names),

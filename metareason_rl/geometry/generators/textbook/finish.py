@@ -33,7 +33,7 @@ def finish(draft: Draft, family: Family, identifier: str) -> Problem:
         solution="\n".join(prose),
         level=family.level,
         category=family.category,
-        extra={"figure": _figure(draft, names), "family": family.name, "turns": turns},
+        extra={"figure": _figure(draft, names), "to_scale": True, "family": family.name, "turns": turns},
     )
 
 

@@ -12,7 +12,7 @@ from metareason_rl.geometry.generators import tiny
 from metareason_rl.geometry.generators.textbook import generate
 from metareason_rl.launch.settings import load_config
 from metareason_rl.launch.tasks import load_task
-from metareason_rl.task import Services
+from metareason_rl.task import FALSE_CLAIM, Services
 from rewards.compose import Scorer
 from rollouts.errors import UserError
 from tests.support import changed
@@ -85,3 +85,12 @@ async def test_a_flawed_trace_is_set_aside(geometry_sandbox, problem, config, me
 def test_sft_is_never_given_a_flawed_trace():
     with pytest.raises(UserError, match=f"{DRAWING.id}.*the answer is wrong"):
         list(load_task(CONFIG).sft_traces([replace(DRAWING, answer="12345")], checked=True))
+
+
+@pytest.mark.slow
+async def test_a_worked_problem_with_a_false_claim_is_set_aside_unless_it_is_wanted(geometry_sandbox):
+    *turns, last = DRAWING.extra["turns"]
+    problem = replace(DRAWING, extra={**DRAWING.extra, "turns": [*turns, f"2 + 2 = 7. {last}"]})
+    traces, [failure] = await load_task(CONFIG).traces_of(problem, Services(geometry_sandbox))
+    assert ([trace.kind for trace in traces], failure[2:]) == (["converter", "text"], (FALSE_CLAIM, "2 + 2 = 7"))
+    assert len(await traces_of(problem, changed(CONFIG, "data", keep_false_claims=True), geometry_sandbox)) == 3

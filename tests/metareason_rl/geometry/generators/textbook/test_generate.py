@@ -36,7 +36,9 @@ def test_the_first_problems_do_not_depend_on_n(train):
 
 def test_the_output_is_the_same_on_every_machine(train):
     """Changes whenever a family does. Update the digest then, and only then."""
-    text = json.dumps([{name: getattr(problem, name) for name in (*ROW_FIELDS, "extra")} for problem in train[:100]])
+    rows = [{name: getattr(problem, name) for name in ROW_FIELDS} | {"extra": {**problem.extra}} for problem in train]
+    assert all(row["extra"].pop("to_scale") for row in rows)
+    text = json.dumps(rows[:100])
     assert hashlib.sha256(text.encode()).hexdigest()[:16] == "ab36974742b57734"
 
 
