@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from metareason_rl.geometry.generators import EVAL_ONE_IN
 from metareason_rl.geometry.generators.composer.finish import problem
+from metareason_rl.geometry.generators.composer.levels import HARD, HARD_LEVELS, USUAL, Search
 from metareason_rl.geometry.generators.composer.search import rounds
 from metareason_rl.geometry.generators.composer.solved_question import Solved
 from metareason_rl.geometry.generators.rng import Unsuitable
@@ -18,6 +19,7 @@ from rollouts.trajectory import Problem
 
 SIZE, _MOST_ALIKE = 200, 3
 """A batch has each skeleton at most three times, so none is more than 1.5% of all problems."""
+_MOST_OF_A_HARD_SCENE = 2
 _PATIENCE = 500
 """After this many scenes that give nothing, as when only one level is asked for, the count begins again."""
 
@@ -55,7 +57,10 @@ def compose(recipe: Recipe) -> tuple[list[Problem], Counter[str]]:
     while len(problems) < recipe.size:
         if (barren := barren + 1) > _PATIENCE:
             seen.clear()
-        for questions in rounds(random, recipe.tools, wanted):
+        search, before = _search(recipe.levels, problems), len(problems)
+        for questions in rounds(random, recipe.tools, wanted, search):
+            if search.is_hard and len(problems) >= before + _MOST_OF_A_HARD_SCENE:
+                break
             for solved in islice(questions, 3):
                 try:
                     problems.append(problem(solved))
@@ -66,6 +71,13 @@ def compose(recipe: Recipe) -> tuple[list[Problem], Counter[str]]:
                 barren = 0
                 break
     return problems[: recipe.size], dropped
+
+
+def _search(levels: tuple[str, ...], problems: list[Problem]) -> Search:
+    """Returns the search for the next scene. Hard problems take long to find, so their levels are given their share."""
+    share = sum(level in HARD_LEVELS for level in levels) / max(1, len(levels))
+    hard = sum(problem.level in HARD_LEVELS for problem in problems)
+    return HARD if hard < share * (len(problems) + 1) else USUAL
 
 
 def as_json(recipe: Recipe) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from metareason_rl.geometry.generators.composer import exact_numbers
 from metareason_rl.geometry.generators.composer import theorems as theorems
+from metareason_rl.geometry.generators.composer.levels import USUAL
 from metareason_rl.geometry.generators.composer.scene import MOST_MOVES, Move, pair, parsed
 from metareason_rl.geometry.generators.composer.scene_index import Board, kind, sides
 from metareason_rl.geometry.generators.composer.steps import THEOREMS, Fact, Step, Theorem, on, parallel, ratio
@@ -18,7 +19,6 @@ TRANSFER = "So <>."
 MOST_DRAWN = 4
 _MOST_JOINS = 2
 """For one step."""
-_MOST_COST = 40
 _BOOKKEEPING = Theorem("bookkeeping", "", lambda board: ())
 
 
@@ -39,8 +39,8 @@ class Known(NamedTuple):
 
 
 class Deduction:
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    def __init__(self, board: Board, most_cost: int = USUAL.most_cost) -> None:
+        self.board, self._most_cost = board, most_cost
         self.rules: list[Rule] = []
         self._needs: dict[Fact, int | None] = {}
         self._waiting: defaultdict[Fact, list[int]] = defaultdict(list)
@@ -173,7 +173,7 @@ class Deduction:
                     for premise in ready.step.premises:
                         _, needed, spent = known[premise]
                         mask, cost = mask | needed, cost + spent
-                    if not mask & barred and mask.bit_count() <= MOST_DRAWN and cost <= _MOST_COST:
+                    if not mask & barred and mask.bit_count() <= MOST_DRAWN and cost <= self._most_cost:
                         heapq.heappush(queue, (mask.bit_count(), cost, next(order), mask, ready))
         return known
 

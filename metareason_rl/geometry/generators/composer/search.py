@@ -10,42 +10,61 @@ from random import Random
 from metareason_rl.geometry.generators.composer.base_shapes import SHAPES
 from metareason_rl.geometry.generators.composer.constructions import AUXILIARY, STATED, TOOLS, Construction
 from metareason_rl.geometry.generators.composer.deduction import Deduction, Known, proof
+from metareason_rl.geometry.generators.composer.levels import USUAL, Search
 from metareason_rl.geometry.generators.composer.scene import MOST_MOVES, MOVES, Scene
 from metareason_rl.geometry.generators.composer.scene_index import Board, kind
 from metareason_rl.geometry.generators.composer.solved_question import Solved, bits
 from metareason_rl.geometry.generators.composer.steps import Fact
+from metareason_rl.geometry.generators.plane import is_roomy
 from metareason_rl.geometry.generators.rng import Unsuitable
 
-_ROUNDS, _MOST_SENTENCES = 14, 13
+_TRIAL_ROUNDS, _PROMISING = 3, 9
+"""The search for a hard problem leaves a scene whose first rounds have given no skeleton of this length."""
 _GIVEN = {"length": 1, "radius": 2, "angle": 1, "area": 0.03}
 _ASKED = {"length": 1, "radius": 1, "angle": 1, "area": 0.2, "arc": 0.3, "ratio": 0.15}
 """The chance that a goal of each kind is considered."""
 
 
-def rounds(random: Random, tools: Collection[str], wanted: Callable[[Solved], bool]) -> Iterator[Iterator[Solved]]:
+def rounds(
+    random: Random, tools: Collection[str], wanted: Callable[[Solved], bool], search: Search = USUAL
+) -> Iterator[Iterator[Solved]]:
     """Builds one new scene and yields, for each of a few choices of givens, the questions that they allow."""
     try:
-        scene, category = _scene(random, tools)
+        scene, category = _scene(random, tools, search)
     except Unsuitable:
         return
-    deduction, barred = Deduction(Board(scene)), 0 if "draw_segment" in tools else ~MOVES
+    deduction, barred = Deduction(Board(scene), search.most_cost), 0 if "draw_segment" in tools else ~MOVES
     barred |= sum(
         bit for bit, move in scene.moves.items() if not move.calls or any(c[0] not in tools for c in move.calls)
     )
     sayable = next((index for index, move in enumerate(scene.moves.values()) if not move.says), len(scene.moves)) - 1
-    for _ in range(_ROUNDS):
+    longest = 0
+
+    def noted(solved: Solved) -> bool:
+        nonlocal longest
+        longest = max(longest, len(solved.skeleton))
+        return wanted(solved)
+
+    for number in range(search.rounds):
         count = min(scene.integer(0, max(len(scene.moves) - 2, 0)) + scene.chance(0.3), sayable)
-        yield _questions(deduction, category, (1 << count) - 1, barred, wanted)
+        if search.is_hard:
+            count = min(2, sayable)
+            if number >= _TRIAL_ROUNDS and longest < _PROMISING:
+                return
+        yield _questions(deduction, category, (1 << count) - 1, barred, noted, search)
 
 
-def _scene(random: Random, tools: Collection[str]) -> tuple[Scene, str]:
+def _scene(random: Random, tools: Collection[str], search: Search = USUAL) -> tuple[Scene, str]:
     scene = Scene(random)
     shape, category = scene.weighted(SHAPES)
     scene = scene.plus(shape(scene))
     allowed = {one: weight for one, weight in AUXILIARY.items() if TOOLS[one] <= set(tools)}
-    stated = scene.choice(0, 1, 1, 2, 2)
+    stated = scene.choice(*search.stated_moves)
     for weights in ([STATED] * stated + [allowed] * scene.choice(2, 2, 3))[:MOST_MOVES]:
         scene = _extended(scene, weights) if weights else scene
+    if search.is_hard:  # Deducing is costly, so a scene that is short of moves or of room is left at once.
+        strokes = [line[0] + line[-1] for line in scene.lines]
+        scene.need(len(scene.moves) > 3 and is_roomy(scene.points, strokes, scene.radii))
     return scene, category
 
 
@@ -59,7 +78,7 @@ def _extended(scene: Scene, weights: dict[Construction, float]) -> Scene:
 
 
 def _questions(
-    deduction: Deduction, category: str, stated: int, barred: int, wanted: Callable[[Solved], bool]
+    deduction: Deduction, category: str, stated: int, barred: int, wanted: Callable[[Solved], bool], search: Search
 ) -> Iterator[Solved]:
     board, scene = deduction.board, deduction.board.scene
     givens = list(
@@ -68,14 +87,15 @@ def _questions(
         )
     )
     known = deduction.derive(givens, stated | _needs(board, givens), barred)
-    goals = [
-        goal for goal, found in known.items() if found.cost > 2 and scene.chance(_promise(board, goal, found, stated))
-    ]
+    far = {goal: found for goal, found in known.items() if found.cost >= search.least_cost}
+    if search.is_hard:
+        far = {goal: found for goal, found in far.items() if found.mask.bit_count() > 1}
+    goals = [goal for goal, found in far.items() if scene.chance(_promise(board, goal, found, stated))]
     for goal in scene.shuffled(goals):
         rules = proof(known, goal)
         drawn = _needs(board, [*(str(rule.step.fact) for rule in rules if rule.source is None), *_named(goal)])
         drawn |= stated & reduce(or_, (rule.mask for rule in rules))
-        if _is_fit(rough := Solved(board, category, goal, rules, drawn)) and wanted(rough):
+        if _is_fit(rough := Solved(board, category, goal, rules, drawn, search)) and wanted(rough):
             solved = _without_spare_lines(rough, deduction, barred)
             if solved and _is_fit(solved) and wanted(solved) and set(solved.givens) == set(rough.givens):
                 yield solved
@@ -132,7 +152,7 @@ def _without_spare_lines(solved: Solved, deduction: Deduction, barred: int) -> S
         for bit in bits(known[goal].mask):
             if goal in (fewer := deduction.derive(givens, drawn, ~known[goal].mask | bit, goal)):
                 known = fewer
-    return Solved(solved.board, solved.category, goal, proof(known, goal), drawn)
+    return Solved(solved.board, solved.category, goal, proof(known, goal), drawn, solved.search)
 
 
 def _is_fit(solved: Solved) -> bool:
@@ -151,7 +171,7 @@ def _is_fit(solved: Solved) -> bool:
         return False
     if any(_is_height(solved, *move.lines) for move in solved.constructions.values() if len(move.lines) == 2):
         return False
-    return len(solved.skeleton) >= 2 and sum(bool(rule.step.text) for rule in rules) <= _MOST_SENTENCES
+    return len(solved.skeleton) >= 2 and sum(bool(rule.step.text) for rule in rules) <= solved.search.most_sentences
 
 
 def _is_height(solved: Solved, *ends: str) -> bool:

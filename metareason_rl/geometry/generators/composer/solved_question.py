@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import or_
 
+from metareason_rl.geometry.generators.composer import levels
 from metareason_rl.geometry.generators.composer.deduction import Rule
 from metareason_rl.geometry.generators.composer.scene import Move
 from metareason_rl.geometry.generators.composer.scene_index import Board, kind
@@ -18,6 +19,7 @@ class Solved:
     rules: list[Rule]
     drawn: int
     """The moves and joins that the problem's own figure has."""
+    search: levels.Search = levels.USUAL
 
     @cached_property
     def stated(self) -> list[Move]:
@@ -79,7 +81,12 @@ class Solved:
 
     @property
     def level(self) -> str:
-        return f"L{min((len(self.skeleton) + 1) // 2, 4)}"
+        """Empty if the search was for a hard problem, and this is none."""
+        if not self.search.is_hard:
+            return levels.usual_level(self.skeleton)
+        if levels.is_readable_by_eye(self.board, self.goal, self.givens):
+            return ""
+        return levels.hard_level(self.skeleton, len(self.stated) - 1)
 
 
 def _is_angle(fact: Fact) -> bool:

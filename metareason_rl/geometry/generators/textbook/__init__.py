@@ -21,6 +21,8 @@ def generate(n: int, seed: int = 0, split: str = "train", levels: Collection[str
         raise UserError(f"the split must be train or eval, not {split!r}")
     if n < 0:
         raise UserError(f"the number of problems must not be negative, but is {n}")
+    if lacking := sorted(set(levels) - {family.level for family in FAMILIES.values()}):
+        raise UserError(f"data.levels: textbook problems have no level {lacking[0]}; set data.generator=composed")
     return islice(_problems(seed, split, levels), n)
 
 

@@ -1,5 +1,6 @@
 """Composed problems, read as a student would and measured on their coordinates. COMPOSED_PROBLEMS sets how many."""
 
+import hashlib
 import json
 import math
 import os
@@ -25,6 +26,7 @@ from metareason_rl.launch.tasks import load_task
 from rewards.answers import check
 from rewards.answers.extraction import extract
 from tests.metareason_rl.geometry.ruler import Ruler, close
+from tests.rewards.claims.problems import found
 
 pytestmark = pytest.mark.slow
 ALL = tuple(toolbox.TOOLS)
@@ -215,3 +217,29 @@ def test_a_trace_keeps_a_refused_call_and_does_not_teach_it(batch, chat, tmp_pat
     assert [trace.messages[place].text for place in trace.untaught] == slipping.extra["turns"][:1]
     taught = trace.tokens(chat).sampled
     assert taught == sum(len(chat.reply(turn)) for turn in slipping.extra["turns"][1:])
+
+
+def test_a_seed_gives_the_problems_that_it_gave_in_earlier_releases(batch):
+    texts = [[one.question, one.answer, one.level, one.extra["turns"]] for one in batch[0][:100]]
+    assert hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16] == "987558235944503e"
+
+
+def test_no_composed_solution_holds_a_false_claim(batch):
+    for problem in batch[0][::3]:
+        findings = found(problem, problem.solution)
+        assert (findings.false, findings.checked > 0) == ((), True), problem.solution
+
+
+def test_hard_problems_are_long_draw_twice_and_have_no_round_answer():
+    problems, _ = compose(Recipe(0, "train", toolbox.DEFAULT_TOOLS, ("L4", "L5", "L6"), 0, 4))
+    hard = [problem for problem in problems if problem.level != "L4"]
+    assert len(hard) == 3
+    for problem in hard:
+        extra = problem.extra
+        assert extra["constructions"] >= 2
+        assert len(extra["family"].split(">")) >= {"L5": 9, "L6": 12}[problem.level]
+        assert replayed(problem)[1] == [{turn not in extra["refused_turns"]} for turn in range(len(extra["turns"]) - 1)]
+        value = numeric_check.measured(extra["figure"]["points"], extra["givens"], extra["asked"])
+        assert numeric_check.fault(extra["figure"]["points"], extra["givens"], extra["asked"], value, seed=1) is None
+        assert not close(value, round(value)) or extra["asked"]["kind"] != "length"
+        assert found(problem, problem.solution).false == ()
