@@ -49,6 +49,14 @@ def breaches(home):
         yield path
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_fork_server_for_all_commands():
+    from rollouts.sandbox.launcher import shared_servers
+
+    with shared_servers():
+        yield
+
+
 @pytest.fixture(autouse=True)
 def keeps_the_gpu_rules(breaches):
     yield

@@ -120,10 +120,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     from metareason_rl.files.writing import DISK_FULL
     from metareason_rl.launch.quiet_libraries import quieten
     from rollouts.errors import RunError, UserError
+    from rollouts.sandbox.launcher import shared_servers
 
     args = parse(words)
     try:
-        with on_signals(signal.default_int_handler, signal.SIGTERM):
+        with on_signals(signal.default_int_handler, signal.SIGTERM), shared_servers():
             quieten()
             for name in {"output", "sheet"} & {name for name, value in vars(args).items() if value}:
                 setattr(args, name, output_path(getattr(args, name), hasattr(args, "keeps_decisions")))

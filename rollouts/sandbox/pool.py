@@ -2,15 +2,11 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import pickle
 import queue
 import signal
-import socket
-import subprocess
 import sys
-import threading
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,25 +16,12 @@ from typing import Any, Self, TypeVar
 import psutil
 
 from rollouts.errors import RunError
+from rollouts.sandbox.launcher import Server, server_for
 from rollouts.sandbox.server import Greeting
 
 T = TypeVar("T")
 
 _START_SECONDS = 300
-_BOOT = (
-    "import sys; sys.path[:] = sys.argv[2:]; import json; from rollouts.sandbox.server import fork_workers; "
-    "fork_workers(*json.loads(sys.argv[1]))"
-)
-# Workers inherit only these variables, so that keys and tokens stay out.
-_INHERITED = (
-    *("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
-    *("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "MPLCONFIGDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"),
-)
-_FIXED = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
-    "PYTHONHASHSEED": "0",
-    "PYTHONUNBUFFERED": "1",  # Workers are killed, so what a trusted one prints would never be flushed.
-}
 
 
 class SandboxError(Exception):
@@ -73,14 +56,14 @@ class Sandbox:
         if workers < 1 or timeout <= 0 or memory_mb < 1:
             raise ValueError("a sandbox's workers, timeout and memory_mb must be positive")
         self._timeout = timeout
-        self._server = server = _Server(None if trusted else memory_mb, preload)
-        self._workers = [_Worker(server, slot) for slot in range(workers)]
+        self._server = server = server_for(None if trusted else memory_mb, preload)
+        self._workers = [_Worker(server) for _ in range(workers)]
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         for worker in self._workers:
             self._idle.put(worker)
         # Only these threads talk to workers, so a caller that is cancelled or interrupted leaves none half used.
         self._threads = ThreadPoolExecutor(workers, thread_name_prefix="sandbox")
-        self._stop = weakref.finalize(self, server.stop)
+        self._stop = weakref.finalize(self, _stop, server, self._workers)
 
     async def run(self, function: Callable[..., T], *args: Any, timeout: float | None = None) -> T:
         return await asyncio.wrap_future(self.submit(function, *args, timeout=timeout))
@@ -129,56 +112,13 @@ class Sandbox:
             self._idle.put(worker)
 
 
-class _Server:
-    def __init__(self, memory_mb: int | None, preload: Sequence[str]) -> None:
-        self._control, theirs = socket.socketpair()
-        self._lock = threading.Lock()
-        settings = json.dumps([theirs.fileno(), os.getpid(), memory_mb, list(preload)])
-        with theirs:
-            try:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-c", _BOOT, settings, *map(os.path.abspath, sys.path)],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL if memory_mb else 2,
-                    pass_fds=[theirs.fileno()],
-                    env={name: value for name, value in os.environ.items() if name in _INHERITED or not memory_mb}
-                    | _FIXED,
-                    start_new_session=True,  # Out of reach of the terminal's Ctrl-C.
-                )
-            except OSError as error:
-                raise RunError(f"the sandbox cannot start: {error}") from error
-
-    def fork(self, slot: int) -> Connection:
-        """Replaces the slot's worker.
-
-        Has the slot's worker, if any, killed, and a new one started. If the server is gone, the line is dead.
-        """
-        ours, theirs = socket.socketpair()
-        for end in (ours, theirs):
-            end.setblocking(True)  # Whatever socket.setdefaulttimeout says.
-        with theirs, self._lock, contextlib.suppress(OSError):
-            socket.send_fds(self._control, [slot.to_bytes(4)], [theirs.fileno()])
-        return Connection(ours.detach())
-
-    @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
-
-    def stop(self) -> None:
-        # The signal alone can be lost: Python ignores an exception that is raised in one of the hooks around a fork.
-        self._control.shutdown(socket.SHUT_RDWR)
-        self._process.terminate()
-        self._process.wait()
-        with self._lock:
-            self._control.close()
-
-
 class _Worker:
     """One slot of the pool. Its process changes whenever a call goes badly."""
 
-    def __init__(self, server: _Server, slot: int) -> None:
-        self._server, self._slot = server, slot
-        self.connection = server.fork(slot)
+    def __init__(self, server: Server) -> None:
+        self._server, self.slot = server, next(server.slots)
+        self.retired = False
+        self.connection = server.fork(self.slot)
         self.greeting: Greeting | None = None
 
     def execute(self, function: Callable[..., T], args: tuple[Any, ...], timeout: float) -> T:
@@ -187,6 +127,8 @@ class _Worker:
         if module == "__main__":
             raise RunError(f"the sandbox cannot load {name}: it must be defined in a module other than __main__")
         request = (module, getattr(sys.modules.get(module), "__file__", None), pickle.dumps((function, args)), timeout)
+        if self.retired:
+            raise RunError("the sandbox was closed")
         pid = (self.greeting or self._greet()).pid
         if self.connection.poll():  # It died while idle, which is no fault of this call.
             pid = self._replace().pid
@@ -224,8 +166,14 @@ class _Worker:
     def _replace(self) -> Greeting:
         # The old line stays open until its worker is dead, so that the exit code is that of the real cause.
         with self.connection:
-            self.connection, self.greeting = self._server.fork(self._slot), None
+            self.connection, self.greeting = self._fork(), None
             return self._greet()
+
+    def _fork(self) -> Connection:
+        with self._server.lock:
+            if self.retired:  # A shared server would go on forking for a sandbox that has been closed.
+                raise RunError("the sandbox was closed")
+            return self._server.fork(self.slot)
 
     def _greet(self) -> Greeting:
         try:
@@ -235,10 +183,17 @@ class _Worker:
             message = "the sandbox was closed, or its fork server has died"
         if not isinstance(message, Greeting):
             self.connection.close()
-            self.connection = self._server.fork(self._slot)
+            self.connection = self._fork()
             raise RunError(f"a sandbox worker cannot start: {message}")
         self.greeting = message
         return message
+
+
+def _stop(server: Server, workers: Sequence[_Worker]) -> None:
+    with server.lock:
+        for worker in workers:
+            worker.retired = True
+        server.release([worker.slot for worker in workers])
 
 
 def _is_runnable(pid: int) -> bool:

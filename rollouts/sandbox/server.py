@@ -1,7 +1,7 @@
 """The fork server and its workers.
 
 The server imports the preloaded modules once and then forks a worker on each request, which is why a replacement is
-quick. Unlike multiprocessing's, it never imports the parent's `__main__`, and each sandbox has its own.
+quick. Unlike multiprocessing's, it never imports the parent's `__main__`.
 """
 
 import gc
@@ -36,7 +36,7 @@ class Greeting(NamedTuple):
 def fork_workers(descriptor: int, parent: int, memory_mb: int | None, preload: Sequence[str]) -> None:
     """Forks a new worker for each slot that the parent asks for, ending the old one, until the parent is gone.
 
-    A request is a slot's number with a socket for its new worker.
+    A request is a slot's number with a socket for its new worker, or with none if the slot is given up.
     """
     control = socket.socket(fileno=descriptor)
     failure = _preload(preload)
@@ -53,6 +53,8 @@ def fork_workers(descriptor: int, parent: int, memory_mb: int | None, preload: S
             if not slot:
                 break
             predecessor = _end(workers.pop(slot)) if slot in workers else None
+            if not descriptors:
+                continue
             with Connection(descriptors[0]) as connection:
                 if failure:
                     connection.send(failure)

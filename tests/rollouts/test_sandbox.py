@@ -13,9 +13,16 @@ import psutil
 import pytest
 
 from rollouts.errors import RunError
-from rollouts.sandbox import Sandbox, SandboxError, SandboxTimeout, limits
+from rollouts.sandbox import Sandbox, SandboxError, SandboxTimeout, launcher, limits
 
 LONG = 60
+
+
+@pytest.fixture(scope="module", autouse=True)
+def unshared():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(launcher, "_shared", [])
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -240,3 +247,18 @@ def test_it_closes_though_its_server_misses_the_signal(monkeypatch):
     monkeypatch.setattr(sandbox._server._process, "terminate", lambda: None)
     sandbox.close()
     assert not sandbox.alive
+
+
+async def test_sandboxes_can_share_a_server_and_no_worker():
+    with launcher.shared_servers(), Sandbox(1) as lasting:
+        with Sandbox(1, timeout=LONG) as brief, Sandbox(1, trusted=True) as trusted:
+            server, worker = brief.call(os.getppid), brief.call(os.getpid)
+            assert lasting.call(os.getppid) == server != trusted.call(os.getppid)
+            assert lasting.call(os.getpid) != worker
+            calls = asyncio.gather(*(brief.run(time.sleep, LONG) for _ in range(2)), return_exceptions=True)
+            await asyncio.sleep(0.02)
+        assert [type(error) for error in await calls] == [RunError] * 2
+        assert eventually(
+            lambda: [child.pid for child in psutil.Process(server).children()] == [lasting.call(os.getpid)]
+        )
+    assert ended(server)
