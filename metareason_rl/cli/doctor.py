@@ -13,12 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from metareason_rl.launch.gpu_catalog import memory_of
+    from metareason_rl.config.gpu_catalog import cards_in
     from metareason_rl.launch.settings import load_config
 
-    cards = memory_of(args.gpus) if args.gpus else []
+    cards = cards_in(args.gpus) if args.gpus else []
     config = (
-        load_config(args.config, shared_arguments.words(args), lambda: cards)
+        load_config(args.config, shared_arguments.words(args), lambda: [card.gib for card in cards])
         if cards
         else shared_arguments.config_of(args)
     )

@@ -1,14 +1,15 @@
-"""Proves a set-up before a long run: the checks, an estimate of memory, and a short real run."""
+"""Proves a set-up before a long run: the checks, estimates of memory and time, and a short real run."""
 
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from metareason_rl.config.gpu_catalog import Card
 from metareason_rl.config.layers import derived
 from metareason_rl.config.schema import Config
 from metareason_rl.jobs import train
-from metareason_rl.jobs.checks import gpu_fit, preflight
+from metareason_rl.jobs.checks import gpu_fit, preflight, time_plan
 from metareason_rl.jobs.checks.memory_estimate import estimate, free_disk, gib
 from metareason_rl.launch import cluster
 from metareason_rl.launch.models import base_model
@@ -35,25 +36,29 @@ def examine(config: Config) -> None:
     print(*lines, *(f"warning   {fault}" for fault in faults), sep="\n", flush=True)
 
     # The second step is what shows that the engines sample from the weights that the first one made.
-    size = min(config.train.batch_size, 4 * max(config.train.workers, config.rollout.workers))
-    short = {"max_steps": 2, "batch_size": max(size, config.train.minibatches)}
-    trial = derived(config, "doctor", {"train": short, "rollout": {"max_staleness": 0, "max_resampled": 0}})
-    train.run_training(
-        trial, run, replace(plan, eval_set=replace(plan.eval_set, problems=plan.eval_set.problems[:size], sets=()))
-    )
-    print(*_findings(run.rows()), sep="\n")
+    trial = derived(config, "doctor", {"train.max_steps": 2, "rollout": {"max_staleness": 0, "max_resampled": 0}})
+    held_out = plan.eval_set.problems
+    some = held_out[: max(1, config.train.batch_size * config.rollout.group_size // config.eval.samples)]
+    train.run_training(trial, run, replace(plan, eval_set=replace(plan.eval_set, problems=some, sets=())))
+    steps = train.steps_of(config, len(plan.problems))
+    times = time_plan.from_trial(config, run.rows(), steps, len(held_out), len(cluster.gpus()))
+    print(*times, *_findings(run.rows()), sep="\n")
     shutil.rmtree(run.path)
 
 
-def on_paper(config: Config, cards: Sequence[float]) -> bool:
+def on_paper(config: Config, cards: Sequence[Card]) -> bool:
     """Prints the estimates for GPUs that are not at hand, and returns whether the job fits them."""
-    unchecked = preflight.check_without_cluster(config)
-    lines, faults = gpu_fit.plan(config, estimate(config, base_model(config)), cards)
-    lines += [f"unchecked {what}" for what in unchecked]
+    outline, model = preflight.check_without_cluster(config), base_model(config)
+    sizes, steps = estimate(config, model), train.steps_of(config, outline.training_problems)
+    lines, faults = gpu_fit.plan(config, sizes, [card.gib for card in cards])
+    lines += time_plan.on_paper(config, model, sizes, cards, steps, outline.held_out_problems)
+    lines += [f"unchecked {what}" for what in outline.unchecked]
     verdict = [f"too small {fault}" for fault in faults] or [
         "fits      by this estimate. Run doctor on the GPUs to prove it."
     ]
-    print(f"preset    {config.preset or 'none'}", *lines, gpu_fit.ASSUMPTIONS, *verdict, sep="\n")
+    print(
+        f"preset    {config.preset or 'none'}", *lines, gpu_fit.ASSUMPTIONS, time_plan.ASSUMPTIONS, *verdict, sep="\n"
+    )
     return not faults
 
 
@@ -67,5 +72,5 @@ def _findings(rows: list[dict[str, Any]]) -> list[str]:
     if not any(row["rollout/observation_images"] for row in rows):
         lines.append("warning   the policy drew nothing, so pictures inside a trajectory are unproven")
     if peaks := [row["train/peak_gpu_gib"] for row in rows if "train/peak_gpu_gib" in row]:
-        lines.append(f"learner   used at most {max(peaks):.1f} GiB of its GPU, on this small batch")
+        lines.append(f"learner   used at most {max(peaks):.1f} GiB of its GPU")
     return [*lines, "passed    two steps, a checkpoint, an evaluation and the export"]

@@ -29,10 +29,15 @@ def train(config: Config) -> None:
     run.refuse_if_busy()
     plan = preflight.check(config, run)
     if config.train.epochs:  # The last layer of the config can be known only now that the data has been read.
-        steps = math.ceil(round(config.train.epochs * len(plan.problems) / config.train.batch_size, 6))
-        config = derived(config, "train.epochs", {"train.max_steps": steps})
+        config = derived(config, "train.epochs", {"train.max_steps": steps_of(config, len(plan.problems))})
     run_training(config, run, plan)
     train_messages.print_results(config, run, plan)
+
+
+def steps_of(config: Config, problems: int) -> int:
+    """Returns the number of steps of a run on that many training problems."""
+    train = config.train
+    return math.ceil(round(train.epochs * problems / train.batch_size, 6)) if train.epochs else train.max_steps
 
 
 def run_training(config: Config, run: RunDirectory, plan: preflight.Plan) -> None:

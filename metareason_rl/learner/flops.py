@@ -1,26 +1,12 @@
 """The arithmetic that the language model does on a pack, and the share of a GPU's peak that it amounts to."""
 
-import re
 from typing import Any
 
 import torch
 
+from metareason_rl.config.gpu_catalog import peak
 from metareason_rl.learner.model_parts import attention_widths, stacked_experts
 from metareason_rl.learner.packing import Pack
-
-# NVIDIA's dense bf16 figures, in TFLOP/s. The first pattern that matches the device's name counts.
-_PEAKS = {
-    "H[12]00 NVL": 835,
-    "H[18]00 PCIe": 756,
-    "H[128]00": 989,
-    "B200": 2250,
-    "A[18]00": 312,
-    "L40S": 362,
-    "L4": 121,
-    "A10": 125,
-    "RTX 4090": 165,
-    "RTX 3090": 71,
-}
 
 
 class Flops:
@@ -44,16 +30,16 @@ class Flops:
         pairs = sum(
             new * (length - new / 2) for new, length in zip(pack.layout.added, pack.layout.lengths, strict=True)
         )
+        return self.count(pack.ids.numel(), pairs, pack.targets.numel(), backward)
+
+    def count(self, computed: float, pairs: float, scored: float, backward: bool) -> float:
+        """Returns the operations for `computed` tokens, of which `scored` need logits, and `pairs` in attention."""
         total = 4 * self._attention * pairs * (3 if backward else 1)
-        for (weights, trained), tokens in ((self._decoder, pack.ids.numel()), (self._head, pack.targets.numel())):
+        for (weights, trained), tokens in ((self._decoder, computed), (self._head, scored)):
             total += 2 * tokens * weights
             if backward:  # for the gradients of the inputs, and of the weights that learn
                 total += 2 * tokens * (weights + trained)
         return total
-
-
-def peak(name: str) -> float | None:
-    return next((1e12 * value for pattern, value in _PEAKS.items() if re.search(rf"\b{pattern}\b", name)), None)
 
 
 def rates(per_second: float, device: torch.device) -> dict[str, float]:

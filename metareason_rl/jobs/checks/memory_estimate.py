@@ -22,7 +22,7 @@ _PROCESS, _ON_A_GPU, _PICTURES = 700 << 20, 4 << 30, 8 << 30
 
 @dataclass(frozen=True)
 class Sizes:
-    """In bytes, but for the first two."""
+    """Two counts of parameters, and then sizes in bytes."""
 
     parameters: int
     trained: int

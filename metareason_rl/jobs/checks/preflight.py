@@ -8,8 +8,9 @@ import os
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from metareason_rl.config.data import Source
 from metareason_rl.config.layers import derived
 from metareason_rl.config.paths import named_paths
 from metareason_rl.config.schema import Config
@@ -20,6 +21,7 @@ from metareason_rl.jobs.checks.reward_dry_run import try_rewards
 from metareason_rl.jobs.models import start_model
 from metareason_rl.jobs.problems import selection
 from metareason_rl.jobs.problems.preparing import prepared, say_share
+from metareason_rl.jobs.problems.sources import is_generated
 from metareason_rl.launch import cluster, engines, tasks
 from metareason_rl.launch.models import base_model, is_out_of_reach, resolve_model
 from metareason_rl.runs import checkpoint_files, fingerprint
@@ -55,6 +57,14 @@ class Plan:
     """Of the problems as they were read."""
     learner_path: str
     """How the learner will run the model, in words."""
+
+
+class Outline(NamedTuple):
+    """What the checks found out without a cluster."""
+
+    unchecked: list[str]
+    training_problems: int
+    held_out_problems: int
 
 
 def check(config: Config, run: RunDirectory) -> Plan:
@@ -107,8 +117,8 @@ def check(config: Config, run: RunDirectory) -> Plan:
     )
 
 
-def check_without_cluster(config: Config) -> list[str]:
-    """Makes those of the checks that need no GPU, on a sample of any generated problems. Returns what it could not."""
+def check_without_cluster(config: Config) -> Outline:
+    """Makes those of the checks that need no GPU, on a sample of any generated problems."""
     task = _check_settings(config)
     model, unchecked = base_model(config), []
     _check_engines(config, model)
@@ -139,7 +149,18 @@ def check_without_cluster(config: Config) -> list[str]:
     selection.eval_set_of(config, task, held_out, held_out)
     if chat:
         check_prompts(config, task, chat, model, {"data.train": problems, "data.eval": held_out})
-    return unchecked
+
+    def in_full(problems: Sequence[Problem], named: Mapping[str, Source], whole: object, generated: int) -> int:
+        sampled = [name for name, one in named.items() if is_generated(one.source, task)]
+        if not named and is_generated(whole, task):
+            return generated
+        return sum(problem.source not in sampled for problem in problems) + generated * len(sampled)
+
+    data = config.data
+    scored = len(held_out)
+    if not selection.is_split(config, task):
+        scored = in_full(held_out, data.sets, data.eval, config.eval.problems or config.eval.generated)
+    return Outline(unchecked, in_full(split.training, data.mixture, data.train, data.generated), scored)
 
 
 def _check_settings(config: Config) -> Task:
