@@ -15,7 +15,13 @@ ROOT = Path(__file__).parents[2]
 
 @cache
 def workplace() -> Path:
-    """Where benchmarks keep their work. It becomes the home of this process and its jobs, so caches are apart too."""
+    """Where benchmarks keep their work. It becomes the home of this process and its jobs, so caches are apart too.
+
+    BENCHMARKS_HOME names one that is kept when the code changes, which saves the warm-ups while you profile.
+    """
+    if kept := os.environ.get("BENCHMARKS_HOME"):  # whatever the code has become
+        os.environ["METAREASON_HOME"] = kept
+        return Path(kept)
     folders = ("metareason_rl", "rewards", "rollouts", "configs", "benchmarks")
     files = [
         file for name in folders for file in sorted((ROOT / name).rglob("*")) if file.suffix in (".py", ".txt", ".yaml")

@@ -8,6 +8,7 @@ import json
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor, PrinterCallback
 from trl import GRPOConfig, GRPOTrainer
 from trl.chat_template_utils import qwen3_template
+from trl.generation import vllm_generation
 
 from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
@@ -26,6 +28,7 @@ from metareason_rl.geometry.environment import system_prompt
 from rollouts.trajectory import Problem
 
 GEOMETRY = workload.config("tiny").geometry
+_GAP = "sampling/sampling_logp_difference/mean"
 
 
 class Board:
@@ -96,8 +99,27 @@ class CountingTrainer(GRPOTrainer):
         return batch
 
 
-def trainer(model: Path, problems: Sequence[Problem], rows: int, **more: Any) -> CountingTrainer:
-    """`rows` is the size of a micro-batch, and `more` are further arguments of `GRPOConfig`."""
+def _adapt_vllm_to_the_cpu() -> None:
+    """Gives TRL's colocated vLLM the arguments that our engines have on a CPU, and a weight update that works there.
+
+    The CPU build repacks its weights after loading them, so they cannot be overwritten in place as TRL does.
+    """
+    arguments = {"dtype": "float32", "enforce_eager": True, "kv_cache_memory_bytes": 1 << 30, "block_size": 32}
+    arguments |= {"skip_mm_profiling": True, "limit_mm_per_prompt": {"video": 0}, "enable_prefix_caching": True}
+    vllm_generation.LLM = partial(vllm_generation.LLM, **arguments)
+
+    def sync_weights(self: Any) -> None:
+        worker = self.llm.llm_engine.model_executor.driver_worker
+        worker.reload_weights(weights_iterator=self._iter_named_params())
+        self.llm.reset_prefix_cache()
+
+    vllm_generation.VLLMGeneration.sync_weights = sync_weights
+
+
+def trainer(
+    model: Path, problems: Sequence[Problem], batch: int, rows: int, vllm: bool, **more: Any
+) -> CountingTrainer:
+    """`batch` is the problems of a step, `rows` is the size of a micro-batch, and `more` are further arguments of `GRPOConfig`."""
     network = AutoModelForImageTextToText.from_pretrained(model, dtype="float32")
     network.model.visual.requires_grad_(False)
     processor = AutoProcessor.from_pretrained(model, padding_side="left")
@@ -117,9 +139,9 @@ def trainer(model: Path, problems: Sequence[Problem], rows: int, **more: Any) ->
         "bf16": False,
         "gradient_checkpointing": False,
         "per_device_train_batch_size": rows,
-        "gradient_accumulation_steps": workload.BATCH * workload.GROUP // rows,
+        "gradient_accumulation_steps": batch * workload.GROUP // rows,
         "num_generations": workload.GROUP,
-        "max_steps": len(problems) // workload.BATCH,
+        "max_steps": len(problems) // batch,
         "max_completion_length": workload.MAX_TOKENS,
         "max_tool_calling_iterations": workload.MAX_TURNS - 1,
         # One sampled placeholder would end its run.
@@ -129,6 +151,12 @@ def trainer(model: Path, problems: Sequence[Problem], rows: int, **more: Any) ->
         "report_to": [],
         "disable_tqdm": True,
     }
+    if vllm:
+        _adapt_vllm_to_the_cpu()
+        arguments |= {"use_vllm": True, "vllm_mode": "colocate", "vllm_max_model_length": 2048 + workload.MAX_TOKENS}
+        arguments["generation_kwargs"] = {
+            "logit_bias": {processor.image_token_id: -100, processor.video_token_id: -100}
+        }
     built = CountingTrainer(
         network,
         reward,
@@ -145,4 +173,6 @@ def train(model: Path, problems: Sequence[Problem], **options: Any) -> dict[str,
     built = trainer(model, problems, **options)
     start = time.monotonic()
     built.train()
-    return built.counts | {"seconds": time.monotonic() - start}
+    found = built.counts | {"seconds": time.monotonic() - start}
+    gaps = [row[_GAP] for row in built.state.log_history if _GAP in row]
+    return found | ({"logprob_gap": max(gaps)} if gaps else {})

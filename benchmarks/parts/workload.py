@@ -4,7 +4,8 @@ It has the shape of a real run. Under Qwen3-VL's own tokenizer, our instructions
 Geometry3K picture 136 on average and a render 194. The prompt here has all three.
 
 The policy is the `tiny` network. It is warmed up to write one to three turns of filler, of random length, each
-ending in a call or an answer. It knows no geometry, and needs none to cost what it costs.
+ending in a call or an answer. It knows no geometry, and needs none to cost what it costs. In the `wide` workload it is
+then given the width of Qwen3-VL-2B, so that the model's arithmetic is most of the cost.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from parts.jobs import workplace
 
@@ -24,6 +26,7 @@ from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.render import render
 from metareason_rl.figures.view import RenderStyle
+from metareason_rl.files.writing import replacing
 from metareason_rl.geometry.environment import system_prompt
 from metareason_rl.geometry.generators import tiny as task
 from metareason_rl.geometry.tool_calls import format_call
@@ -32,13 +35,24 @@ from metareason_rl.launch.learner_specs import sft_spec
 from metareason_rl.launch.settings import load_config
 from rollouts.trajectory import Problem
 
-FILLER = {"short": 16, "long": 760}
+FILLER = {"short": 16, "long": 160}
 """The mean number of tokens before each call or answer."""
 GROUP, BATCH, MAX_TURNS, MAX_TOKENS = 8, 4, 3, 4096
 TOOLS = ["draw_intersection_point", "draw_perpendicular_to_linear", "draw_segment"]  # in the order that TRL lists them
 RENDER_PIXELS, ORIGINAL_PIXELS, _INSTRUCTION_CHARACTERS = 448, 384, 1075
 _PHASES = ("GHIJKLM", "NOPQRST", "UVWXYZ0", "1234567")
-_WARMUP = {"short": (120, 0.01), "long": (60, 0.004)}  # steps and rate
+_WARMUP = {"short": (120, 0.01), "long": (40, 0.004)}  # steps and rate
+
+
+class Workload(NamedTuple):
+    replies: str
+    """A key of `FILLER`."""
+    wide: bool
+    batch: int
+    steps: int
+
+
+WORKLOADS = {"small": Workload("short", False, BATCH, 8), "wide": Workload("long", True, 1, 2)}
 
 
 def folder() -> Path:
@@ -132,3 +146,14 @@ def warmed_up(length: str) -> Path:
             learner.step([trace.tokens(learner.chat) for trace in samples[4 * step : 4 * step + 4]], step + 1)
         export(learner, run)
     return run / "final"
+
+
+def policy(work: Workload) -> Path:
+    from parts.widening import widen
+
+    if not work.wide:
+        return warmed_up(work.replies)
+    if not (model := folder() / f"wide-{work.replies}").exists():
+        with replacing(model) as draft:
+            widen(warmed_up(work.replies), draft)
+    return model
