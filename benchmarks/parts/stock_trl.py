@@ -119,7 +119,7 @@ def _adapt_vllm_to_the_cpu() -> None:
 def trainer(
     model: Path, problems: Sequence[Problem], batch: int, rows: int, vllm: bool, **more: Any
 ) -> CountingTrainer:
-    """`batch` is the problems of a step, `rows` is the size of a micro-batch, and `more` are further arguments of `GRPOConfig`."""
+    """`batch` is the problems of a step, `rows` the size of a micro-batch, and `more` are for `GRPOConfig`."""
     network = AutoModelForImageTextToText.from_pretrained(model, dtype="float32")
     network.model.visual.requires_grad_(False)
     processor = AutoProcessor.from_pretrained(model, padding_side="left")

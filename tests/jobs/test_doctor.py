@@ -12,6 +12,7 @@ def test_the_doctor_proves_parity_across_an_update_and_leaves_no_run(metareason,
     assert max(map(float, gaps)) < 1e-3
     assert "unproven" not in shown
     assert "on each rank" in shown
+    assert "for 90 steps and their evaluations" in shown
     assert list((home / "planned").iterdir()) == []
 
 

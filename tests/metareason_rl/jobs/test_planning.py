@@ -27,6 +27,14 @@ def test_the_default_preset_fits_its_cards_and_uses_them_all(metareason, cards, 
     assert f"preset    qwen3vl-{preset}\n" in plan
     assert f"{count} of the {count} are used" in plan
     assert all(f"\n{word} " in plan for word in ("host", "disk", "assumes", "fits"))
+    assert ("GPU-hours" in plan) == ("24GB" not in cards)
+
+
+@pytest.mark.slow
+def test_a_lopsided_split_is_mended_and_epochs_count_all_the_problems(metareason):
+    plan = metareason("doctor", "--gpus", "8xH100", "train.workers=6", "rollout.workers=1", "train.epochs=2")
+    assert "set train.workers=4 rollout.workers=3, for steps of" in plan
+    assert f"for {2 * 40_000 // 128} steps" in plan
 
 
 @pytest.mark.slow

@@ -33,3 +33,19 @@ def test_the_real_qwen3_vl_is_sized_without_its_weights(shared_data):
     sizes = estimate(load_config("qwen3vl-8b"), str(shared_data / "qwen3-vl"))
     assert sizes.parameters == pytest.approx(4.44e9, rel=0.01)
     assert sizes.episode_cache == 8192 * 144 * 1024  # 36 layers of 8 heads of 128, keys and values, in bf16
+
+
+def test_the_time_of_a_step_agrees_with_the_usual_rules_of_thumb():
+    """Six operations for each parameter and token in learning, and one read of the weights for each step of decoding."""
+    from metareason_rl.jobs.checks.memory_estimate import estimate
+    from metareason_rl.jobs.checks.time_estimate import Episodes, Speed, TimeModel
+
+    words = ["train={kl: 0, gradient_checkpointing: false, batch_size: 3}", "rollout={group_size: 2, max_staleness: 0}"]
+    config = load_config("qwen3vl-8b", words)
+    model = TimeModel(config, config.model.name, estimate(config, config.model.name))
+    time = model.step_time(config, Episodes(1, 300, 0, 0, 500), Speed(4e14, 2e12, 0, 1e99), held_out=6, at_once=1e6)
+    multiplied = 8.19e9 - 151_936 * 4096  # The embeddings are only looked up.
+    assert time.learning == pytest.approx(6 * multiplied * 6 * 300 / (4 * 4e14), rel=0.03)
+    assert time.sampling == pytest.approx(500 * 2 * 8.77e9 / 2e12, rel=0.03)
+    assert time.step(config) == time.sampling + time.learning
+    assert time.run(config, 40) == 40 * time.step(config) + 3 * time.evaluating
