@@ -94,4 +94,4 @@ def test_a_releases_runs_are_exported_and_reported(stored, metareason):
     metareason("export", stored / "sft", "-o", "shared")
     assert "after SFT up to step 2" in (stored / "shared/README.md").read_text()
     assert json.loads((stored / "shared/metareason.json").read_text())["shown"]["geometry"]["redraw"]
-    assert "| 1 | 2 |" in metareason("report", stored / "grpo")
+    assert "| 1 | 0 | 0.0 |" in metareason("report", stored / "grpo")  # It was evaluated only at its start.

@@ -36,7 +36,7 @@ def test_the_real_qwen3_vl_is_sized_without_its_weights(shared_data):
 
 
 def test_the_time_of_a_step_agrees_with_the_usual_rules_of_thumb():
-    """Six operations for each parameter and token in learning, and one read of the weights for each step of decoding."""
+    """Learning is six operations a parameter and token, and each step of decoding reads the weights once."""
     from metareason_rl.jobs.checks.memory_estimate import estimate
     from metareason_rl.jobs.checks.time_estimate import Episodes, Speed, TimeModel
 
