@@ -12,10 +12,11 @@ from metareason_rl import cli
 from metareason_rl.config.home import home
 from metareason_rl.runs.directory import RunDirectory
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # before torch loads: a small model loses by a second thread
+
 
 @cache
 def _replace_ray() -> None:
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
     sys.path.append(str(ROOT))
     from tests import without_ray
 

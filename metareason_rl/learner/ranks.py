@@ -26,12 +26,27 @@ ALWAYS_SHARD = False
 """A benchmark sets this, so that one GPU can try the code that several run."""
 
 
+_place = 0, 1
+
+
 def count() -> int:
-    return dist.get_world_size() if dist.is_initialized() else 1
+    return _rank_and_count()[1]
 
 
 def rank() -> int:
-    return dist.get_rank() if dist.is_initialized() else 0
+    return _rank_and_count()[0]
+
+
+def _rank_and_count() -> tuple[int, int]:
+    """Returns this process's place among the ranks, which it remembers.
+
+    When one rank dies, Ray Train takes the process group away from the others while they still run. A survivor must not
+    then take itself for the only rank, and end the job or save its own shards as a whole checkpoint.
+    """
+    global _place
+    if dist.is_initialized():
+        _place = dist.get_rank(), dist.get_world_size()
+    return _place
 
 
 def shard(root: Any, model: Any, device: torch.device, dtype: str, frozen: str) -> None:
