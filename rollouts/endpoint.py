@@ -153,7 +153,7 @@ class _RemoteConversation:
     def __init__(self, policy: RemotePolicy, opening: Opening, sampling: Sampling) -> None:
         self._policy, self._sampling = policy, sampling
         self._messages = list(opening.with_tools_as_text())
-        self._room, self._replied = sampling.max_tokens, False
+        self._room, self._replied = min(sampling.max_tokens, sampling.max_sampled), False
 
     async def reply(self) -> Reply:
         try:

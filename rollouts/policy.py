@@ -47,6 +47,8 @@ class Sampling:
     """With one, the tokens do not depend on what else the engine is sampling."""
     hint: tuple[str, ...] = ()
     """As in `Problem`."""
+    max_sampled: int = sys.maxsize
+    """A further limit, which counts only the tokens that the policy writes."""
 
     def seeded(self, *parts: object) -> Sampling:
         """Returns these settings with a seed of its own for the episode or the turn that `parts` name."""
@@ -98,7 +100,7 @@ class _TokenConversation:
 
         self._engine, self._chat, self._sampling = policy.engine, policy.chat, sampling
         self._tools, self._on_text, self._last_turn = opening.tools, policy.on_text, ""
-        self._hint = list(sampling.hint)
+        self._hint, self._sampled = list(sampling.hint), 0
         # Its later turns go before newer episodes, while the engine still has its prefix.
         self._priority = next(_CONVERSATIONS)
         self._transcript = Transcript(policy.chat.opening(opening))
@@ -113,6 +115,10 @@ class _TokenConversation:
     def _room(self) -> int:
         return self._budget - self._transcript.response_length
 
+    @property
+    def _room_to_write(self) -> int:
+        return min(self._room, self._sampling.max_sampled - self._sampled)
+
     async def reply(self) -> Reply:
         transcript, chat = self._transcript, self._chat
         start, told = len(transcript.ids), 0
@@ -120,12 +126,12 @@ class _TokenConversation:
         if self._hint and self._write_hint():
             cut = None
         # A weight update makes the engine return early; the next request goes on from there, on the new weights.
-        while cut == StopReason.TOKEN_LIMIT and self._room > 0:
+        while cut == StopReason.TOKEN_LIMIT and self._room_to_write > 0:
             request = Request(
                 compact=tuple(transcript.compact),
                 ids=tuple(transcript.ids),
                 pictures=tuple(transcript.pictures),
-                max_tokens=self._room,
+                max_tokens=self._room_to_write,
                 temperature=self._sampling.temperature,
                 # vLLM lets a grammar end on any stop token, so there only the end of the turn may be one.
                 stop=frozenset({chat.end_of_turn}) if self._sampling.schema else chat.endings | chat.placeholders,
@@ -153,8 +159,9 @@ class _TokenConversation:
             elif completion.ids and completion.ids[-1] in chat.endings:
                 cut = None
             transcript.write(completion.ids[:kept], completion.logprobs[:kept], completion.version)
+            self._sampled += len(completion.ids[:kept])
             if self._on_text:
-                finished = cut != StopReason.TOKEN_LIMIT or self._room <= 0
+                finished = cut != StopReason.TOKEN_LIMIT or self._room_to_write <= 0
                 text = chat.decode(transcript.ids[start:], self._tools, transcript.in_thought, finished)
                 self._on_text(text[told:])
                 told = max(told, len(text))

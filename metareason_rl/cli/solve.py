@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from metareason_rl.files.reading import read_json
     from metareason_rl.jobs.solve import solve
+    from metareason_rl.runs.pages.wording import ENDINGS
 
     words = [args.question, *args.settings]
     # The question may stand anywhere among the settings.
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
         settings=words,
         show=lambda text: print(printable(text), flush=True),
     )
-    print(f"\nAnswer: {printable('; '.join(solution.answer)) or f'none ({solution.trajectory.stop_reason})'}")
+    print(f"\nAnswer: {printable('; '.join(solution.answer)) or f'none. {ENDINGS[solution.trajectory.stop_reason]}'}")
     if len(solution.episodes) > 1:
         print(f"Votes:  {printable(solution.tally())}")
     write_file(output, solution.html())

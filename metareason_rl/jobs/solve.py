@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from metareason_rl.data.pictures import load_original
 from metareason_rl.jobs.running.background_loop import BackgroundLoop
+from metareason_rl.jobs.serving.question import Question
 from metareason_rl.jobs.serving.reasoner import Listener, Reasoner, Solution
 from metareason_rl.launch import cluster
 from metareason_rl.launch.quiet_libraries import quieten
@@ -58,7 +59,7 @@ class Solver:
                 load_original(problem, 64)
                 problem = replace(problem, image=shutil.copy(picture, folder))
             try:
-                solution = self._loop.run(reasoner.solve(problem, sampling, _Showing(show)))
+                [solution] = self._loop.run(reasoner.solve(Question(problem), sampling, [_Showing(show)]))
             except PromptTooLong as error:
                 raise UserError(f"the problem is too long: {error}") from error
             except (Unavailable, ProblemFailed) as error:
@@ -96,8 +97,8 @@ class _Showing(Listener):
     def __init__(self, show: Show) -> None:
         self._show = show
 
-    def prepared(self, path: str, reason: str) -> None:
-        self._show(f"[{path}: {reason}]")
+    async def prepared(self, problem: Problem) -> None:
+        self._show(f"[{problem.path}: {problem.path_reason}]")
 
     def turn(self, turn: Turn) -> None:
         self._show(turn.text)

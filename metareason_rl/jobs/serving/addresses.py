@@ -9,10 +9,7 @@ KEY = "METAREASON_API_KEY"
 
 
 def bound(host: str, port: int, has_key: bool) -> socket.socket:
-    """Returns a socket that is bound to the address.
-
-    Before any model starts, so that a port which is taken shows at once.
-    """
+    """Returns a socket that listens at the address. Call it before any model starts, so a taken port shows at once."""
     try:
         family, _, _, _, address = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)[0]
         if not (has_key or ipaddress.ip_address(address[0]).is_loopback):
@@ -20,6 +17,7 @@ def bound(host: str, port: int, has_key: bool) -> socket.socket:
         listener = socket.socket(family)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
+        listener.listen(2048)  # Until then, another server could bind to the same port.
     except (OSError, OverflowError) as error:
         raise UserError(f"cannot listen on {host}:{port}: {error}") from error
     return listener

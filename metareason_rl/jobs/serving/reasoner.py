@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from metareason_rl.config.schema import Config
 from metareason_rl.jobs.models.warmup import named_model
+from metareason_rl.jobs.serving.question import InChat, Question
 from metareason_rl.launch import cluster, engines, tasks
-from metareason_rl.runs.html_page import page
+from metareason_rl.runs.pages import episode
+from metareason_rl.runs.pages.document import document
 from metareason_rl.task import Services
 from rewards.answers import vote
 from rollouts.endpoint import RemotePolicy
@@ -17,6 +19,7 @@ from rollouts.environment import Opening
 from rollouts.episode import run_episode
 from rollouts.messages import Message
 from rollouts.policy import Conversation, Policy, Reply, Sampling
+from rollouts.sandbox.launcher import shared_servers
 from rollouts.together import together
 from rollouts.trajectory import Problem, Trajectory, Turn
 
@@ -43,15 +46,12 @@ class Solution:
         counts = [f"{count} for {'; '.join(answer)}" for answer, count in self.votes]
         return f"{', '.join(counts) or 'none'}, of {len(self.episodes)} episodes"
 
+    def votes_as_html(self) -> str:
+        return episode.note(f"Votes: {self.tally()}.") if len(self.episodes) > 1 else ""
+
     def html(self) -> str:
         """Returns one self-contained page, with every state of the figure."""
-        facts = {
-            "Answer": "; ".join(self.answer) or f"none ({self.trajectory.stop_reason})",
-            "Path": f"{self.path}: {self.reason}",
-        }
-        if len(self.episodes) > 1:
-            facts["Votes"] = self.tally()
-        return page("Solution", facts, {"": [self.trajectory]})
+        return document("Solution", episode.whole(self.trajectory) + self.votes_as_html())
 
 
 class Listener:
@@ -60,7 +60,7 @@ class Listener:
     text: Callable[[str], object] | None = None
     """If it is set, it gets the policy's text as that is written."""
 
-    def prepared(self, path: str, reason: str) -> None:
+    async def prepared(self, problem: Problem) -> None:
         pass
 
     def opened(self, opening: Opening) -> None:
@@ -85,7 +85,9 @@ class Reasoner:
         self._role_models: dict[str, Any] = {}
         self._engines: Engines | None = None
         self._started: asyncio.Future[None] | None = None
-        self.sandbox = self.task.sandbox(config.rollout.sandbox_workers)
+        # Pictures are digitised apart, so that no episode's tools wait for them.
+        with shared_servers():
+            self.sandbox, self._digitising = (self.task.sandbox(config.rollout.sandbox_workers) for _ in range(2))
 
     async def start(self) -> None:
         self._started = self._started or asyncio.ensure_future(self._start())
@@ -115,32 +117,41 @@ class Reasoner:
         self._engines = Engines(spec, new_worker, rollout.workers, rollout.patience)
         await self._engines.fleet.start()
 
-    async def solve(self, problem: Problem, sampling: Sampling, listener: Listener) -> Solution:
-        """Prepares a problem and solves it, by a vote if `eval.samples` is above 1."""
+    async def solve(self, question: Question, sampling: Sampling, listeners: Sequence[Listener]) -> list[Solution]:
+        """Prepares a question's problem once, and solves it anew for each listener."""
         await self.start()
-        services = Services(self.sandbox, self._models | self._role_models, remember=False)
-        problem = await self.task.prepare(problem, services)
-        listener.prepared(problem.path, problem.path_reason)
+        services = Services(self._digitising, self._models | self._role_models, remember=False)
+        problem = await self.task.prepare(question.problem, services)
+        question = replace(question, problem=problem if question.tools else problem.without_tools())
+        return await together(
+            self._solution(question, sampling.seeded("choice", number) if number else sampling, listener)
+            for number, listener in enumerate(listeners)
+        )
 
-        if (samples := self.config.eval.samples) == 1:
-            episodes = [await self._episode(problem, sampling, listener)]
+    async def _solution(self, question: Question, sampling: Sampling, listener: Listener) -> Solution:
+        """Samples one episode or, if `eval.samples` is above 1, that many and lets them vote."""
+        problem, samples = question.problem, self.config.eval.samples
+        await listener.prepared(problem)
+        if samples == 1:
+            episodes = [await self._episode(question, sampling, listener)]
         else:
-            episodes = await together(self._episode(problem, sampling.seeded(n), Listener()) for n in range(samples))
-        votes = await vote([episode.answer for episode in episodes], problem.choices, self.sandbox, problem.question)
+            episodes = await together(self._episode(question, sampling.seeded(n), Listener()) for n in range(samples))
+        votes = await vote([one.answer for one in episodes], problem.choices, self.sandbox, problem.question)
         winner = episodes[votes[0][0] if votes else 0]
         if samples > 1:
             _replay(winner, listener)
         counts = tuple((episodes[places[0]].answer, len(places)) for places in votes)
         return Solution(winner.answer, problem.path, problem.path_reason, winner, tuple(episodes), counts)
 
-    async def _episode(self, problem: Problem, sampling: Sampling, listener: Listener) -> Trajectory:
+    async def _episode(self, question: Question, sampling: Sampling, listener: Listener) -> Trajectory:
         def on_turn(turn: Turn) -> None:
             if listener.text and not self._engines:  # An endpoint gives a whole turn at once.
                 listener.text(turn.text)
             listener.turn(turn)
 
         policy = _ListeningPolicy(self._policy(listener.text), listener)
-        return await run_episode(problem, self.task.environment(problem, self.sandbox), policy, sampling, on_turn)
+        chat = InChat(question, self.task.environment(question.problem, self.sandbox), policy)
+        return await run_episode(question.problem, chat, chat, sampling, on_turn)
 
     async def ask(self, messages: Sequence[Message], sampling: Sampling) -> Reply:
         """Has the policy answer one question. For a converter that has the same model as the policy."""
@@ -151,13 +162,17 @@ class Reasoner:
 
     async def close(self) -> None:
         await engines.close(self._role_models | ({"policy": self._engines.fleet} if self._engines else {}))
+        self.close_sandboxes()
+
+    def close_sandboxes(self) -> None:
         self.sandbox.close()
+        self._digitising.close()
 
 
-def _replay(episode: Trajectory, listener: Listener) -> None:
+def _replay(ended: Trajectory, listener: Listener) -> None:
     """Tells the listener of an episode that has ended."""
-    listener.opened(Opening(episode.prompt))
-    for turn in episode.turns:
+    listener.opened(Opening(ended.prompt))
+    for turn in ended.turns:
         if listener.text:
             listener.text(turn.text)
         listener.turn(turn)

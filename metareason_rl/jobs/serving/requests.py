@@ -1,8 +1,10 @@
-"""Reads a chat request as a problem. Nothing in it is taken for a path, and no address in it is fetched."""
+"""Reads a chat request as a question. Nothing in it is taken for a path, and no address in it is fetched."""
 
 import base64
 import io
+import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -10,14 +12,18 @@ from typing import Any, Literal
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from metareason_rl.data.pictures import DAMAGE
+from metareason_rl.data.importers.row_to_problem import IN_THE_PICTURE
+from metareason_rl.data.pictures import DAMAGE, load_original
 from metareason_rl.figures.figure import Figure, FigureError
+from metareason_rl.jobs.serving.question import Question
+from rollouts.messages import Message, Picture
 from rollouts.policy import Sampling
 from rollouts.trajectory import Problem
 
 MOST_BYTES, MOST_PIXELS, MOST_CHARACTERS = 20 << 20, 25_000_000, 20_000
+MOST_MESSAGES, MOST_PICTURES, MOST_CHOICES, MOST_STOPS = 200, 16, 64, 32
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")
-_UNSUPPORTED = ("tools", "functions", "stop", "logprobs", "logit_bias", "audio")
+_UNSUPPORTED = ("tools", "functions", "logprobs", "logit_bias", "audio")
 
 
 class Refused(Exception):
@@ -34,21 +40,35 @@ class _Address(BaseModel):
 class _Part(BaseModel):
     type: Literal["text", "image_url"]
     text: str = ""
-    image_url: _Address | None = None
+    image_url: _Address | str = ""
 
 
 class _Message(BaseModel):
-    role: Literal["system", "developer", "user"]
-    content: str | list[_Part] = Field(max_length=MOST_BYTES)
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[_Part] | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, str):
+            return self.content
+        return "\n".join(part.text for part in self.content or () if part.type == "text")
+
+    @property
+    def urls(self) -> list[str]:
+        parts = self.content if isinstance(self.content, list) else []
+        addresses = [part.image_url for part in parts if part.type == "image_url"]
+        return [address if isinstance(address, str) else address.url for address in addresses]
 
 
 class Chat(BaseModel):
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
-    messages: list[_Message] = Field(min_length=1, max_length=8)
+    messages: list[_Message] = Field(min_length=1, max_length=MOST_MESSAGES)
     stream: bool | None = False
     stream_options: dict[str, bool] | None = None
-    n: Literal[1] | None = 1
+    n: int | None = Field(1, ge=1, le=MOST_CHOICES)
+    stop: str | list[str] | None = None
+    tool_choice: Literal["auto", "none"] | None = None
     temperature: float | None = Field(None, ge=0, le=2)
     top_p: float | None = Field(None, gt=0, le=1)
     presence_penalty: float | None = Field(None, ge=-2, le=2)
@@ -58,11 +78,21 @@ class Chat(BaseModel):
     max_completion_tokens: int | None = Field(None, ge=1)
     response_format: dict[Literal["type"], Literal["text"]] | None = None
     figure: dict[str, Any] | None = None
+    pictures: bool | None = None
+
+    @property
+    def wants_pictures(self) -> bool:
+        """Whether the reply is to hold pictures. Unasked, a stream has none, since many clients limit a line's length."""
+        return not self.stream if self.pictures is None else self.pictures
+
+    @property
+    def has_pictures(self) -> bool:
+        return any(message.urls for message in self.messages)
 
     def sampling(self, usual: Sampling) -> Sampling:
         """Returns the server's sampling settings with the request's over them.
 
-        A request may lower the server's limit on tokens, and not raise it.
+        A request's limit counts only sampled tokens. The server's own, which counts the tools' pictures too, still holds.
         """
         given = self.model_dump(include={"top_p", "presence_penalty", "frequency_penalty"})
         filters = {**usual.filters, **{key: value for key, value in given.items() if value is not None}}
@@ -71,49 +101,73 @@ class Chat(BaseModel):
             temperature=usual.temperature
             if self.temperature is None
             else self.temperature * (self.temperature >= 0.01),
-            max_tokens=min(usual.max_tokens, self.max_completion_tokens or self.max_tokens or usual.max_tokens),
+            max_sampled=self.max_completion_tokens or self.max_tokens or usual.max_sampled,
             filters={key: value for key, value in filters.items() if value},
             seed=self.seed,
         )
 
 
-def read(body: bytes, folder: Path) -> tuple[Chat, Problem]:
-    """Returns the problem that the request asks. The picture is written in `folder`."""
+def parse(body: bytes) -> Chat:
     try:
         chat = Chat.model_validate_json(body)
     except ValidationError as error:
         fault = max(error.errors(include_input=False)[:4], key=lambda one: len(one["loc"]))
         param = ".".join(
-            str(name) for name in fault["loc"] if not re.fullmatch(r"str|list\[.*|constrained.*", str(name))
+            str(name) for name in fault["loc"] if not re.fullmatch(r"str|list\[.*|constrained.*|_Address", str(name))
         )[:100]
         raise Refused(400, f"{param or 'The request'}: {fault['msg']}", param or None) from None
-    if unsupported := [key for key in _UNSUPPORTED if (chat.model_extra or {}).get(key)]:
+    if unsupported := [
+        key
+        for key in _UNSUPPORTED
+        if (chat.model_extra or {}).get(key) and (key, chat.tool_choice) != ("tools", "none")
+    ]:
         key = unsupported[0]
         raise Refused(
             400, f"{key} is not supported: the server runs the model's own tools, and returns its solution", key
         )
-    if [message.role for message in chat.messages].count("user") != 1:
-        raise Refused(400, "A request holds one problem, in one user message", "messages")
-    parts = [part for message in chat.messages for part in _parts(message)]
-    question = "\n".join(part.text for part in parts if part.type == "text").strip()
-    if not 0 < len(question) <= MOST_CHARACTERS:
+    return chat
+
+
+def question_of(chat: Chat, folder: Path, longest: int) -> Question:
+    """Returns what the last user message asks. Pictures are written in `folder`, and other ones shrunk to `longest`."""
+    instructions = [message for message in chat.messages if message.role in ("system", "developer")]
+    turns = [message for message in chat.messages if message.role in ("user", "assistant")]
+    if not turns or turns[-1].role != "user":
+        raise Refused(400, "The last message must be the user's", "messages")
+    *earlier, last = turns
+    urls = [url for message in turns for url in message.urls]
+    if len(urls) > MOST_PICTURES or any(message.urls for message in chat.messages if message.role != "user"):
+        raise Refused(400, f"A request may have {MOST_PICTURES} pictures, all in the user's messages", "messages")
+    if sum(len(message.text) for message in chat.messages) > MOST_CHARACTERS * (10 if earlier else 1):
         raise Refused(400, f"The question must have 1 to {MOST_CHARACTERS:,} characters", "messages")
-    pictures = [part.image_url.url if part.image_url else "" for part in parts if part.type == "image_url"]
-    if len(pictures) > 1:
-        raise Refused(400, "A problem has at most one picture", "messages")
+    stop = [chat.stop] if isinstance(chat.stop, str) else chat.stop or []
+    if len(stop) > MOST_STOPS:
+        raise Refused(400, f"stop: at most {MOST_STOPS} texts", "stop")
     try:
         extra = {} if chat.figure is None else {"figure": Figure.from_json(chat.figure).to_json()}
     except FigureError as error:
         raise Refused(400, f"figure: {error}", "figure") from None
-    return chat, Problem("request", question, None, _saved(pictures[0], folder) if pictures else None, extra=extra)
+
+    # In a chat with one picture, a later question is about that picture too.
+    own = last.urls[-1] if last.urls else urls[0] if len(urls) == 1 else None
+    if not (asked := last.text.strip() or (IN_THE_PICTURE if last.urls else "")):
+        raise Refused(400, "The question must have some text, or a picture", "messages")
+    text = "\n".join([*(message.text for message in instructions), asked]).strip()
+    problem = Problem("request", text, None, None if own is None else _saved(own, folder / "picture"), extra=extra)
+    numbers = itertools.count()
+
+    def loaded(some: Sequence[str]) -> tuple[Picture, ...]:
+        files = [_saved(url, folder / f"other-{next(numbers)}") for url in some if len(urls) > 1]
+        return tuple(load_original(replace(problem, image=file), longest) for file in files)
+
+    history = [Message("user" if one.role == "user" else "assistant", (*loaded(one.urls), one.text)) for one in earlier]
+    return Question(
+        problem, tuple(history), loaded(last.urls[:-1]), tuple(filter(None, stop)), chat.tool_choice != "none"
+    )
 
 
-def _parts(message: _Message) -> list[_Part]:
-    return [_Part(type="text", text=message.content)] if isinstance(message.content, str) else message.content
-
-
-def _saved(url: str, folder: Path) -> str:
-    if not (start := re.match(r"data:[\w/.+-]{0,80};base64,", url)):
+def _saved(url: str, path: Path) -> str:
+    if not (start := re.match(r"(?i)data:[^,]{0,200};base64,", url)):
         raise Refused(
             400, "Send the picture itself, as a data: URL in base64. No address or path is opened", "messages"
         )
@@ -127,5 +181,5 @@ def _saved(url: str, folder: Path) -> str:
             image.load()
     except DAMAGE:
         raise Refused(400, f"The picture is damaged, or is not one of {', '.join(_FORMATS)}", "messages") from None
-    (folder / "picture").write_bytes(data)
-    return str(folder / "picture")
+    path.write_bytes(data)
+    return str(path)
