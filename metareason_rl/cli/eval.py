@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     folder = evaluate(config, args.module, tools=not args.no_tools)
     lines = evaluation.readable(folder.read("summary")) | {"results": folder.path, "MLflow": where_to_look(config)}
     if folder.report.exists():
-        lines["examples"] = folder.report
+        lines["report"] = folder.report
     _print_aligned(lines)
 
 

@@ -20,12 +20,12 @@ from metareason_rl.jobs.problems import selection, sft_record
 from metareason_rl.jobs.problems.preparing import prepared, say_share
 from metareason_rl.jobs.running.following import followed
 from metareason_rl.launch import cluster, engines, tasks
-from metareason_rl.runs import evaluation, fingerprint, model_folders
+from metareason_rl.runs import fingerprint, model_folders
 from metareason_rl.runs.directory import RunDirectory, parent_key
 from metareason_rl.runs.episode_metrics import grading_warnings
 from metareason_rl.runs.eval_set import EvalSet
-from metareason_rl.runs.html_page import page
 from metareason_rl.runs.journal import run_journal
+from metareason_rl.runs.pages.report import report
 from metareason_rl.runs.trajectory_files import (
     write_trajectories,
 )
@@ -35,7 +35,7 @@ from rollouts.errors import UserError
 from rollouts.trajectory import Group, Problem
 
 EXAMPLES = 10
-"""Right ones, and as many wrong ones, on the page."""
+"""Right ones, and as many wrong ones, that are saved apart for MLflow's traces."""
 
 
 def evaluate(config: Config, module: str | None = None, tools: bool = True) -> RunDirectory:
@@ -153,21 +153,18 @@ def _write(
     config: Config, eval_set: EvalSet, run: RunDirectory, given: Sequence[Problem], groups: Sequence[Group]
 ) -> dict[str, Any]:
     metrics, rows = eval_set.measure(groups), {row["id"]: row for row in eval_set.results(groups)}
-    groups = groups[: len(eval_set.problems)]
+    groups, second_tries = groups[: len(eval_set.problems)], groups[len(eval_set.problems) :]
     aside = {"accuracy": None, "failed": selection.NO_JUDGE}
     write_rows(run.results, (rows.get(problem.id) or {"id": problem.id, **aside} for problem in given))
 
     # A problem is right only if all its episodes are. Any other is shown by an episode that went wrong.
     worst = [min(group.trajectories, key=lambda episode: episode.score.metrics["accuracy"]) for group in groups]
     random.Random(0).shuffle(worst)
-    examples = {
-        heading: [episode for episode in worst if episode.score.metrics["accuracy"] == mark][:EXAMPLES]
-        for heading, mark in (("Wrong", 0), ("Right", 1))
-    }
-    write_trajectories([*examples["Wrong"], *examples["Right"]], run.trajectories_of(1))
+    wrong, right = ([one for one in worst if one.score.metrics["accuracy"] == mark][:EXAMPLES] for mark in (0, 1))
+    write_trajectories([*wrong, *right], run.trajectories_of(1))
     facts = {
-        "model": config.model.name,
-        "data": config.data.described("eval") or config.data.described("train") or "generated",
+        "Model": config.model.name,
+        "Data": config.data.described("eval") or config.data.described("train") or "generated",
     }
-    write_file(run.report, page("Evaluation", facts | evaluation.readable(metrics), examples))
+    write_file(run.report, report(facts, metrics, groups, second_tries))
     return metrics

@@ -26,7 +26,6 @@ from rollouts.trajectory import Problem
 def review(config: Config, source: str, output: Path, port: int) -> None:
     """Writes the problems and their figures to `output`, and serves the page that edits it until it is stopped."""
     with bound("127.0.0.1", port, has_key=False) as listener:
-        listener.listen()  # Another server could bind the port until now.
         file = open_review(config, source, output)
         print(f"Review {len(file.order):,} pictures at http://127.0.0.1:{listener.getsockname()[1]}/", flush=True)
         say(f"Each change is saved to {output} at once. Ctrl-C ends the review, and the same command resumes it.")

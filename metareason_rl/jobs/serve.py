@@ -28,9 +28,7 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Lets the requests in hand finish, and gives an error to those that take too long."""
         if self._in_hand:
-            say(
-                f"stopping, once the {len(self._in_hand)} requests in hand have ended or {SECONDS_TO_FINISH} s have passed"
-            )
+            say(f"stopping. The {len(self._in_hand)} requests in hand have {SECONDS_TO_FINISH} s to finish")
         asyncio.get_running_loop().call_later(SECONDS_TO_FINISH, self._in_hand.end_all)
         await super().shutdown(sockets)
 

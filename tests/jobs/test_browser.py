@@ -1,4 +1,4 @@
-"""What a user sees in a real browser: the MLflow UI on a real run, and our own pages."""
+"""What a user sees in a real browser: the MLflow UI on a real run."""
 
 import os
 import re
@@ -8,12 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.parts.local_cluster import free_port
-from metareason_rl import Call, Message, Problem, Solution, StopReason, Trajectory
-from metareason_rl.runs.html_page import page as our_page
-from rollouts.trajectory import Turn
-from tests.jobs.browser import MARKUP, keep
+from tests.jobs.browser import keep
 from tests.jobs.processes import mlflow_run, rows, running, wait_until_healthy
-from tests.support import scribble
 
 pytestmark = pytest.mark.slow
 
@@ -65,21 +61,3 @@ def test_mlflows_ui_shows_the_reward_curve_and_a_tools_picture(page, ui, first_r
     # One read, since the UI replaces its pictures as it loads.
     before, after, *_ = page.wait_for_function(f"(red => red.length > 1 && red)({RED_PIXELS})").json_value()
     assert before == 0 < after
-
-
-@pytest.mark.parametrize("kind", ["solution", "report"])
-def test_markup_from_a_user_or_a_model_stays_text(page, tmp_path, kind):
-    problem = Problem(MARKUP, MARKUP, MARKUP, extra={"solver_path": "text_only", "solver_reason": MARKUP})
-    turn = Turn(MARKUP, (Call(MARKUP, {}, False, MARKUP),), (Message("tool", (MARKUP, scribble(1))),))
-    prompt = (Message("user", (scribble(0), MARKUP)),)
-    trajectory = Trajectory(problem, prompt, (turn, Turn(MARKUP)), StopReason.ANSWERED, (MARKUP,))
-    pages = {
-        "solution": Solution((MARKUP,), "text_only", MARKUP, trajectory).html(),
-        "report": our_page("Evaluation", {"model": MARKUP, f"category/{MARKUP}": "50%"}, {"Wrong": [trajectory]}),
-    }
-    (tmp_path / "page.html").write_text(pages[kind], encoding="utf-8")
-    page.goto((tmp_path / "page.html").as_uri())
-
-    assert page.locator("section p").all_inner_texts() == [MARKUP] * 4
-    assert (page.evaluate("window.ran"), page.locator("script, b").count()) == (None, 0)
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [96, 96]

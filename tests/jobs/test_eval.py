@@ -65,7 +65,7 @@ def test_a_remote_model_is_evaluated_through_the_pipeline_resumed_and_compared(c
     ]
     assert "75.0% (30.1% to 95.4%)" in shown
     page = (home / "tools" / "report.html").read_text()
-    assert page.index("<h2>Wrong") < page.index("<h3>rejected") < page.index("<h2>Right")
+    assert '"name": "rejected #2", "question": "rejected", "facets": {"verdict": "wrong"' in page
     paired = json.loads(metareason("compare", "ablated", "tools"))
     assert (paired["difference"], paired["second_better"], paired["first_better"]) == (0.5, 2, 0)
 

@@ -1,6 +1,5 @@
-"""`serve` in this process, with the official client. The model is a script, behind the real engine interface."""
+"""`serve` in this process, with the official client."""
 
-import asyncio
 import base64
 import contextlib
 import json
@@ -12,109 +11,17 @@ from dataclasses import replace
 import httpx
 import openai
 import pytest
-from playwright.sync_api import expect
 
 from metareason_rl import Picture, Solver, UserError
 from metareason_rl.geometry.tool_calls import format_call
-from metareason_rl.launch.settings import load_config
-from rollouts.engines import Completion
-from tests.jobs.browser import MARKUP, keep
 from tests.jobs.processes import wait_for
-from tests.metareason_rl.geometry.stand_ins import save_triangle
+from tests.jobs.served import TURNS, Script, asking, chat, data_url, in_hand, serving
+from tests.jobs.served import picture as picture
+from tests.jobs.served import settings as settings
+from tests.jobs.served import url as url
+from tests.support import scribble
 
 pytestmark = pytest.mark.slow
-CALL = format_call(
-    "draw_perpendicular_to_linear", {"point": "C", "linear": {"type": "line", "points": ["A", "B"]}, "name": "H"}
-)
-TURNS = [f"Let us draw the height ∠∠∠. {MARKUP}\n{CALL}", "It is 12.\n<answer>\\boxed{12}</answer>"]
-
-
-class Script:
-    """Says `TURNS`, going on from wherever a request's prompt ends. It never ends if the question says so."""
-
-    started, requests, dying = 0, 0, False
-
-    def __init__(self, spec, chat):
-        Script.started, self.chat, self.dead = Script.started + 1, chat, False
-
-    async def generate(self, request):
-        await asyncio.sleep(0.01)
-        Script.requests += 1
-        if Script.dying:
-            Script.dying, self.dead = False, True
-        await self.ping()
-        prompt = self.chat.tokenizer.decode(request.ids)
-        turn = self.chat.reply("1" * 100_000 if "for ever" in prompt else TURNS["Drew" in prompt])
-        done = request.ids[::-1].index(self.chat.tokenizer.convert_tokens_to_ids("<|im_start|>"))
-        done -= len(self.chat.tokenizer.encode("assistant\n"))
-        ids = tuple(turn[done : done + request.max_tokens])
-        return Completion(request.ids, ids, (0.0,) * len(ids), 0)
-
-    async def ping(self):
-        if self.dead:
-            raise RuntimeError("the engine is dead")
-
-    def close(self):
-        pass
-
-
-@pytest.fixture(scope="module")
-def settings(tiny_model):
-    from rollouts import streaming_policy
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streaming_policy, "start_engine", Script)
-        yield [f"model.name={tiny_model}", "rollout={gpus: 0, max_tokens: 20000, sandbox_workers: 1}"]
-
-
-@contextlib.contextmanager
-def serving(settings, key=""):
-    import uvicorn
-
-    from metareason_rl.jobs.serving.app import build
-    from metareason_rl.jobs.serving.reasoner import Reasoner
-
-    reasoner = Reasoner(load_config(None, settings, purpose="sample"))
-    server = uvicorn.Server(uvicorn.Config(build(reasoner, key, 3), log_level="error"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            wait_for(lambda: server.started)
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            thread.join()
-            reasoner.sandbox.close()
-
-
-@pytest.fixture(scope="module")
-def url(settings):
-    with serving(settings) as address:
-        yield address
-
-
-@pytest.fixture(scope="module")
-def picture(tmp_path_factory):
-    return save_triangle(tmp_path_factory.mktemp("served") / "triangle.png")
-
-
-def data_url(path):
-    with open(path, "rb") as file:
-        return Picture(file.read()).data_url
-
-
-def asking(question, *pictures):
-    parts = [{"type": "image_url", "image_url": {"url": one}} for one in pictures]
-    return {"model": "any", "messages": [{"role": "user", "content": [*parts, {"type": "text", "text": question}]}]}
-
-
-def chat(url, key="none"):
-    return openai.OpenAI(base_url=f"{url}/v1", api_key=key, max_retries=0)
-
-
-def in_hand(url):
-    return httpx.get(f"{url}/health").json()["requests"]
 
 
 def test_the_client_gets_the_same_solution_and_drawing_streamed_or_not(url, picture, home):
@@ -125,7 +32,8 @@ def test_the_client_gets_the_same_solution_and_drawing_streamed_or_not(url, pict
     drawn = Picture(base64.b64decode(message.pictures[0].partition(",")[2])).open()
     assert (255, 0, 0) in {colour for _, colour in drawn.getcolors(1 << 20)}
 
-    *chunks, last = chat(url).chat.completions.create(**request, stream=True, stream_options={"include_usage": True})
+    options = {"stream_options": {"include_usage": True}, "extra_body": {"pictures": True}}
+    *chunks, last = chat(url).chat.completions.create(**request, stream=True, **options)
     deltas = [chunk.choices[0].delta for chunk in chunks]
     assert "".join(delta.content or "" for delta in deltas) == message.content
     assert sum(bool(delta.content) for delta in deltas) > 4
@@ -146,12 +54,15 @@ def test_the_client_gets_the_same_solution_and_drawing_streamed_or_not(url, pict
         (asking("Find x.") | {"tools": [{"type": "function"}]}, 400, "tools is not supported"),
         (asking("Find x.") | {"temperature": "hot"}, 400, "temperature"),
         (asking("Find x.") | {"figure": {"points": {}}}, 400, "figure: points"),
-        ({"messages": [{"role": "assistant", "content": "Hi"}]}, 400, "messages.0.role"),
+        ({"messages": [{"role": "assistant", "content": "Hi"}]}, 400, "must be the user's"),
+        ({"messages": [{"role": "robot", "content": "Hi"}]}, 400, "messages.0.role"),
+        (asking("Find x.") | {"tool_choice": "required"}, 400, "tool_choice"),
+        (asking("Find x.") | {"n": 1000}, 400, "n: "),
         (b"{", 400, "Invalid JSON"),
         (b"[" * 100_000, 400, "Invalid JSON"),
         (b" " * (21 << 20), 413, "at most 20 MB"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_a_bad_request_is_refused_in_openais_format(url, body, status, words):
     content = body if isinstance(body, bytes) else json.dumps(body)
@@ -189,23 +100,129 @@ def test_a_key_is_needed_if_one_is_set_and_beyond_loopback(url, settings, metare
     assert httpx.get(f"{url}/v1/models", headers={"host": "elsewhere.example"}).status_code == 403
     assert httpx.post(f"{url}/v1/chat/completions", content=json.dumps(asking("Find x."))).status_code == 415
     assert "set METAREASON_API_KEY first" in metareason("serve", "--host", "0.0.0.0", *settings, status=2)
-    with serving(settings, "sesame") as guarded:
+    with serving(settings, "sesame") as (guarded, _):
         assert chat(guarded, "sesame").models.list().data
         with pytest.raises(openai.AuthenticationError):
             chat(guarded).chat.completions.create(**asking("Find x."))
 
 
-def test_the_page_shows_the_drawing_and_keeps_the_models_text_as_text(url, picture, page):
-    page.goto(url)
-    page.set_input_files("#file", picture)
-    page.fill("#question", "Find the area of ABC.")
-    expect(page.locator("#preview")).to_be_visible()
-    page.click("button")
-    expect(page.locator(".answer")).to_have_text("Answer: 12")
-    assert [text.strip() for text in page.locator(".text").all_text_contents()] == TURNS
-    assert (page.evaluate("window.ran"), page.locator("#work script, #work b").count()) == (None, 0)
-    assert page.evaluate("[...document.querySelectorAll('#work img')].map(one => one.naturalWidth > 0)") == [True, True]
-    keep(page, "served")
+def ask(url, request, **more):
+    return chat(url).chat.completions.create(**request, **more)
+
+
+def test_with_no_tool_choice_the_model_has_no_tools(url, picture):
+    message = (
+        ask(url, asking("Find the area of ABC.", data_url(picture)), tool_choice="none", max_tokens=400)
+        .choices[0]
+        .message
+    )
+    assert (message.solver_path, message.pictures) == ("text_only", [])
+    assert not any(call["ok"] for call in message.calls)
+    assert "<|im_start|>tools" not in Script.prompt
+
+
+def test_a_requests_limit_counts_only_sampled_tokens(url, picture):
+    request = asking("Find the area of ABC.", data_url(picture))
+    needed = ask(url, request).usage.completion_tokens
+    enough, short = (ask(url, request, max_tokens=limit) for limit in (needed, needed - 1))
+    assert (enough.choices[0].message.answer, enough.choices[0].finish_reason) == ("12", "stop")
+    assert (short.usage.completion_tokens, short.choices[0].finish_reason) == (needed - 1, "length")
+
+
+def test_the_official_helper_adds_up_a_stream_of_several_calls_and_choices(url, picture, monkeypatch):
+    second = format_call("draw_segment", {"start": "A", "end": "Z"})
+    monkeypatch.setattr(Script, "turns", [TURNS[0], second, TURNS[1]])
+    with chat(url).chat.completions.stream(**asking("Find the area of ABC.", data_url(picture)), n=2) as stream:
+        choices = stream.get_final_completion().choices
+    assert [[call["ok"] for call in choice.message.calls] for choice in choices] == [[True, False]] * 2
+    assert [choice.message.answer for choice in choices] == ["12", "12"]
+
+
+def test_a_stream_has_no_long_line_unless_pictures_are_asked_for(url, picture):
+    request = asking("Find the area of ABC.", data_url(picture)) | {"stream": True}
+    assert max(map(len, httpx.post(f"{url}/v1/chat/completions", json=request, timeout=60).text.splitlines())) < 1000
+
+
+def test_what_chat_programs_and_harnesses_send_works(url, picture):
+    own, other = data_url(picture), scribble(0).data_url
+
+    def pictures_shown():
+        return Script.prompt.count("<|vision_start|>")
+
+    def with_example(example, request):
+        turns = [*example["messages"], {"role": "assistant", "content": "It is 7.", "tool_calls": None}]
+        return request | {"messages": [{"role": "system", "content": "Be brief."}, *turns, *request["messages"]]}
+
+    few_shot = ask(url, with_example(asking("An example.", other), asking("Find the area of ABC.", own)))
+    assert (few_shot.choices[0].message.solver_path, pictures_shown()) == ("digitised_figure", 3)
+    assert Script.prompt.index("An example.") < Script.prompt.index("It is 7.") < Script.prompt.index("Find the area")
+    follow_up = ask(url, with_example(asking("Find AB.", own), asking("And the area of ABC?")))
+    assert (follow_up.choices[0].message.answer, pictures_shown()) == ("12", 2)
+    assert (ask(url, asking("Find ABC.", other, own)).choices[0].message.answer, pictures_shown()) == ("12", 3)
+
+    bare = {
+        "model": "any",
+        "messages": [
+            {"role": "user", "content": asking("", own.replace(";", ";charset=utf-8;"))["messages"][0]["content"][:1]}
+        ],
+    }
+    eight = ask(url, bare, n=8)
+    assert [(choice.index, choice.message.answer) for choice in eight.choices] == [(n, "12") for n in range(8)]
+    assert eight.usage.completion_tokens == 8 * few_shot.usage.completion_tokens
+
+
+@pytest.mark.parametrize(("stop", "expected"), [(" the height", "Let us draw"), (["nowhere", "<answer>"], None)])
+def test_a_reply_ends_before_its_stop_text(url, picture, stop, expected):
+    request, expected = (
+        asking("Find the area of ABC.", data_url(picture)),
+        expected or "\n".join(TURNS).partition("<answer>")[0],
+    )
+    [choice] = ask(url, request, stop=stop).choices
+    assert (choice.message.content, choice.finish_reason) == (expected, "stop")
+    assert (
+        "".join(chunk.choices[0].delta.content or "" for chunk in ask(url, request, stop=stop, stream=True)) == expected
+    )
+
+
+def test_a_question_in_words_does_not_wait_for_pictures(settings, picture, monkeypatch):
+    from metareason_rl.jobs.serving import requests
+
+    free, save = threading.Event(), requests._saved
+    monkeypatch.setattr(requests, "_saved", lambda *arguments: free.wait(60) and save(*arguments))
+    with serving(settings, most=20) as (url, _), ThreadPoolExecutor(16) as clients:
+        slow = [clients.submit(ask, url, asking("Find x.", data_url(picture)), max_tokens=1) for _ in range(16)]
+        try:
+            wait_for(lambda: in_hand(url) == 16, seconds=60)
+            assert ask(url, asking("Find x."), max_tokens=1, timeout=50).choices
+            assert not any(one.done() for one in slow)
+        finally:
+            free.set()
+
+
+def test_a_server_that_is_stopped_ends_its_endless_requests_in_openais_format(settings, monkeypatch):
+    from metareason_rl.jobs import serve
+
+    monkeypatch.setattr(serve, "SECONDS_TO_FINISH", 1.5)
+    with serving(settings) as (url, server), ThreadPoolExecutor(2) as clients:
+        ask(url, asking("Find x."), max_tokens=1)
+        monkeypatch.setattr(Script, "pause", 0.2)
+        endless = asking("Count for ever.")
+        whole, streamed = (
+            clients.submit(ask, url, endless),
+            clients.submit(lambda: list(ask(url, endless, stream=True))),
+        )
+        wait_for(lambda: in_hand(url) == 2, seconds=60)
+        server.should_exit = True
+        for reply in (whole, streamed):
+            assert "The server stopped" in reply.exception().message
+        assert whole.exception().status_code == 503
+
+
+def test_a_port_is_taken_before_any_model_loads():
+    from metareason_rl.jobs.serving.addresses import bound
+
+    with bound("127.0.0.1", 0, False) as first, pytest.raises(UserError, match="cannot listen"):
+        bound("127.0.0.1", first.getsockname()[1], False)
 
 
 def test_a_solver_loads_once_and_sees_a_picture_that_was_written_over(settings, picture, tmp_path):

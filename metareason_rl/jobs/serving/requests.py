@@ -82,7 +82,7 @@ class Chat(BaseModel):
 
     @property
     def wants_pictures(self) -> bool:
-        """Whether the reply is to hold pictures. Unasked, a stream has none, since many clients limit a line's length."""
+        """Whether the reply is to hold pictures. Unasked, a stream has none: many clients limit a line's length."""
         return not self.stream if self.pictures is None else self.pictures
 
     @property
@@ -92,7 +92,7 @@ class Chat(BaseModel):
     def sampling(self, usual: Sampling) -> Sampling:
         """Returns the server's sampling settings with the request's over them.
 
-        A request's limit counts only sampled tokens. The server's own, which counts the tools' pictures too, still holds.
+        A request's limit counts only sampled tokens. The server's own counts the tools' pictures too, and holds.
         """
         given = self.model_dump(include={"top_p", "presence_penalty", "frequency_penalty"})
         filters = {**usual.filters, **{key: value for key, value in given.items() if value is not None}}

@@ -144,7 +144,8 @@ def _measures(metrics: Mapping[str, Any], facets: Sequence[dict[str, str]], usua
             for key, (words, filters) in measures.items()
             if lines.get(prefix + key, "0") not in ("0", "undefined")
         ]
-        yield f'<table class="measures"><caption>{escape(name if prefix else "Results")}</caption>{"".join(rows)}</table>'
+        caption = escape(name) if prefix else "Results"
+        yield f'<table class="measures"><caption>{caption}</caption>{"".join(rows)}</table>'
 
 
 def _breakdowns(facets: Sequence[dict[str, str]], usual: dict[str, str]) -> Iterator[str]:

@@ -39,7 +39,7 @@ _ADVICE = {
     "mostly text|belong to the page": "Crop the picture to the diagram, and type the question.",
     "blank|too small|no long stroke": "Use a larger picture in which the diagram fills the frame.",
     "solid|chart|neither straight nor round": "The tools work on flat figures of points, lines and circles.",
-    "digitiser|converter|rejected": "Try a sharper picture, taken straight on in even light, and cropped to the diagram.",
+    "digitiser|converter|rejected": "Try a sharper picture, taken straight on in even light, of the diagram alone.",
 }
 """The first pattern that is found in the reason counts."""
 

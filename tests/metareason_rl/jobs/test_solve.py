@@ -125,7 +125,7 @@ def test_the_command_shows_each_turn_and_its_page_keeps_text_as_text(picture, tm
     parser.feed((tmp_path / "out.html").read_text())
     assert "script" not in [tag for tag, _ in tags]
     assert [attributes["src"][:15] for tag, attributes in tags if tag == "img"] == ["data:image/png;"] * 2
-    assert f"AB=6 {markup}" in texts
+    assert f"AB=6 {markup}" in "".join(texts)
 
 
 def test_convert_keeps_every_problem_and_resumes(picture, tmp_path):
