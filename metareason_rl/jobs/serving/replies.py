@@ -12,7 +12,9 @@ from metareason_rl.jobs.serving.requests import Chat
 from rollouts.environment import Opening
 from rollouts.trajectory import Problem, StopReason, Turn
 
-Event = Delta = dict[str, Any]
+Delta = dict[str, Any]
+Event = dict[str, Any]
+"""One line of a stream."""
 _OUT_OF_ROOM = (StopReason.TOKEN_LIMIT, StopReason.OBSERVATION_LIMIT, StopReason.TURN_LIMIT, StopReason.CALL_LIMIT)
 
 

@@ -138,7 +138,9 @@ def _measures(metrics: Mapping[str, Any], facets: Sequence[dict[str, str]], usua
     for name in dict.fromkeys(found.get("set", "") for found in facets):
         prefix, within = (f"{name}/", {"set": name}) if f"{name}/accuracy" in lines else ("", {})
         passes = [key.removeprefix(prefix) for key in lines if key.startswith(f"{prefix}pass_at_")]
-        measures = _MEASURES | {key: (f"Right in one of {key.rpartition('_')[2]} tries", {}) for key in passes}
+        measures = dict(_MEASURES)
+        for key in passes:
+            measures[key] = f"Right in one of {key.rpartition('_')[2]} tries", {}
         rows = [
             f"<tr><td>{words}<td>{_link(lines[prefix + key], usual | within | filters)}"
             for key, (words, filters) in measures.items()
