@@ -2,8 +2,8 @@
 
     python benchmarks/clients.py MODEL --python PYTHON [-n 150] [key=value ...]
 
-PYTHON is that of an environment with `lmms-eval`, `langchain-openai` and `litellm`. The harness and `eval` both get bare
-pictures, and sample greedily. `ratio` is the harness's accuracy over `eval`'s.
+PYTHON is that of an environment with `lmms-eval`, `langchain-openai` and `litellm`. The harness and `eval` both get
+bare pictures, and sample greedily. `ratio` is the harness's accuracy over `eval`'s.
 """
 
 import argparse

@@ -7,6 +7,7 @@ learner's. `learning` gives the quick start's task to a Qwen3.5 that writes its 
 
 import argparse
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -74,9 +75,13 @@ def three_steps(family: str, more: Sequence[str]) -> dict[str, Any]:
     settings = ["sft.max_steps=60", "sft.batch_size=4", "sft.warmup_steps=5", "sft.learning_rate=0.004"]
     settings += ["data.generated=64", "train.max_steps=3", "train.batch_size=2", "eval.problems=4"]
     settings.append(f"rollout.engine={'transformers' if family == 'gemma4' else 'vllm'}")
+    if family.startswith("gemma4"):  # Its calls take more tokens, and longer to learn.
+        settings += ["sft.max_steps=300", "sft.learning_rate=0.006", "model.freeze=[vision, connector]"]
     if family.startswith("qwen3.5"):  # vLLM's delta nets have no fp32 on a CPU.
         settings.append("rollout.vllm={dtype: bfloat16}")
     rows = job(f"families/steps-{family}", "train", *model_for_the_task(family), *settings, *more).rows()
+    if not any(row["rollout/observation_images"] for row in rows):
+        sys.exit(f"{family} drew nothing, so its tool pictures were not tried")
     keys = ("policy/logprob_gap", "policy/logprob_outliers", "rollout/observation_images")
     return {key: [float(f"{row[key]:.3g}") for row in rows] for key in keys}
 
