@@ -1,6 +1,6 @@
 """Composes problems through `data generate`, and measures how varied, how hard and how right they are.
 
-    python benchmarks/composer.py [-n 10000] [--seed S] [--tools all|default] [--keep FOLDER]
+    python benchmarks/composer.py [-n 10000] [--seed S] [--tools all|default] [--levels L5 L6] [--keep FOLDER]
 
 Each answer is confirmed again from other starts, and four times as many. `ratio` is the number of skeletons over that
 of the textbook's families.
@@ -90,9 +90,11 @@ def main() -> None:
     parser.add_argument("--seed", default="0")
     parser.add_argument("--tools", choices=("all", "default"), default="all")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the problems and a sheet of twelve")
+    parser.add_argument("--levels", nargs="+", default=[], metavar="L5")
     args = parser.parse_args()
     words = [
         f"geometry.tools={list(toolbox.TOOLS if args.tools == 'all' else toolbox.DEFAULT_TOOLS)}",
+        f"data.levels={args.levels}",
         "--seed",
         args.seed,
     ]
