@@ -19,7 +19,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from metareason_rl.data.pictures import upright
 from metareason_rl.data.problems import load_problems
-from metareason_rl.figures.figure import Figure
+from metareason_rl.figures.figure import UNNAMED, Figure
 from metareason_rl.geometry.digitiser.ink import Unreadable
 from metareason_rl.geometry.digitiser.pipeline import digitise
 from metareason_rl.geometry.point_names import mentions
@@ -139,7 +139,8 @@ def is_same(clean: Figure, found: Figure, matrix: np.ndarray) -> bool:
         gaps = {one: abs(at - complex(x / weight, found.picture[1] - y / weight)) for one, at in found.points.items()}
         names[name] = nearest = min(gaps, key=gaps.__getitem__)
         both_written = name in clean.written and nearest in found.written
-        if gaps[nearest] > TOLERANCE * found.bounds.size or not (both_written or name == nearest):
+        both_unnamed = UNNAMED.fullmatch(name) and UNNAMED.fullmatch(nearest)  # Their numbers are never shown.
+        if gaps[nearest] > TOLERANCE * found.bounds.size or not (both_written or both_unnamed or name == nearest):
             return False
     strokes = {frozenset(names[end] for end in linear.points) for linear in clean.linears}
     return strokes == {frozenset(linear.points) for linear in found.linears}

@@ -25,6 +25,8 @@ def spots_to_letter(network: Network, bare: list[Spot]) -> list[Spot]:
     lettered = len(printed) > 2
     main = _main_strokes(network, lettered)
     sure = [spot for spot in bare if _is_sure(spot, main) and not is_beside_unread_letter(spot, network)]
+    if lettered:
+        sure = [spot for spot in sure if not _is_beside_hatching(spot, network)]
     chosen = list(printed)
 
     def lacks_a_name(spot: Spot) -> bool:
@@ -51,9 +53,20 @@ def drop_marks(network: Network, named: Collection[Spot]) -> None:
     for segment in [one for one in network.segments if one not in main]:
         names = sum(spot in named for spot in network.on(segment))
         if names == 0 or (names == 1 and segment.length < _SHORTEST_RAY):
-            network.segments.remove(segment)
-            for spot in network.on(segment):
-                spot.strokes.remove(segment)
+            network.remove(segment)
+
+
+def trim_loose_ends(network: Network, named: Collection[Spot]) -> None:
+    """Ends each segment at its last named point, if it has two and meets nothing beyond them."""
+    for segment in network.segments:
+        spots = sorted(network.on(segment), key=lambda spot: segment.along(spot.place))
+        needed = [spot for spot in spots if spot in named or len(spot.strokes) > 1]
+        if sum(spot in named for spot in spots) > 1:
+            start, end = network.extents[segment]
+            network.extents[segment] = (
+                needed[0] if needed[0] in named else start,
+                needed[-1] if needed[-1] in named else end,
+            )
 
 
 def is_beside_unread_letter(spot: Spot, network: Network) -> bool:
@@ -64,6 +77,13 @@ def is_beside_unread_letter(spot: Spot, network: Network) -> bool:
     glyphs = survey.glyphs + network.clinging if letters else [one for one in survey.glyphs if not one.touching]
     near = [glyph for glyph in glyphs if glyph.blot.distance(spot.place) < 1.5 * survey.height]
     return any(_may_be_a_name(glyph, letters, survey.height) for glyph in near)
+
+
+def _is_beside_hatching(spot: Spot, network: Network) -> bool:
+    """Returns whether much unexplained ink lies at a spot. Its printed letter may be lost in that."""
+    height = network.survey.height
+    gaps = [abs(blot.columns + 1j * blot.rows - spot.place) for blot in network.survey.strays]
+    return sum(np.count_nonzero(gap < 1.5 * height) for gap in gaps) > 0.3 * height**2
 
 
 def _may_be_a_name(glyph: Glyph, letters: list[Glyph], height: float) -> bool:
@@ -108,6 +128,7 @@ def _main_strokes(network: Network, lettered: bool) -> list[Stroke]:
             large = stroke.whole or stroke.radius > min(3 * height, 120)
         else:
             large = stroke.length > min(2.2 * height, 100) and not _runs_into_a_number(stroke, network)
+            large = large and not _is_stub(stroke, network)
         if large and weight > 0.45 * usual:
             main.append(stroke)
     if not lettered:
@@ -115,6 +136,13 @@ def _main_strokes(network: Network, lettered: bool) -> list[Stroke]:
     # The book's own strokes have a letter on them, or meet one that has on its way.
     own = [stroke for stroke in main if any(spot.letter for spot in network.on(stroke))]
     return [one for one in main if any(other in own for spot in network.on(one) for other in spot.strokes)]
+
+
+def _is_stub(segment: Segment, network: Network) -> bool:
+    """Returns whether a short segment leads from the figure to nothing, as a barb or an extension line does."""
+    loose = [end for end in network.extents[segment] if len(end.strokes) == 1 and not (end.letter or end.dot)]
+    loose = [end for end in loose if not end.centre_of]
+    return bool(loose) and segment.length < _SHORTEST_RAY and len(network.on(segment)) == 2
 
 
 def _runs_into_a_number(segment: Segment, network: Network) -> bool:

@@ -89,6 +89,9 @@ def find_diagram(whole: np.ndarray) -> Diagram:
     text = np.isin(words, lines)
     drawing = _drawing(pieces, ~small, text, small & (np.bincount(words)[words] < 5) & (pieces.height > 7))
     kept = _with_labels(pieces, drawing, small & ~text, words)
+    # Where the rest is dashed, a stroke within the diagram may touch no other.
+    darkness = pieces.mean(paper.dark)
+    kept |= ~small & (pieces.mean(pieces.hull(kept)) > 0.95) & (darkness > 0.6 * darkness[drawing].max())
     if not paper.plain and (paper.marks | paper.edges)[pieces.hull(kept)].mean() > 0.45:
         raise Unreadable("the picture is not a line drawing")
     picture, corner = _cut_out(whole, pieces, kept)

@@ -24,6 +24,9 @@ class Doubt(NamedTuple):
     text: str
 
 
+UNCONFIRMED = Doubt(0.4, "each look at the picture gives another figure")
+
+
 def confidence(doubts: Sequence[Doubt]) -> float:
     """Returns a number from 0 to 1, which is 1 if there is no doubt."""
     return round(math.prod(doubt.factor for doubt in doubts), 3)

@@ -6,12 +6,15 @@ import numpy as np
 
 from metareason_rl.figures.figure import Figure
 from metareason_rl.figures.plane import uncovered
-from metareason_rl.geometry.digitiser.classify_ink import Survey
-from metareason_rl.geometry.digitiser.glyphs import words_of
+from metareason_rl.geometry.digitiser.classify_ink import Survey, distance_from
+from metareason_rl.geometry.digitiser.glyphs import Blot, blots_of, words_of
 from metareason_rl.geometry.digitiser.ink import SIDE, Unreadable, at
 from metareason_rl.geometry.digitiser.junctions import Network
 from metareason_rl.geometry.digitiser.segments import Segment
 from metareason_rl.geometry.point_names import Mentions
+
+_POLYHEDRON = re.compile(r"\b(?:prism|pyramid|cuboid|tetrahedron)s?\b|棱[柱锥台]|[正长]方体|四面体")
+_ROUND_SOLID = re.compile(r"\b(?:cone|conical|cylinder|cylindrical|frustum)s?\b|圆[锥柱台]")
 
 
 def check(figure: Figure, network: Network, asked: Mentions) -> None:
@@ -58,10 +61,21 @@ def _check_ink(figure: Figure, network: Network) -> None:
     for arc in (arc for arc in network.arcs if arc.whole):
         if not any(abs(arc.radius - circle.radius) < 0.1 * arc.radius for circle in figure.circles):
             raise Unreadable("a stroke of the picture is not in the figure")
-    if any(max(blot.width, blot.height) > long for blot in survey.strays) or _bends(network) > 1:
+    curves = [blot for blot in survey.strays if max(blot.width, blot.height) > long and not _is_hatching(blot, network)]
+    if curves or _bends(network) > 1:
         raise Unreadable("the picture has a long stroke that is neither straight nor round")
     if sum(len(blot.rows) for blot in survey.strays) > 0.55 * survey.ink.mask.sum():
         raise Unreadable("the picture is not a line drawing")
+
+
+def _is_hatching(blot: Blot, network: Network) -> bool:
+    """Returns whether unexplained ink fills a narrow band along a segment, as that of a wall or the ground does."""
+    places = blot.columns + 1j * blot.rows
+    for segment in network.segments:
+        local = (places - segment.origin) / segment.direction
+        if segment.gap(places).max() < SIDE / 12 and len(places) > 0.2 * np.ptp(local.real) * np.ptp(local.imag):
+            return True
+    return False
 
 
 def _bends(network: Network) -> int:
@@ -76,6 +90,27 @@ def _bends(network: Network) -> int:
     inks = [blot.columns + 1j * blot.rows for blot in network.survey.strays]
     crests = sum(sum(abs(ink - end).min() < 1.5 * network.survey.height for end in free) > 1 for ink in inks)
     return crests + sum(abs(turn.imag) < 0.4 for turn in turns)
+
+
+def check_not_a_solid(network: Network, question: str) -> None:
+    """Raises `Unreadable` if the question is about a solid, unless the picture is a round one's net or section."""
+    if _POLYHEDRON.search(question) or (_ROUND_SOLID.search(question) and not _is_flat_and_round(network)):
+        raise Unreadable("the picture shows a solid")
+
+
+def _is_flat_and_round(network: Network) -> bool:
+    """Returns whether the picture holds only circles or sectors, and segments that meet them.
+
+    The oval base of a solid is left unexplained, or is taken for an arc with no centre.
+    """
+    ink, centred = network.survey.ink, [arc for spot in network.spots for arc in spot.centre_of]
+    if not centred or any(arc not in centred for arc in network.arcs):
+        return False
+    on_rims = [spot for arc in centred for spot in network.on(arc)]
+    if not all(any(segment in spot.strokes for spot in on_rims) for segment in network.segments):
+        return False
+    rest = blots_of(ink, ink.mask & (distance_from(ink, network.strokes) > ink.width + ink.wobble))
+    return not any(blot.width > SIDE / 5 for blot in rest)
 
 
 def check_not_a_chart(survey: Survey) -> None:

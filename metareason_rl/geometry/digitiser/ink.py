@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 SIDE = 640
-"""The longer side of the working copy."""
+"""The usual longer side of the working copy."""
 _BORDER = 16
 _FAINTEST = 48  # of 255; a watermark is fainter
 
@@ -17,6 +17,18 @@ class Unreadable(Exception):
 
     The message is the reason, and then any detail after a colon.
     """
+
+
+class View(NamedTuple):
+    """How a picture is looked at. What is really there is found in every view."""
+
+    side: int = SIDE
+    """The longer side of the working copy."""
+    cut: float = 0.45
+    """The share of a stroke's darkness at which its ink ends."""
+
+
+VIEWS = View(), View(576, 0.52), View(668, 0.39)
 
 
 class Ridge(NamedTuple):
@@ -51,11 +63,11 @@ def distance_to(mask: np.ndarray) -> np.ndarray:
 
 
 class Ink:
-    def __init__(self, picture: np.ndarray, corner: complex, whole: tuple[int, int]) -> None:
+    def __init__(self, picture: np.ndarray, corner: complex, whole: tuple[int, int], view: View) -> None:
         """Separates the ink of an RGB diagram from its paper. It lies at `corner` in a picture of the size `whole`."""
         picture, margin = _without_margins(picture)
         self.size, self._corner = whole, corner + margin
-        self.scale = SIDE / max(picture.shape[:2])
+        self.scale = view.side / max(picture.shape[:2])
         size = [max(1, round(side * self.scale)) for side in picture.shape[1::-1]]
         picture = cv2.resize(picture, size, interpolation=cv2.INTER_CUBIC if self.scale > 1 else cv2.INTER_AREA)
         paper = np.percentile(picture[::4, ::4].reshape(-1, 3), 90, axis=0).tolist()
@@ -65,7 +77,8 @@ class Ink:
         ground = cv2.morphologyEx(self.colours, cv2.MORPH_CLOSE, np.ones((27, 27), np.uint8))
         red, green, blue = cv2.split(cv2.subtract(ground, self.colours))
         self.dark = cv2.GaussianBlur(np.maximum(np.maximum(red, green), blue), (0, 0), 0.6)
-        self.mask = (self.dark > _FAINTEST) & (self.dark > 0.45 * cv2.dilate(self.dark, np.ones((7, 7), np.uint8)))
+        darkest = cv2.dilate(self.dark, np.ones((7, 7), np.uint8))
+        self.mask = (self.dark > _FAINTEST) & (self.dark > view.cut * darkest)
         # A shaded shape may have no outline, and then its edge is the stroke.
         edge = cv2.morphologyEx(ground.min(2), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 30
         bare = edge & (distance_to(self.mask) > 5)

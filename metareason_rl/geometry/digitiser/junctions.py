@@ -179,6 +179,7 @@ class Network:
             ring = at(self.survey.ink.mask, dot + (1.5 * at(self.survey.ink.depth, dot) + 3) * _RING)
             alone = np.count_nonzero(ring & ~np.roll(ring, 1)) <= 2 and ring.mean() < 0.4
             alone &= sum(stroke.gap(dot) < 3 * self.near for stroke in self.strokes) == 1
+            alone &= not self._is_blurred_arrowhead(dot)
             if self.through(dot) and (alone or any(abs(spot.place - dot) < 1.5 * self.near for spot in self.spots)):
                 self._add(dot, self.through(dot)).dot = True
         for dot in self.survey.lone_dots:
@@ -207,6 +208,12 @@ class Network:
                 (min(near, key=lambda spot: abs(spot.place - end)) if near else self._add(end, [arc])).ends += 1
         self.spots = [spot for spot in self.spots if len(spot.strokes) > 1 or spot.ends or spot.dot or spot.centre_of]
 
+    def _is_blurred_arrowhead(self, dot: complex) -> bool:
+        """Returns whether a thick place tapers to the end of its segment. A dot at the end stops at once."""
+        radius = float(at(self.survey.ink.depth, dot))
+        segments = [segment for segment in self.segments if segment.gap(dot) < self.near]
+        return any(1.7 * radius < abs(end - one.along(dot)) < 4 * radius for one in segments for end in one.reach)
+
     def _end(self, segment: Segment, side: int) -> Spot:
         width = self.survey.ink.width
         core, reach = (side * ends[side > 0] for ends in (segment.core, segment.reach))
@@ -230,6 +237,14 @@ class Network:
         if sum(len(one.path) for one in self._coloured) < _COLOURED:
             return False
         return bool(np.ptp(self._colour(replace(segment, reach=(min(start, end), max(start, end))))) < 20)
+
+    def remove(self, segment: Segment) -> None:
+        """Takes a segment out of the figure."""
+        self.segments.remove(segment)
+        for spot in self.on(segment):
+            spot.strokes.remove(segment)
+            if spot in self.extents[segment]:
+                spot.ends -= 1
 
     def end_at_letters(self) -> None:
         """Moves a segment's bare end to the lettered point beside it, if the segment overshot or just missed that."""

@@ -1,7 +1,6 @@
 """Runs the digitiser's stages, from a picture to a checked figure."""
 
 import contextlib
-import re
 from dataclasses import replace
 from statistics import median
 
@@ -9,13 +8,20 @@ import numpy as np
 
 from metareason_rl.figures.figure import Circle, Figure, Linear
 from metareason_rl.geometry.digitiser import ocr
+from metareason_rl.geometry.digitiser.agreement import agree
 from metareason_rl.geometry.digitiser.assign_names import name_spots
-from metareason_rl.geometry.digitiser.bare_points import drop_marks, is_beside_unread_letter, spots_to_letter
+from metareason_rl.geometry.digitiser.bare_points import (
+    drop_marks,
+    is_beside_unread_letter,
+    spots_to_letter,
+    trim_loose_ends,
+)
 from metareason_rl.geometry.digitiser.classify_ink import survey
 from metareason_rl.geometry.digitiser.diagram import Diagram, find_diagram
-from metareason_rl.geometry.digitiser.doubts import Doubt, doubts_of
-from metareason_rl.geometry.digitiser.figure_checks import check, check_not_a_chart
-from metareason_rl.geometry.digitiser.ink import Ink, Unreadable
+from metareason_rl.geometry.digitiser.dimension_lines import drop_dimension_lines
+from metareason_rl.geometry.digitiser.doubts import UNCONFIRMED, Doubt, confidence, doubts_of
+from metareason_rl.geometry.digitiser.figure_checks import check, check_not_a_chart, check_not_a_solid
+from metareason_rl.geometry.digitiser.ink import VIEWS, Ink, Unreadable, View
 from metareason_rl.geometry.digitiser.junctions import Network, Spot
 from metareason_rl.geometry.digitiser.segments import Segment
 from metareason_rl.geometry.digitiser.snapping import made_exact
@@ -24,10 +30,13 @@ from metareason_rl.geometry.point_names import Mentions, free_names, mentions
 MOST_WRITTEN = 20
 """More letters than this would hide the picture."""
 _MOST_LINES, _WIDEST_LINE = 6, 1600
-_SOLID = re.compile(r"\b(?:cone|conical|cylinder|prism|pyramid|cuboid)s?\b|圆锥|圆柱|棱[柱锥]|[正长]方体")
+_SURE = 0.9
+"""A clean picture's figure with this confidence needs no second view."""
+
+Finding = tuple[Figure, list[Doubt]]
 
 
-def digitise(picture: np.ndarray, question: str) -> tuple[Figure, list[Doubt]]:
+def digitise(picture: np.ndarray, question: str) -> Finding:
     """Finds the figure in a picture, checks it against the ink, and returns it with the doubts that remain.
 
     `picture` is RGB. Raises `Unreadable` with the reason.
@@ -38,14 +47,39 @@ def digitise(picture: np.ndarray, question: str) -> tuple[Figure, list[Doubt]]:
         printed = " ".join(ocr.read(line, _WIDEST_LINE).text for line in diagram.text[:_MOST_LINES])
         if mentions(printed).points:
             with contextlib.suppress(Unreadable):
-                return _digitised(diagram, f"{question}\n{printed}")
-    return _digitised(diagram, question)
+                return _confirmed(diagram, f"{question}\n{printed}")
+    return _confirmed(diagram, question)
 
 
-def _digitised(diagram: Diagram, question: str) -> tuple[Figure, list[Doubt]]:
-    network, asked = network_of(diagram), mentions(question)
+def _confirmed(diagram: Diagram, question: str) -> Finding:
+    """Returns the figure that two views of the diagram agree on. A sure figure in a clean picture needs only one."""
+    found, refusals = list[Finding](), list[Unreadable]()
+    for view in VIEWS:
+        try:
+            figure, doubts = _digitised(diagram, question, view)
+        except Unreadable as refusal:
+            refusals.append(refusal)
+            if len(refusals) == 2:
+                raise refusals[0] from None
+            continue
+        if not (diagram.cleaned or found or refusals) and confidence(doubts) >= _SURE:
+            return figure, doubts
+        for earlier in found:
+            if agree(earlier[0], figure):
+                return earlier
+        found.append((figure, doubts))
+    if diagram.cleaned:
+        raise Unreadable("the picture is too unclear: each look at it gives another figure")
+    figure, doubts = max(found, key=lambda finding: confidence(finding[1]))
+    return figure, sorted([UNCONFIRMED, *doubts])
+
+
+def _digitised(diagram: Diagram, question: str, view: View) -> Finding:
+    network, asked = network_of(diagram, view), mentions(question)
+    check_not_a_solid(network, question)
     named = name_spots(network, asked)
     network.end_at_letters()
+    drop_dimension_lines(network)
     if not named or len(asked.points) < 3:
         check_not_a_chart(network.survey)
     # A dot with no letter, where no strokes meet, is more often a speck or an arrowhead than a point.
@@ -54,8 +88,6 @@ def _digitised(diagram: Diagram, question: str) -> tuple[Figure, list[Doubt]]:
     ]
     if len(bare) > MOST_WRITTEN:
         raise Unreadable("too many points have no letter")
-    if bare and _SOLID.search(question):
-        raise Unreadable("the picture shows a solid")
     corners = [spot for spot in bare if spot.ends > 1 or spot.centre_of]
     if diagram.cleaned and named and any(is_beside_unread_letter(spot, network) for spot in corners):
         raise Unreadable("a letter could not be read")
@@ -66,22 +98,26 @@ def _digitised(diagram: Diagram, question: str) -> tuple[Figure, list[Doubt]]:
 
 
 def _is_stray(segment: Segment, network: Network) -> bool:
-    return all(len(spot.strokes) == 1 and not spot.letter for spot in network.on(segment))
+    return not segment.broken and all(len(spot.strokes) == 1 and not spot.letter for spot in network.on(segment))
 
 
-def network_of(diagram: Diagram) -> Network:
+def network_of(diagram: Diagram, view: View = VIEWS[0]) -> Network:
     """Finds a diagram's strokes, and the spots where they meet and end."""
-    network = Network(survey(Ink(diagram.picture, diagram.corner, diagram.whole)))
+    network = Network(survey(Ink(diagram.picture, diagram.corner, diagram.whole, view)))
     if not network.strokes:
         raise Unreadable("the picture has no long stroke")
     return network
+
+
+def _reading_order(spot: Spot) -> tuple[int, float]:
+    return round(spot.place.imag / 60), spot.place.real
 
 
 def _given_names(
     network: Network, named: dict[str, Spot], bare: list[Spot], asked: Mentions, question: str
 ) -> dict[str, Spot]:
     """Returns the names that are to be written on the picture, with their spots."""
-    bare = sorted(bare, key=lambda spot: (round(spot.place.imag / 60), spot.place.real))
+    bare = sorted(bare, key=_reading_order)
     centres, lacking = [spot for spot in bare if spot.centre_of], [n for n in asked.centres if n not in named]
     given = dict(zip(lacking, centres, strict=False)) if len(centres) == len(lacking) == 1 else {}
     chosen = [spot for spot in spots_to_letter(network, bare) if spot not in given.values()]
@@ -89,17 +125,16 @@ def _given_names(
     return given | dict(zip(free_names(taken, question), chosen, strict=False))
 
 
-def _figure(
-    network: Network, named: dict[str, Spot], given: dict[str, Spot], asked: Mentions
-) -> tuple[Figure, list[Doubt]]:
+def _figure(network: Network, named: dict[str, Spot], given: dict[str, Spot], asked: Mentions) -> Finding:
     names = {spot: name for name, spot in (dict(sorted(named.items())) | given).items()}
     if not names:
         raise Unreadable("no point is sure enough to be named")
     drop_marks(network, names)
+    trim_loose_ends(network, names)
     # A segment needs its ends and a circle its centre, so these are kept without a letter.
     ends = {spot for segment in network.segments for spot in network.extents[segment]}
     unnamed = [s for s in network.spots if s not in names and (s in ends or any(arc.whole for arc in s.centre_of))]
-    names |= {spot: f"point_{number}" for number, spot in enumerate(unnamed)}
+    names |= {spot: f"point_{number}" for number, spot in enumerate(sorted(unnamed, key=_reading_order))}
     network.spots = list(names)
     lines = [[names[s] for s in sorted(network.on(one), key=lambda s: one.along(s.place))] for one in network.segments]
     circles = {arc: names[spot] for spot in names for arc in spot.centre_of if arc.whole}

@@ -101,6 +101,8 @@ class _Reader:
         (text, chances), letter = glyph.blot.reading, name[0]
         chance = chances[letter] + chances[letter.lower()] * (0.8 if letter in SMALL_TWINS else 0.02)
         chance += 0.1 * sum(chances[other] for other in _LOOK_ALIKES.get(letter, ""))
+        if name == "O" and self._is_lone_zero(glyph):
+            chance += 0.7 * chances["0"]
         doubts = (
             (glyph.blot.height < 0.82 * self._height, 0.15),
             (sum(map(str.isalpha, text)) > 1, 0.6),
@@ -109,6 +111,10 @@ class _Reader:
             (glyph.suffix != name[1:], 0 if glyph.suffix and name[1:] else 0.02),
         )
         return chance * math.prod(factor for holds, factor in doubts if holds)
+
+    def _is_lone_zero(self, glyph: Glyph) -> bool:
+        """Returns whether a glyph reads as 0 among capitals. No length or angle is 0, so it is an O."""
+        return glyph.blot.reading.text == "0" and bool(self._sure) and not (glyph.crowded or glyph.touching)
 
     def _worth(self, glyph: Glyph, name: str, gap: float) -> float:
         """Returns a score that is above 0 if the glyph is to be taken for the name.
@@ -122,6 +128,7 @@ class _Reader:
             return 0
         # The question does not vouch for this name, so an x beside a side or a tick across it must not pass for one.
         clear = glyph.blot.reading.chances[name[0]] > 0.5 or (name[0] in SMALL_TWINS and len(self._sure) > 1)
+        clear |= name == "O" and self._is_lone_zero(glyph)
         doubtful = name[0] in SMALL_TWINS + "IL" or glyph.touching
         like_a_mark = glyph.touching and (name[0] in "ILVJTYX" or not self._sure or glyph.blot.is_coloured)
         capital = glyph.blot.reading.text == name and glyph.blot.height > 0.9 * self._height and self._many
