@@ -9,6 +9,7 @@ from metareason_rl.geometry.digitiser.arcs import Arc
 from metareason_rl.geometry.digitiser.glyphs import Glyph
 from metareason_rl.geometry.digitiser.ink import at
 from metareason_rl.geometry.digitiser.junctions import Network, Spot, Stroke
+from metareason_rl.geometry.digitiser.read_names import SMALL_TWINS
 from metareason_rl.geometry.digitiser.segments import Segment
 
 _SHORTEST_RAY = 150
@@ -94,8 +95,10 @@ def _may_be_a_name(glyph: Glyph, letters: list[Glyph], height: float) -> bool:
         return False
     if any(max(blot.gaps(letter.blot)) <= 0 for letter in letters):
         return False
-    chance = sum(blot.reading.chances[capital] for capital in string.ascii_uppercase)
-    return chance > (0.2 if letters else 0.8)
+    if letters:
+        return sum(blot.reading.chances[capital] for capital in string.ascii_uppercase) > 0.2
+    # Where nothing is lettered, an X is the unknown x.
+    return sum(blot.reading.chances[capital] for capital in string.ascii_uppercase if capital not in SMALL_TWINS) > 0.8
 
 
 def _apart(network: Network) -> float:
@@ -140,9 +143,9 @@ def _main_strokes(network: Network, lettered: bool) -> list[Stroke]:
 
 def _is_stub(segment: Segment, network: Network) -> bool:
     """Returns whether a short segment leads from the figure to nothing, as a barb or an extension line does."""
-    loose = [end for end in network.extents[segment] if len(end.strokes) == 1 and not (end.letter or end.dot)]
-    loose = [end for end in loose if not end.centre_of]
-    return bool(loose) and segment.length < _SHORTEST_RAY and len(network.on(segment)) == 2
+    ends = network.extents[segment]
+    loose = [end for end in ends if len(end.strokes) == 1 and not (end.letter or end.dot or end.centre_of)]
+    return len(loose) == 1 and len(network.on(segment)) == 2 and segment.length < _SHORTEST_RAY
 
 
 def _runs_into_a_number(segment: Segment, network: Network) -> bool:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.ndimage import binary_fill_holes
 from scipy.sparse.csgraph import connected_components
 
 from metareason_rl.geometry.digitiser.ink import Unreadable, distance_to
@@ -79,9 +80,7 @@ def find_diagram(whole: np.ndarray) -> Diagram:
     pieces = _Pieces(paper)
     if not len(pieces.area):
         return Diagram(whole, 0j, size, False, [])
-    filled = pieces.area > 0.17 * pieces.width * pieces.height
-    small = (pieces.size < paper.side / 25) | (filled & (pieces.height < paper.side / 9))
-    small &= pieces.width < 14 * np.maximum(pieces.height, 3)
+    small = _small(pieces)
     words = pieces.words(small)
     lines = _lines_of_text(pieces, words)
     if paper.plain and not (lines or paper.ruling.any() or _has_distant_text(pieces, small, words)):
@@ -96,6 +95,17 @@ def find_diagram(whole: np.ndarray) -> Diagram:
         raise Unreadable("the picture is not a line drawing")
     picture, corner = _cut_out(whole, pieces, kept)
     return Diagram(picture, corner, size, True, [_darkness(pieces, words == line) for line in lines])
+
+
+def _small(pieces: _Pieces) -> np.ndarray:
+    """Returns the pieces that may be characters or dashes. A little shape is as dense, but far taller than text."""
+    fill, side = pieces.area / (pieces.width * pieces.height), pieces.paper.side
+    small = (pieces.size < side / 25) | ((fill > 0.17) & (pieces.height < side / 9))
+    small &= pieces.width < 14 * np.maximum(pieces.height, 3)
+    heights = pieces.height[small & (pieces.height > 7)]
+    if len(heights) > 3:
+        small &= (pieces.height < 2.2 * np.percentile(heights, 75)) | (fill > 0.4)
+    return small
 
 
 def _lines_of_text(pieces: _Pieces, words: np.ndarray) -> list[int]:
@@ -145,7 +155,7 @@ def _drawing(pieces: _Pieces, large: np.ndarray, text: np.ndarray, labels: np.nd
     main = np.arange(len(large)) == (boldness * large).argmax()
     _, regions = cv2.connectedComponents((~paper.edges).astype(np.uint8), connectivity=4)
     page = np.isin(regions, np.unique(regions[grown(pieces.hull(main), 8) & ~paper.edges]))
-    on_page = pieces.mean(grown(page, 5)) > 0.9
+    on_page = pieces.mean(grown(binary_fill_holes(page), 5)) > 0.9  # A shaded shape is a hole in the page.
     near = pieces.mean(distance_to(pieces.hull(main))) < pieces.size[main] * np.where(thin, 0.4, 1.5)
     bold = darkness > np.where(at_border, 0.85, 0.45) * darkness[main]
     # A sliver of the desk is as thin as a stroke at one end, but lies along the border or thickens.

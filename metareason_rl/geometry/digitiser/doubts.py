@@ -1,6 +1,6 @@
 """Lists what may be wrong with a figure that has passed the checks, and gives it a confidence.
 
-The confidence puts figures in order for a person to look at. It is not a probability, and changes no figure.
+The confidence puts figures in order for a person to look at. It is not a probability.
 """
 
 import math

@@ -21,7 +21,7 @@ from metareason_rl.geometry.digitiser.diagram import Diagram, find_diagram
 from metareason_rl.geometry.digitiser.dimension_lines import drop_dimension_lines
 from metareason_rl.geometry.digitiser.doubts import UNCONFIRMED, Doubt, confidence, doubts_of
 from metareason_rl.geometry.digitiser.figure_checks import check, check_not_a_chart, check_not_a_solid
-from metareason_rl.geometry.digitiser.ink import VIEWS, Ink, Unreadable, View
+from metareason_rl.geometry.digitiser.ink import SIDE, VIEWS, Ink, Unreadable, View
 from metareason_rl.geometry.digitiser.junctions import Network, Spot
 from metareason_rl.geometry.digitiser.segments import Segment
 from metareason_rl.geometry.digitiser.snapping import made_exact
@@ -30,8 +30,12 @@ from metareason_rl.geometry.point_names import Mentions, free_names, mentions
 MOST_WRITTEN = 20
 """More letters than this would hide the picture."""
 _MOST_LINES, _WIDEST_LINE = 6, 1600
-_SURE = 0.9
+_SHORTEST_LINE = 9
+"""In characters. The grain of a desk reads as a few letters."""
+_SURE = 0.86
 """A clean picture's figure with this confidence needs no second view."""
+_LEAST_CONFIDENCE = 0.25
+"""Below this, the figure of a picture that had to be cleaned is more often wrong than right."""
 
 Finding = tuple[Figure, list[Doubt]]
 
@@ -44,7 +48,8 @@ def digitise(picture: np.ndarray, question: str) -> Finding:
     diagram = find_diagram(picture)
     if diagram.text and not mentions(question).points:
         # The question is in the picture. It may be misread, or be another problem's, so it need not fit.
-        printed = " ".join(ocr.read(line, _WIDEST_LINE).text for line in diagram.text[:_MOST_LINES])
+        lines = [ocr.read(line, _WIDEST_LINE).text for line in diagram.text[:_MOST_LINES]]
+        printed = " ".join(line for line in lines if len(line) >= _SHORTEST_LINE)
         if mentions(printed).points:
             with contextlib.suppress(Unreadable):
                 return _confirmed(diagram, f"{question}\n{printed}")
@@ -60,7 +65,7 @@ def _confirmed(diagram: Diagram, question: str) -> Finding:
         except Unreadable as refusal:
             refusals.append(refusal)
             if len(refusals) == 2:
-                raise refusals[0] from None
+                break
             continue
         if not (diagram.cleaned or found or refusals) and confidence(doubts) >= _SURE:
             return figure, doubts
@@ -68,6 +73,8 @@ def _confirmed(diagram: Diagram, question: str) -> Finding:
             if agree(earlier[0], figure):
                 return earlier
         found.append((figure, doubts))
+    if refusals:
+        raise refusals[0]
     if diagram.cleaned:
         raise Unreadable("the picture is too unclear: each look at it gives another figure")
     figure, doubts = max(found, key=lambda finding: confidence(finding[1]))
@@ -92,9 +99,27 @@ def _digitised(diagram: Diagram, question: str, view: View) -> Finding:
     if diagram.cleaned and named and any(is_beside_unread_letter(spot, network) for spot in corners):
         raise Unreadable("a letter could not be read")
     figure, doubts = _figure(network, named, _given_names(network, named, bare, asked, question), asked)
-    if diagram.cleaned and any(_is_stray(segment, network) for segment in network.segments):
-        raise Unreadable("a line may belong to the page and not to the diagram")
+    if diagram.cleaned:
+        _check_cleaned(network, doubts)
     return figure, doubts
+
+
+def _check_cleaned(network: Network, doubts: list[Doubt]) -> None:
+    """Raises `Unreadable` if the figure has a fault of the kinds that a camera or the cleaning causes."""
+    if any(_is_stray(segment, network) for segment in network.segments):
+        raise Unreadable("a line may belong to the page and not to the diagram")
+    if any(_is_lost(segment, network) for segment in network.survey.segments):
+        raise Unreadable("a stroke of the picture is not in the figure")
+    if confidence(doubts) < _LEAST_CONFIDENCE:
+        raise Unreadable(f"the picture is too unclear: {doubts[0].text}")
+
+
+def _is_lost(segment: Segment, network: Network) -> bool:
+    """Returns whether a segment was set aside, though it joins two points that nothing else joins."""
+    if segment in network.segments or segment.length < SIDE / 4:
+        return False
+    joined = [spot for spot in network.spots if segment.gap(spot.place) < network.near]
+    return len(joined) > 1 and not any(all(stroke in spot.strokes for spot in joined) for stroke in network.segments)
 
 
 def _is_stray(segment: Segment, network: Network) -> bool:

@@ -128,11 +128,11 @@ class _Reader:
             return 0
         # The question does not vouch for this name, so an x beside a side or a tick across it must not pass for one.
         clear = glyph.blot.reading.chances[name[0]] > 0.5 or (name[0] in SMALL_TWINS and len(self._sure) > 1)
-        clear |= name == "O" and self._is_lone_zero(glyph)
+        zero = name == "O" and self._is_lone_zero(glyph)
         doubtful = name[0] in SMALL_TWINS + "IL" or glyph.touching
         like_a_mark = glyph.touching and (name[0] in "ILVJTYX" or not self._sure or glyph.blot.is_coloured)
         capital = glyph.blot.reading.text == name and glyph.blot.height > 0.9 * self._height and self._many
-        reach = 1.5 if capital and name in SMALL_TWINS and not glyph.touching else 0.7
-        if not clear or like_a_mark or (doubtful and gap > reach) or not (self._lettered or name == "O"):
+        reach = 1.5 if zero or (capital and name in SMALL_TWINS and not glyph.touching) else 0.7
+        if not (clear or zero) or like_a_mark or (doubtful and gap > reach) or not (self._lettered or name == "O"):
             return 0
         return odds + 1.6 - 0.3 * min(gap, 2)

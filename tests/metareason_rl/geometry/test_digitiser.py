@@ -10,8 +10,10 @@ from PIL import Image, ImageDraw
 from metareason_rl.figures import toolbox
 from metareason_rl.figures.figure import Circle, Figure, Linear
 from metareason_rl.figures.plane import relative
+from metareason_rl.geometry.digitiser import pipeline
 from metareason_rl.geometry.digitiser.alignment import laid_on
-from metareason_rl.geometry.digitiser.ink import Unreadable
+from metareason_rl.geometry.digitiser.doubts import UNCONFIRMED, Doubt
+from metareason_rl.geometry.digitiser.ink import VIEWS, Unreadable
 from metareason_rl.geometry.digitiser.pipeline import digitise
 from metareason_rl.geometry.digitiser.worker import figure_of
 from metareason_rl.geometry.point_names import mentions
@@ -258,7 +260,7 @@ def test_a_lettered_picture_gains_no_letter_at_a_crossing_a_loose_end_or_a_dimen
     page.line(60 + 30j, 300 + 30j, colour="grey", width=1)
     page.names(corners, 180 + 170j)
     figure = read(page)
-    assert (set(figure.points), figure.written, len(figure.linears)) == ({*corners, "point_0"}, (), 6)
+    assert (set(figure.points), figure.written, len(figure.linears)) == ({*corners}, (), 6)
 
 
 def test_no_letter_is_written_beside_one_that_was_not_read():
@@ -278,3 +280,98 @@ def test_no_letter_is_written_beside_one_that_was_not_read():
 )
 def test_a_capital_that_stands_for_an_area_is_no_point(question, points):
     assert mentions(question).points == points.split()
+
+
+MOVED = replace(ROUGH, points=ROUGH.points | {"C": 0.5 + 0.62j})
+OPEN = replace(ROUGH, shapes=ROUGH.shapes[:2])
+WRITTEN = replace(ROUGH, written=("C",))
+
+
+def seen_as(monkeypatch, *figures):
+    """Makes each view give one of these doubtful figures, or a refusal for None."""
+
+    def look(diagram, question, view):
+        if figure := figures[VIEWS.index(view)]:
+            return figure, [Doubt(0.5, "a doubt")]
+        raise Unreadable("a refusal")
+
+    monkeypatch.setattr(pipeline, "_digitised", look)
+
+
+@pytest.mark.parametrize("odd", [MOVED, OPEN, WRITTEN, ROUGH.renamed({"C": "D"}), None])
+def test_two_views_outvote_a_third(monkeypatch, odd):
+    seen_as(monkeypatch, odd, ROUGH, ROUGH)
+    assert read(triangle()) == ROUGH
+
+
+def test_if_no_views_agree_a_photo_is_rejected_and_a_clean_picture_is_doubted(monkeypatch):
+    seen_as(monkeypatch, ROUGH, MOVED, OPEN)
+    assert digitise(np.asarray(triangle().image), "Find x.")[1][0] == UNCONFIRMED
+    with pytest.raises(Unreadable, match="too unclear"):
+        digitise(lit_unevenly(on_sheet(triangle())), "Find x.")
+
+
+def test_a_photo_keeps_both_of_two_shaded_shapes():
+    page, corners = Page(), [30 + 60j, 190 + 60j, 100 + 240j, 240 + 60j, 380 + 60j, 320 + 200j]
+    for shape in (corners[:3], corners[3:]):
+        page.fill(*shape, colour="lightblue")
+        page.line(*shape, shape[0])
+    figure, _ = digitise(lit_unevenly(on_sheet(page)), "Find x.")
+    assert_places(figure, [corner + 150 + 110j for corner in corners])
+
+
+def test_a_photo_keeps_a_small_shape_beside_a_large_one():
+    page = Page(letters=16)
+    points = dict(zip("ABCDEF", [30 + 50j, 230 + 50j, 30 + 250j, 290 + 50j, 355 + 50j, 290 + 110j], strict=True))
+    for names in ("ABC", "DEF"):
+        shape = {name: points[name] for name in names}
+        page.line(*shape.values(), shape[names[0]], width=3.5)
+        page.names(shape, sum(shape.values()) / 3)
+    figure, _ = digitise(lit_unevenly(on_sheet(page)), "Find x.")
+    assert sides(figure) == {"AB", "AC", "BC", "DE", "DF", "EF"}
+
+
+def test_a_dimension_line_in_the_figures_own_ink_makes_no_points():
+    page, corners = Page(), [50 + 70j, 350 + 70j, 350 + 260j]
+    page.line(*corners, corners[0])
+    page.line(50 + 50j, 350 + 50j)
+    for tip, back in ((50 + 50j, 16), (350 + 50j, -16)):
+        page.line(tip + 20j, tip - 10j)
+        page.line(tip + back + 7j, tip, tip + back - 7j)
+    page.text(200 + 32j, "22")
+    assert_places(read(page), corners)
+
+
+def test_the_barbs_of_a_large_arrow_are_not_strokes():
+    page = triangle()
+    page.line(90 + 32j, TRIANGLE["A"], 92 + 70j)
+    page.line(310 + 25j, TRIANGLE["B"])
+    figure = read(page)
+    assert (set(figure.points), sides(figure)) == (set("ABC"), {"AB", "AC", "BC"})
+
+
+def test_a_lone_zero_among_capitals_is_the_letter_o():
+    page = triangle("AB", font="DejaVuSans")
+    page.text(150 + 268j, "0")
+    assert set(read(page).points) == set("ABO")
+
+
+def test_a_cone_is_rejected_and_the_sector_that_makes_one_is_not():
+    cone, sector, question = Page(), Page(), "Find the height of the cone."
+    cone.line(100 + 70j, 200 + 280j, 300 + 70j)
+    cone.line(*(complex(200 + 100 * math.cos(turn), 70 + 30 * math.sin(turn)) for turn in np.linspace(0, math.tau)))
+    with pytest.raises(Unreadable, match="a solid"):
+        read(cone, question)
+    corners = [200 + 50j + cmath.rect(200, math.radians(30)), 200 + 50j, 200 + 50j + cmath.rect(200, math.radians(150))]
+    sector.line(*corners)
+    sector.arc(200 + 50j, 200, 30, 150)
+    assert_places(read(sector, question), corners)
+
+
+def test_a_hatched_wall_does_not_spoil_the_figure():
+    page = Page()
+    points = {"A": 300 + 250j, "B": 120 + 50j, "C": 300 + 50j}
+    page.line(*points.values(), points["A"])
+    page.line(302 + 70j, *(complex(302 + 14 * (step % 2), 70 + 5 * step) for step in range(33)))
+    page.names(points, 260 + 120j)
+    assert sides(read(page, "Find AB.")) == {"AB", "AC", "BC"}
