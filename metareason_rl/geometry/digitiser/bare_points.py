@@ -27,7 +27,7 @@ def spots_to_letter(network: Network, bare: list[Spot]) -> list[Spot]:
     main = _main_strokes(network, lettered)
     sure = [spot for spot in bare if _is_sure(spot, main) and not is_beside_unread_letter(spot, network)]
     if lettered:
-        sure = [spot for spot in sure if not _is_beside_hatching(spot, network)]
+        sure = [spot for spot in sure if not (_is_beside_hatching(spot, network) or _is_among_dashes(spot))]
     chosen = list(printed)
 
     def lacks_a_name(spot: Spot) -> bool:
@@ -85,6 +85,12 @@ def _is_beside_hatching(spot: Spot, network: Network) -> bool:
     height = network.survey.height
     gaps = [abs(blot.columns + 1j * blot.rows - spot.place) for blot in network.survey.strays]
     return sum(np.count_nonzero(gap < 1.5 * height) for gap in gaps) > 0.3 * height**2
+
+
+def _is_among_dashes(spot: Spot) -> bool:
+    """Returns whether the only segments at a spot are dashed, as those of a grid are."""
+    segments = [stroke for stroke in spot.strokes if isinstance(stroke, Segment)]
+    return bool(segments) and all(segment.broken for segment in segments) and not spot.centre_of
 
 
 def _may_be_a_name(glyph: Glyph, letters: list[Glyph], height: float) -> bool:

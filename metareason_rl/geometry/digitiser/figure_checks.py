@@ -69,13 +69,11 @@ def _check_ink(figure: Figure, network: Network) -> None:
 
 
 def _is_hatching(blot: Blot, network: Network) -> bool:
-    """Returns whether unexplained ink fills a narrow band along a segment, as that of a wall or the ground does."""
+    """Returns whether unexplained ink lies densely along the segments, as that of a wall or the ground does."""
     places = blot.columns + 1j * blot.rows
-    for segment in network.segments:
-        local = (places - segment.origin) / segment.direction
-        if segment.gap(places).max() < SIDE / 12 and len(places) > 0.2 * np.ptp(local.real) * np.ptp(local.imag):
-            return True
-    return False
+    gaps = np.min([segment.gap(places) for segment in network.segments], axis=0, initial=SIDE)
+    one_stroke = network.survey.ink.width * np.hypot(blot.width, blot.height)
+    return bool(gaps.max() < SIDE / 10 and len(places) > 1.5 * one_stroke)
 
 
 def _bends(network: Network) -> int:

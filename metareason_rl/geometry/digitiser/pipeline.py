@@ -6,7 +6,7 @@ from statistics import median
 
 import numpy as np
 
-from metareason_rl.figures.figure import Circle, Figure, Linear
+from metareason_rl.figures.figure import UNNAMED, Circle, Figure, Linear
 from metareason_rl.geometry.digitiser import ocr
 from metareason_rl.geometry.digitiser.agreement import agree
 from metareason_rl.geometry.digitiser.assign_names import name_spots
@@ -173,7 +173,19 @@ def _figure(network: Network, named: dict[str, Spot], given: dict[str, Spot], as
             Circle(centre, median([abs(points[name] - points[centre]) for name in rims[arc]] or [arc.radius]))
         )
     figure = on_picture(Figure(points, tuple(shapes), written=tuple(given)), network, asked)
-    return figure, doubts_of(names, network, asked.points)
+    return _without_nameless_segments(figure, lines), doubts_of(names, network, asked.points)
+
+
+def _without_nameless_segments(figure: Figure, lines: list[list[str]]) -> Figure:
+    """Removes the segments with no named point, such as a border, since no tool can refer to them.
+
+    `lines` lists the points along each segment.
+    """
+    nameless = [{on[0], on[-1]} for on in lines if all(map(UNNAMED.fullmatch, on))]
+    linears = [linear for linear in figure.linears if set(linear.points) not in nameless]
+    used = {end for linear in linears for end in linear.points} | {circle.center for circle in figure.circles}
+    points = {name: place for name, place in figure.points.items() if name in used or not UNNAMED.fullmatch(name)}
+    return replace(figure, points=points, shapes=(*linears, *figure.circles))
 
 
 def on_picture(figure: Figure, network: Network, asked: Mentions) -> Figure:

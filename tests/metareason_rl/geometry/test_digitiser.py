@@ -375,3 +375,12 @@ def test_a_hatched_wall_does_not_spoil_the_figure():
     page.line(302 + 70j, *(complex(302 + 14 * (step % 2), 70 + 5 * step) for step in range(33)))
     page.names(points, 260 + 120j)
     assert sides(read(page, "Find AB.")) == {"AB", "AC", "BC"}
+
+
+def test_a_border_and_a_dashed_grid_make_no_points():
+    page = triangle()
+    page.line(10 + 10j, 390 + 10j, 390 + 290j)
+    page.dashes(200 + 280j, 370 + 280j)
+    page.dashes(370 + 280j, 370 + 110j)
+    figure = read(page)
+    assert (set(figure.points), sides(figure)) == (set("ABC"), {"AB", "AC", "BC"})
