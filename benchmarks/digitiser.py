@@ -96,8 +96,11 @@ def write_sheets(found: list[tuple[Problem, Figure]], stem: Path) -> None:
         sheet.save(f"{stem}-{start // 20}.png")
 
 
-def measure(source: Path, sheets: Path | None) -> dict[str, float]:
-    problems, began = load_problems(str(source)), time.process_time()
+def measure(source: Path, sheets: Path | None, held_out: bool) -> dict[str, float]:
+    problems = load_problems(str(source))
+    if held_out:
+        problems = problems[1::2]
+    began = time.process_time()
     results = list(map(figure_of, problems))
     figures = {"seconds a picture": (time.process_time() - began) / len(problems), "pictures": len(problems)}
     found = [(p, r.get("figure") and Figure.from_json(r["figure"])) for p, r in zip(problems, results, strict=True)]
@@ -115,8 +118,9 @@ def main() -> None:
     parser.add_argument("geometry3k", type=Path)
     parser.add_argument("others", type=Path, nargs="*")
     parser.add_argument("--sheets", type=Path, metavar="FOLDER")
+    parser.add_argument("--held-out", action="store_true", help="only the problems at odd places, which tuned nothing")
     args = parser.parse_args()
-    results = {source.name: measure(source, args.sheets) for source in (args.geometry3k, *args.others)}
+    results = {source.name: measure(source, args.sheets, args.held_out) for source in (args.geometry3k, *args.others)}
     print(json.dumps({"ratio": results[args.geometry3k.name]["named and right"], **results}))
 
 
