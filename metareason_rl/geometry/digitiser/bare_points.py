@@ -84,7 +84,7 @@ def _is_beside_hatching(spot: Spot, network: Network) -> bool:
     """Returns whether much unexplained ink lies at a spot. Its printed letter may be lost in that."""
     height = network.survey.height
     gaps = [abs(blot.columns + 1j * blot.rows - spot.place) for blot in network.survey.strays]
-    return sum(np.count_nonzero(gap < 1.5 * height) for gap in gaps) > 0.3 * height**2
+    return bool(sum(np.count_nonzero(gap < 1.5 * height) for gap in gaps) > 0.3 * height**2)
 
 
 def _is_among_dashes(spot: Spot) -> bool:
