@@ -19,7 +19,7 @@ from rollouts.trajectory import Problem
 
 SIZE, _MOST_ALIKE = 200, 3
 """A batch has each skeleton at most three times, so none is more than 1.5% of all problems."""
-_MOST_OF_A_HARD_SCENE = 2
+_MOST_OF_A_HARD_SCENE = 5
 _PATIENCE = 500
 """After this many scenes that give nothing, as when only one level is asked for, the count begins again."""
 
