@@ -24,7 +24,8 @@ def _is_right(*corners: complex) -> bool:
 
 
 def _is_midpoint(middle: complex, a: complex, b: complex) -> bool:
-    return close(abs(middle - a), abs(a - b) / 2) and are_parallel(middle - a, b - a)
+    half = abs(a - b) / 2
+    return close(abs(middle - a), half) and close(abs(middle - b), half) and are_parallel(middle - a, b - a)
 
 
 def _quadrilateral(right: bool = False, equal: bool = False) -> Test:

@@ -8,9 +8,11 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from metareason_rl.data.picture_copies import is_copy, pairs_of_copies, thumbnail
-from metareason_rl.jobs.problems import selection
+from metareason_rl.jobs.problems import selection, sft_record
 from metareason_rl.launch.settings import load_config
 from metareason_rl.launch.tasks import load_task
+from metareason_rl.runs.directory import RunDirectory
+from rollouts.trajectory import Problem
 from tests.defaults.small import MODEL, answering, read, remote, train, write
 from tests.mock_endpoint import MockEndpoint
 
@@ -103,3 +105,20 @@ def test_what_sft_saw_is_not_scored_as_held_out(metareason):
     with MockEndpoint(answering) as endpoint:
         metareason("eval", renamed, *remote(endpoint, "scored", "sft/final"))
     assert read("scored/summary.json")["trained_on"] == 9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prefix", ["row-", ""])
+def test_the_same_row_of_another_file_was_not_seen_in_sft(tmp_path, prefix):
+    sft = RunDirectory(tmp_path / "sft")
+    sft.final.mkdir(parents=True)
+    sft.describe("sft", load_config("tiny"), {}, "", {})
+    seen = [{"id": f"{prefix}{n}", "text": "Find x.", "picture": sft_record._encoded(diagram(n))} for n in (1, 2)]
+    write(sft.seen, seen)
+    problems = []
+    for number, picture in ((1, diagram(1)), (2, diagram(3))):
+        picture.save(path := tmp_path / f"{number}.png")
+        problems.append(Problem(f"{prefix}{number}", "Find x.", "12", str(path)))
+
+    config = load_config("tiny", [f"model.name={sft.final}", "geometry.digitise=false"])
+    assert sft_record.seen_by(config, load_task(config), problems) == {f"{prefix}1"}

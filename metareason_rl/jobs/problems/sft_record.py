@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import io
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -26,6 +27,9 @@ from rollouts.trajectory import Problem
 _KEY = 24
 """Traces are looked up by this many characters at the start of their question."""
 
+_ROW_NUMBER = re.compile(r"(?:row-)?\d+")
+"""Other files have such an id too, so it does not show that two problems are the same."""
+
 
 def record(run: RunDirectory, trace_files: Sequence[str]) -> None:
     """Writes what each trace asks in the run's `seen.jsonl`, which outlasts the files of traces."""
@@ -44,7 +48,8 @@ def seen_by(config: Config, task: Task, problems: Sequence[Problem]) -> set[str]
 
     async def was_seen(problem: Problem) -> bool:
         rows = alike[problem.id]
-        if any(problem.id in (row["id"], f"{problem.source}/{row['id']}") for row in rows):
+        ids = (problem.id, problem.id.removeprefix(f"{problem.source}/"))
+        if not _ROW_NUMBER.fullmatch(ids[1]) and any(row["id"] in ids for row in rows):
             return True
         opening = await task.environment(problem, sandbox).open()
         forms = [picture.open() for message in opening.messages for picture in message.pictures]

@@ -10,7 +10,9 @@ from metareason_rl.jobs.reporting.table import Cell, Row, Table
 Column = tuple[str, str]
 """An evaluation set, and one of its metrics."""
 
-_NOT_SHARES = ("reward", "problems", "left_out", "skipped_rows")
+_NOT_A_SHARE = re.compile(
+    r"(?:reward|problems|left_out|skipped_rows|claims_checked|with_a_false_claim|construction_episodes)$|first_fault/"
+)
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # which the end of the row before would read
@@ -83,7 +85,9 @@ def _figure(cell: Cell | None, metric: str, plus_minus: str) -> str:
     if cell is None:
         return ""
     values = [cell.mean] if cell.spread is None else [cell.mean, cell.spread]
-    return plus_minus.join(f"{value:.4g}" if metric.endswith(_NOT_SHARES) else f"{100 * value:.1f}" for value in values)
+    if _NOT_A_SHARE.search(metric):
+        return plus_minus.join(f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}" for value in values)
+    return plus_minus.join(f"{100 * value:.1f}" for value in values)
 
 
 def _caption(table: Table) -> str:

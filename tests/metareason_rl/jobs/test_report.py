@@ -168,6 +168,13 @@ def test_names_stay_text():
     )
 
 
+def test_a_count_is_not_shown_in_percent():
+    counts = {"claims_checked": 12345, "first_fault/figure": 3, "episodes_with_a_false_claim": 4}
+    evaluation("a", 0.5, tool_use=0.25, **counts)
+    table("a", *(word for name in (*counts, "tool_use") for word in ("--metric", name)))
+    assert "| 50.0 | 12345 | 3 | 4 | 25.0 |" in Path("out/table.md").read_text()
+
+
 def test_a_mistake_is_named(capsys):
     evaluation("a", 0.5, tool_use=0.25)
     assert table("a", "--metric", "tool_use")["model.name=tiny"]["tool_use (test)"] == "0.25"
