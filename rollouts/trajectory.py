@@ -67,6 +67,10 @@ class StopReason(StrEnum):
     """The policy sampled a token that stands for a picture or a video."""
 
 
+LIMITS = (StopReason.TURN_LIMIT, StopReason.CALL_LIMIT, StopReason.TOKEN_LIMIT, StopReason.OBSERVATION_LIMIT)
+"""The reasons for which an episode ran out of turns, calls or tokens."""
+
+
 @dataclass(frozen=True)
 class Call:
     """One action of the policy and what came of it."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from rewards.claims.findings import Case, Findings
 from rollouts.sandbox import Sandbox, SandboxError, SandboxTimeout
-from rollouts.trajectory import Problem, Score, StopReason, Trajectory
+from rollouts.trajectory import LIMITS, Problem, Score, StopReason, Trajectory
 
 DEADLINE = 5.0
 """Seconds of CPU time for one episode."""
@@ -20,7 +20,6 @@ MAX_PROBLEM_LENGTH = 10_000
 FAULTS = ("misread", "arithmetic", "figure", "refused_call", "limit", "none_found")
 """What a wrong episode's first fault may be. The first three are the causes of a false claim."""
 
-_LIMITS = (StopReason.TURN_LIMIT, StopReason.CALL_LIMIT, StopReason.TOKEN_LIMIT, StopReason.OBSERVATION_LIMIT)
 _SILENT = re.compile(r"(?:\s|<tool_call>[^<]*</tool_call>|<answer>\\boxed\{\w*\}</answer>)*+")
 
 logger = logging.getLogger(__name__)
@@ -95,7 +94,7 @@ def _first_fault(trajectory: Trajectory, findings: Findings) -> str:
         is_over_limit = trajectory.stop_reason == StopReason.CALL_LIMIT and turn is trajectory.turns[-1]
         if not (is_over_limit or all(call.ok for call in turn.calls)):
             return "refused_call"
-    return "limit" if trajectory.stop_reason in _LIMITS else "none_found"
+    return "limit" if trajectory.stop_reason in LIMITS else "none_found"
 
 
 class _Verify:

@@ -11,7 +11,9 @@ from rewards.claims.values import PLAIN_NUMBER, Meanings, Value, names_in, value
 
 _ROUGHLY, _CARRIED = 0.02, 0.005
 """The relative error that `≈` allows, and that a decimal may carry from earlier rounding."""
-_CONVERSIONS = (*(10**power for power in range(1, 7)), 3, 7, 12, 24, 36, 60, 144, 3600)
+_METRIC_FACTORS = tuple(10**power for power in range(1, 7))
+_OTHER_FACTORS = (3, 7, 12, 24, 36, 60, 144, 3600)
+"""Between units that are known only as a word after a number, such as days and weeks."""
 
 
 class Term(NamedTuple):
@@ -76,30 +78,22 @@ def _is_convention(one: Term, a: Value, other: Term, b: Value, roughly: bool) ->
     has_unit = other.side.counts_things or re.search(f"{UNIT}|%", other.side.spellings[0] + one.side.spellings[0])
     is_untidy = abs(a.number * 4 - round(a.number * 4)) > 1e-3
     is_angle = one.is_angle or "arc" in one.text
-    return bool(
-        (
-            has_unit
-            and any(
-                near(a.number * factor) or near(a.number / factor)
-                for factor in _CONVERSIONS[: None if other.side.counts_things else 6]
-            )
-        )
-        or (
-            re.search("π|arc", one.text)
-            and (other.is_angle or "arc" in one.text)
-            and near(math.degrees(a.number), 0.01)
-        )
-        or (one.is_angle and "°" not in other.text and not other.names and near(math.radians(a.number), 0.01))
-        or ("π" in one.text and "π" not in other.text and near(a.number, 0.001))
-        or (one.name[:1] == "∠" and b.number > 180 and near(360 - a.number))
-        or (re.fullmatch(SEGMENT, one.name) and other.is_angle and not other.names)  # an arc, without its sign
-        or (
-            other.is_number
-            and (roughly or (is_angle and is_untidy))
-            and abs(a.number - b.number) < 0.5 + roughly / 2
-            and "." not in other.text
-        )
-        or (other.is_number and other.side.counts_things and is_untidy and abs(a.number - b.number) < 1)
+    gap = abs(a.number - b.number)
+    factors = (*_METRIC_FACTORS, *_OTHER_FACTORS) if other.side.counts_things else _METRIC_FACTORS
+
+    in_another_unit = has_unit and any(near(a.number * factor) or near(a.number / factor) for factor in factors)
+    in_degrees = (
+        re.search("π|arc", one.text) and (other.is_angle or "arc" in one.text) and near(math.degrees(a.number), 0.01)
+    )
+    in_radians = one.is_angle and "°" not in other.text and not other.names and near(math.radians(a.number), 0.01)
+    with_pi_rounded = "π" in one.text and "π" not in other.text and near(a.number, 0.001)
+    is_reflex = one.name[:1] == "∠" and b.number > 180 and near(360 - a.number)
+    is_arc_without_sign = re.fullmatch(SEGMENT, one.name) and other.is_angle and not other.names
+    is_whole_number = other.is_number and "." not in other.text
+    is_rounded = is_whole_number and (gap < 1 if roughly else is_angle and is_untidy and gap < 0.5)
+    is_count = other.is_number and other.side.counts_things and is_untidy and gap < 1
+    return any(
+        (in_another_unit, in_degrees, in_radians, with_pi_rounded, is_reflex, is_arc_without_sign, is_rounded, is_count)
     )
 
 

@@ -125,10 +125,14 @@ class Diagram:
 
     def identity(self, quantity: str) -> Hashable:
         """Returns what is the same for all the names of a quantity, also where solutions name a point differently."""
-        kind, names = quantity[0] * (not quantity[0].isalpha()), points_in(quantity)
+        kind = "" if quantity[0].isalpha() else quantity[0]
+        if not (names := points_in(quantity)):
+            return quantity
         if not (places := self.places(quantity)):
-            is_ordered = kind in ("∠", "↧") and len(names) == 3
-            return (kind, names[kind == "∠"] if is_ordered else "", frozenset(names)) if names else quantity
+            apex = ""  # the one point whose place in the name matters
+            if len(names) == 3 and kind in ("∠", "↧"):
+                apex = names[1] if kind == "∠" else names[0]
+            return kind, apex, frozenset(names)
         if kind == "∠" and len(places) == 3:
             a, vertex, b = places
             return kind, _rounded(vertex), frozenset(_rounded((end - vertex) / abs(end - vertex)) for end in (a, b))

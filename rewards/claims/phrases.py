@@ -102,7 +102,7 @@ _PHRASES = compiled(
     (rf"(?:\b[SA] ?_ ?\{{|\b[Aa]rea ?_?[({{]|\bS\(|\[) ?{_SHAPE} ?({POLYGON}) ?[\]}})]", r"▦\1"),
     (
         rf"(?<![扇弓]形){_SHAPE}(?<![A-Z])(?<![扇弓]形)({POLYGON})(?: ?的?面积| has (?:an )?area(?: of)?(?P<is>))",
-        lambda m: f"▦{m[1]}" + " ≐" * (m["is"] is not None),
+        lambda m: f"▦{m[1]}" if m["is"] is None else f"▦{m[1]} ≐",
     ),
     (rf"{_THE}\b[Pp]erimeter of {_SHAPE}({POLYGON})|{_SHAPE}(?<![A-Z])(?<![扇弓]形)({POLYGON}) ?的?周长", r"▢\1\2"),
     (

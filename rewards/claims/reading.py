@@ -162,17 +162,19 @@ class Reading:
         if not checks and not (quantities and last):
             return
         is_calculation = False in sums or solved is False or (len(known) == len(numeric) and not quantities)
+        if is_calculation:
+            cause = "arithmetic"
+        elif misread and len(known) < 4 and len(numeric) == 1:
+            cause = "misread"
+        else:
+            cause = "figure"
         worked = [term.text for _, term in numeric if not term.is_number]
         self.claims.append(
             Claim(
                 next(side.start for side in sides if side.spellings) if unsolved_start is None else unsolved_start,
                 next(side.end for side in reversed(sides) if side.spellings),
                 all(checks) if checks else None,
-                "arithmetic"
-                if is_calculation
-                else "misread"
-                if misread and len(known) < 4 and len(numeric) == 1
-                else "figure",
+                cause,
                 (*quantities, *(term.text.replace(" ", "") for term in terms if term.text and not term.is_number)),
                 quantities,
                 last.values[0].number if last else None,

@@ -72,6 +72,8 @@ _FRESH_START = re.compile(
 
 
 class Stance:
+    """Says which of a reading's claims the text stands by."""
+
     def __init__(self, reading: Reading) -> None:
         self._text, self._claims, self._sentences = reading.text.text, reading.claims, reading.sentence_starts
         self._starts = [claim.start for claim in self._claims]
@@ -157,8 +159,8 @@ class Stance:
             # A sentence that has made no claim yet speaks of those before it.
             back = 0 if any(claim.holds is False for claim in self._between(start, place)) else 2
             _mark(self._withdrawn, max(self._sentence(place, back)[0], place - _REACH), place)
-        for match in list(_FRESH_START.finditer(self._text))[-1:]:
-            _mark(self._withdrawn, 0, match.start())
+        if fresh_starts := list(_FRESH_START.finditer(self._text)):
+            _mark(self._withdrawn, 0, fresh_starts[-1].start())
         doubts = sorted(self._refutations + [match.start() for match in _DOUBT.finditer(self._text)])
         next_true: dict[object, int] = {}
         for claim in reversed(self._claims):

@@ -49,14 +49,16 @@ class Unknowns:
     def define(self, terms: Sequence[Term]) -> Term | None:
         """Gives a letter its value from an equation such as `BD = 2x`, and returns the side that did so."""
         measured = next((term for term in terms if len(term.values) == 1 and re.search(QUANTITY, term.text)), None)
-        for index, term in enumerate(terms if measured else ()):
+        if not measured:
+            return None
+        for index, term in enumerate(terms):
             letter = "".join(term.names)
             if term.values or not re.fullmatch(_LETTER, letter) or letter in self._reserved or self.meanings(letter):
                 continue
             if not (letter in self._introduced or (index and re.fullmatch(rf"\d*{letter}°?", term.text))):
                 continue
             samples = [self._at(term, letter, number) for number in (1, 2, 4)]
-            if measured and all(len(sample) == 1 for sample in samples):
+            if all(len(sample) == 1 for sample in samples):
                 one, two, four = (sample[0].number for sample in samples)
                 if one != two and math.isclose(four - two, 2 * (two - one)):
                     value = 1 + (measured.values[0].number - one) / (two - one)
@@ -97,7 +99,9 @@ class Unknowns:
         [(number, slack)] = terms[-1].values
         slack += abs(number) * (0.03 if roughly else 1e-9) + 1e-9
         verdicts = {self._solves(left, right, unknown, number, slack): left.side.start for left, right in equations}
-        return (False, verdicts[False]) if False in verdicts else (True in verdicts or None, None)
+        if False in verdicts:
+            return False, verdicts[False]
+        return (True if True in verdicts else None), None
 
     def _solves(self, left: Term, right: Term, unknown: str, number: float, slack: float) -> bool | None:
         gaps = []

@@ -32,7 +32,8 @@ class Value(NamedTuple):
 
 def number_for(value: float, degrees: bool = False) -> str:
     """Returns the text that stands for a name whose value is known."""
-    return f"({'-' * (value < 0)}{_MEASURED}{abs(value):.12f}{'°' * degrees})"
+    sign, unit = "-" if value < 0 else "", "°" if degrees else ""
+    return f"({sign}{_MEASURED}{abs(value):.12f}{unit})"
 
 
 def names_in(side: str) -> list[str]:
@@ -71,7 +72,7 @@ def _readings(text: str) -> list[str]:
     for pattern, ways in (
         (r"(?<![\d.^√/])(\d+)/(\d+) ?(?=[√π(])", (r"\\frac{\1}{\2}*", r"\1/\2/")),
         (r"(?<![\d.^√])(\d+) ?(\\frac ?\{\d+\} ?\{\d+\})", (r"\1\2", r"\1*\2")),
-        (r"(sin|cos|tan) ?(\(?)(\d+(?:\.\d+)?+)(?!\d| ?[°π*/])", (r"\1\2\3°", r"\1\2\3°")),
+        (r"(sin|cos|tan) ?(\(?)(\d+(?:\.\d+)?+)(?!\d| ?[°π*/])", (r"\1\2\3°",)),
         ("%", ("", "/100")),
     ):
         if re.search(pattern, text):
@@ -91,9 +92,8 @@ def _value(text: str) -> Value | None:
     slack = 0.0
     for decimal in itertools.islice(_DECIMAL.finditer(text), 8):
         digits = decimal[0].replace(".", "").lstrip("0")
-        if len(digits) > 1 + (decimal[0][0] != "0" or len(decimal[0]) < 4) and not re.search(
-            r"\.(0+|5|25|75)$", decimal[0]
-        ):
+        exact_digits = 1 if decimal[0].startswith("0") and len(decimal[0]) >= 4 else 2
+        if len(digits) > exact_digits and not re.search(r"\.(0+|5|25|75)$", decimal[0]):
             if (nudged := _number(f"{text[: decimal.end()]}6{text[decimal.end() :]}")) is None:
                 return None
             slack += abs(nudged - number)

@@ -52,14 +52,15 @@ def _problem(question: str, answer: str, solution: str, figure_json: str, to_sca
         return Reading(text, diagram, {}, set(diagram.points))
 
     labels = [
-        f"{'∠' * (len(label['at']) == 3)}{''.join(label['at'])} = {label['text']}"
+        f"{'∠' if len(label['at']) == 3 else ''}{''.join(label['at'])} = {label['text']}"
         for label in (figure or {}).get("labels") or ()
     ]
     asked, pictured = read(question), read("\n".join(labels))
     given: dict[Hashable, list[float]] = {}
     for claim in asked.claims + pictured.claims:
-        for quantity in claim.quantities if claim.value is not None else ():
-            given.setdefault(quantity, []).append(claim.value or 0)
+        if claim.value is not None:
+            for quantity in claim.quantities:
+                given.setdefault(quantity, []).append(claim.value)
     # A question that lists statements, or has parts with their own givens, does not hold to all that it says.
     certain = {} if _LISTS_STATEMENTS.search(question) and not to_scale else given
     words = f"{asked.text.text} {pictured.text.text}"

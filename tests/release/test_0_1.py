@@ -5,44 +5,35 @@ import json
 import pytest
 
 from metareason_rl.cli import main
-from metareason_rl.data.problems import load_problems, write_problems
-from metareason_rl.data.traces import TraceFiles
+from metareason_rl.data.problems import load_problems
 from metareason_rl.runs.trajectory_files import read_trajectories
 from rollouts.sampler import shuffled_index
+from tests.defaults.small import read
 from tests.jobs.processes import rows, summary
 from tests.metareason_rl.geometry.stand_ins import role_of
+from tests.release.opening import check_problems_and_traces_open_whole
 
 RELEASE = "0.1"
 
 
-def lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
 def test_problems_traces_and_trajectories_open_whole(stored):
-    write_problems(load_problems(str(stored / "problems.jsonl")), stored / "again.jsonl")
-    assert lines(stored / "again.jsonl") == lines(stored / "problems.jsonl")
-
-    written = lines(stored / "traces.jsonl")
-    by_role = [TraceFiles([str(stored / "traces.jsonl")], role) for role in ("reasoner", "converter")]
-    opened = [files[index] for files in by_role for index in range(len(files))]
-    assert sorted((t.id, len(t.messages)) for t in opened) == sorted((r["id"], len(r["messages"])) for r in written)
+    check_problems_and_traces_open_whole(stored)
 
     path = stored / "grpo/trajectories/step-000001.jsonl"
-    assert [t.response for t in read_trajectories(path)] == [row["turns"][-1]["text"] for row in lines(path)]
+    assert [t.response for t in read_trajectories(path)] == [row["turns"][-1]["text"] for row in read(path)]
 
 
 def test_a_conversion_goes_on_from_its_journal(stored, endpoint):
     words = ["data", "convert", str(stored / "pictures.jsonl"), "-o", str(stored / "converted.jsonl")]
     assert main([*words, "converter.model=m", f"converter.url={endpoint.url}"]) == 0
-    assert [row["solver_path"] for row in lines(stored / "converted.jsonl")] == ["converted_figure", "digitised_figure"]
+    assert [row["solver_path"] for row in read(stored / "converted.jsonl")] == ["converted_figure", "digitised_figure"]
     assert not endpoint.requests
 
 
 @pytest.mark.slow
 def test_an_evaluation_resumes_with_its_converter_and_keeps_its_measures(stored, endpoint, metareason):
     metareason("eval", f"output_dir={stored / 'eval'}")
-    assert [row["path"] for row in lines(stored / "eval/results.jsonl")] == ["converted_figure"] * 2
+    assert [row["path"] for row in read(stored / "eval/results.jsonl")] == ["converted_figure"] * 2
     assert summary(stored / "eval")["eval/accuracy"] == 1
     sampled = [request for request in endpoint.requests if role_of(request) == "reasoner"]
     assert {request.body["messages"][1]["content"][-1]["text"] for request in sampled} == {"last"}

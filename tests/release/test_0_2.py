@@ -8,25 +8,19 @@ import numpy as np
 import pytest
 
 from metareason_rl.config.home import home
-from metareason_rl.data.problems import load_problems, write_problems
-from metareason_rl.data.traces import TraceFiles
+from metareason_rl.data.problems import write_problems
 from metareason_rl.runs import fingerprint
 from metareason_rl.runs.trajectory_files import read_trajectories
 from tests.defaults.small import read, remote
 from tests.metareason_rl.geometry.stand_ins import role_of
+from tests.release.opening import check_problems_and_traces_open_whole
 
 RELEASE = "0.2"
 METRICS = read(Path(__file__).parent / RELEASE / "names.json")["metrics"]
 
 
 def test_problems_traces_and_trajectories_open_whole(stored):
-    write_problems(load_problems(str(stored / "problems.jsonl")), stored / "again.jsonl")
-    assert read(stored / "again.jsonl") == read(stored / "problems.jsonl")
-
-    written = read(stored / "traces.jsonl")
-    by_role = [TraceFiles([str(stored / "traces.jsonl")], role) for role in ("reasoner", "converter")]
-    opened = [files[index] for files in by_role for index in range(len(files))]
-    assert sorted((t.id, len(t.messages)) for t in opened) == sorted((r["id"], len(r["messages"])) for r in written)
+    check_problems_and_traces_open_whole(stored)
 
     for run, has_tools in (("finished", True), ("no-tools", False)):
         path = stored / run / "trajectories/step-000001.jsonl"

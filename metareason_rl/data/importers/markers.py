@@ -25,12 +25,12 @@ def with_linked(texts: list[str], pictures: list[Any], row: Row) -> tuple[list[s
     if not targets:
         return texts, pictures
     linked = [_file(target, row) for target in targets]
-    own = [_file(picture, row) if is_picture_name(picture) else None for picture in pictures]
-    if len(pictures) >= len(targets) and not all([*linked, *own]):
+    carried = [_file(picture, row) if is_picture_name(picture) else None for picture in pictures]
+    if len(pictures) >= len(targets) and not all([*linked, *carried]):
         # The row carries copies of the pictures that it links to.
         numbers = {target: number for number, target in enumerate(targets, 1)}
     else:
-        pictures, numbers = [file or picture for file, picture in zip(own, pictures, strict=True)], {}
+        pictures, numbers = [file or picture for file, picture in zip(carried, pictures, strict=True)], {}
         for target, file in zip(targets, linked, strict=True):
             if (file or target) not in pictures:
                 pictures.append(file or target)
@@ -73,8 +73,8 @@ def with_captions(texts: list[str], pictures: int, has_figure: bool) -> tuple[li
         question, *choices = (MARKER.sub("", one).strip() for one in texts)
         # A choice that is only a part of the one picture goes by its letter.
         return [question, *(choice or letter for choice, letter in zip(choices, ascii_uppercase, strict=False))], False
-    from_zero = any(marker[1] == "0" for marker in markers)
-    numbers = [int(marker[1]) + from_zero if marker[1] else place for place, marker in enumerate(markers, 1)]
+    offset = 1 if any(marker[1] == "0" for marker in markers) else 0
+    numbers = [int(marker[1]) + offset if marker[1] else place for place, marker in enumerate(markers, 1)]
     if max(numbers) > pictures:
         raise UserError(f"the text marks {max(numbers)} pictures, but the row has {pictures}")
 

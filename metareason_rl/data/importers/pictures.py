@@ -82,10 +82,11 @@ def picture_file(items: list[Any], row: Row, store: Path, captioned: bool = Fals
     if len(sources) > 1:
         row.notes.append("several pictures, joined from left to right into one")
         return store_picture(_join((_load(source, row)[0] for source in sources), captioned), "png", store)
-    for source in sources:
-        kind = _load(source, row)[1]
-        return str(source) if isinstance(source, Path) else store_picture(source, kind, store)
-    return None
+    if not sources:
+        return None
+    [source] = sources
+    kind = _load(source, row)[1]
+    return str(source) if isinstance(source, Path) else store_picture(source, kind, store)
 
 
 def _locate(item: Any, row: Row) -> Path | bytes:
@@ -117,8 +118,8 @@ def find_file(name: str, row: Row) -> Path | None:
     """Returns the file that a row names, from the image root, the row's folder, or a folder above that."""
     name = name.strip().removeprefix("file://")
     spellings = [os.path.expanduser(spelling) for spelling in dict.fromkeys((name, name.replace("\\", "/")))]
-    own = Path(os.path.abspath(row.folder))
-    for start in filter(None, (row.image_root, row.folder, *own.parents[:_LEVELS_ABOVE])):
+    absolute = Path(os.path.abspath(row.folder))
+    for start in filter(None, (row.image_root, row.folder, *absolute.parents[:_LEVELS_ABOVE])):
         for folder in (start, start / "images"):
             if path := next((folder / one for one in spellings if os.path.isfile(folder / one)), None):
                 if folder not in (row.folder, row.image_root):

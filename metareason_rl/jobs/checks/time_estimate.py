@@ -97,8 +97,11 @@ class TimeModel:
     def _learning(self, config: Config, episodes: Episodes, speed: Speed) -> float:
         train, shape = config.train, (config.train.batch_size, config.rollout.group_size)
         work = self._passes(episodes, *shape)
-        # Recomputed activations, the reference model, and the scores that later minibatches need from before the step.
-        further = train.gradient_checkpointing + bool(train.kl) + (train.minibatches - 1) / train.minibatches
+        further = (train.minibatches - 1) / train.minibatches  # forward passes, for later minibatches' old scores
+        if train.gradient_checkpointing:
+            further += 1
+        if train.kl:  # for the reference model
+            further += 1
         operations = self._flops.count(*work, backward=True) + further * self._flops.count(*work, backward=False)
         trains_tower = not config.model.lora and "vision" not in config.model.freeze
         operations += (3 if trains_tower else 1) * self._tower(episodes, *shape)

@@ -23,7 +23,7 @@ def plot(table: Table, formats: Sequence[str]) -> list[bytes]:
     """Returns the figure as a file in each of the formats."""
     panels = {name: [line.curve(name, "accuracy") for line in table.lines] for name in table.sets}
     rewards = [over_seeds(line.rewards) for line in table.lines]
-    count = len(panels) + any(rewards)
+    count = len(panels) + (1 if any(rewards) else 0)
     down = math.ceil(count / _PANELS_ACROSS)
     across = math.ceil(count / down)
     labels = [textwrap.fill(line.name, 55 * across) for line in table.lines]

@@ -10,12 +10,11 @@ from typing import Any
 from metareason_rl.jobs.serving.reasoner import Listener, Solution
 from metareason_rl.jobs.serving.requests import Chat
 from rollouts.environment import Opening
-from rollouts.trajectory import Problem, StopReason, Turn
+from rollouts.trajectory import LIMITS, Problem, Turn
 
 Delta = dict[str, Any]
 Event = dict[str, Any]
 """One line of a stream."""
-_OUT_OF_ROOM = (StopReason.TOKEN_LIMIT, StopReason.OBSERVATION_LIMIT, StopReason.TURN_LIMIT, StopReason.CALL_LIMIT)
 
 
 class _Choice(Listener):
@@ -94,7 +93,7 @@ def _ending(solution: Solution) -> Delta:
 
 
 def _finish(solution: Solution) -> str:
-    return "length" if solution.trajectory.stop_reason in _OUT_OF_ROOM else "stop"
+    return "length" if solution.trajectory.stop_reason in LIMITS else "stop"
 
 
 def _usage(solutions: Sequence[Solution]) -> dict[str, int]:

@@ -22,6 +22,7 @@ from rollouts.trajectory import Problem
 
 MOST_BYTES, MOST_PIXELS, MOST_CHARACTERS = 20 << 20, 25_000_000, 20_000
 MOST_MESSAGES, MOST_PICTURES, MOST_CHOICES, MOST_STOPS = 200, 16, 64, 32
+_GREEDY_BELOW = 0.01
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")
 _UNSUPPORTED = ("tools", "functions", "logprobs", "logit_bias", "audio")
 
@@ -96,11 +97,12 @@ class Chat(BaseModel):
         """
         given = self.model_dump(include={"top_p", "presence_penalty", "frequency_penalty"})
         filters = {**usual.filters, **{key: value for key, value in given.items() if value is not None}}
+        temperature = usual.temperature
+        if self.temperature is not None:
+            temperature = 0.0 if self.temperature < _GREEDY_BELOW else self.temperature
         return replace(
             usual,
-            temperature=usual.temperature
-            if self.temperature is None
-            else self.temperature * (self.temperature >= 0.01),
+            temperature=temperature,
             max_sampled=self.max_completion_tokens or self.max_tokens or usual.max_sampled,
             filters={key: value for key, value in filters.items() if value},
             seed=self.seed,
@@ -116,15 +118,10 @@ def parse(body: bytes) -> Chat:
             str(name) for name in fault["loc"] if not re.fullmatch(r"str|list\[.*|constrained.*|_Address", str(name))
         )[:100]
         raise Refused(400, f"{param or 'The request'}: {fault['msg']}", param or None) from None
-    if unsupported := [
-        key
-        for key in _UNSUPPORTED
-        if (chat.model_extra or {}).get(key) and (key, chat.tool_choice) != ("tools", "none")
-    ]:
-        key = unsupported[0]
-        raise Refused(
-            400, f"{key} is not supported: the server runs the model's own tools, and returns its solution", key
-        )
+    for key in _UNSUPPORTED:
+        if (chat.model_extra or {}).get(key) and (key, chat.tool_choice) != ("tools", "none"):
+            reason = "the server runs the model's own tools, and returns its solution"
+            raise Refused(400, f"{key} is not supported: {reason}", key)
     return chat
 
 
@@ -149,11 +146,12 @@ def question_of(chat: Chat, folder: Path, longest: int) -> Question:
         raise Refused(400, f"figure: {error}", "figure") from None
 
     # In a chat with one picture, a later question is about that picture too.
-    own = last.urls[-1] if last.urls else urls[0] if len(urls) == 1 else None
+    candidates = urls if len(urls) == 1 else last.urls
     if not (asked := last.text.strip() or (IN_THE_PICTURE if last.urls else "")):
         raise Refused(400, "The question must have some text, or a picture", "messages")
     text = "\n".join([*(message.text for message in instructions), asked]).strip()
-    problem = Problem("request", text, None, None if own is None else _saved(own, folder / "picture"), extra=extra)
+    image = _saved(candidates[-1], folder / "picture") if candidates else None
+    problem = Problem("request", text, None, image, extra=extra)
     numbers = itertools.count()
 
     def loaded(some: Sequence[str]) -> tuple[Picture, ...]:

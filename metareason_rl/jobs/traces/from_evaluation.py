@@ -48,7 +48,9 @@ def traces_of_evaluation(
             else:
                 checked = [loop.run(with_claims(episode, sandbox)) for episode in episodes]
                 yield result_of(*kept_traces(checked, tools, keep, keep_false_claims), output)
-        for _, row in read_json_lines(run.results) if run.results.exists() else ():
+        if not run.results.exists():
+            return
+        for _, row in read_json_lines(run.results):
             if row.get("failed"):
                 yield result_of([], [SetAside(row["id"], STAGE, "it was not evaluated", row["failed"])], output)
 

@@ -56,7 +56,8 @@ def prose(marked: str) -> str:
             formula = f"<code>{html.escape(latex)}</code>"
         # A mark that begins or ends inside a formula takes in all of it.
         marks = re.findall(f"[{_MARK}{_END_OF_MARK}]", match[0])
-        before, after = _MARK * (marks[:1] == [_MARK]), _END_OF_MARK * (marks[-1:] == [_END_OF_MARK])
+        before = _MARK if marks[:1] == [_MARK] else ""
+        after = _END_OF_MARK if marks[-1:] == [_END_OF_MARK] else ""
         formulas.append(formula)
         return f"{before}{_FORMULA}{len(formulas) - 1}{_FORMULA}{after}"
 

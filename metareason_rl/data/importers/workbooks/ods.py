@@ -107,12 +107,14 @@ def _number(text: str, value: float) -> str | float:
 
 def _runs(element: Element, style: Run, styles: Styles) -> Iterator[Run]:
     about = _attributes(element)
-    own = styles.get(about.get("style-name", ""), {})
-    if position := own.get("text-position"):
+    properties = styles.get(about.get("style-name", ""), {})
+    if position := properties.get("text-position"):
         on_line = position.startswith("0")
         lowered = position.startswith(("sub", "-"))
         style = style._replace(position=None if on_line else "subscript" if lowered else "superscript")
-    style = style._replace(font=own.get("font-name"), struck=own.get("text-line-through-style", "none") != "none")
+    style = style._replace(
+        font=properties.get("font-name"), struck=properties.get("text-line-through-style", "none") != "none"
+    )
     blanks = {"s": " " * min(int(about.get("c", 1)), MAX_TEXT), "tab": "\t", "line-break": "\n"}
     yield style._replace(text=blanks.get(_name(element.tag), element.text or ""))
     for child in element:
