@@ -82,4 +82,5 @@ def test_the_slurm_script_starts_ray_on_each_node_and_passes_on_the_request_to_s
     log = (tmp_path / "log").read_text()
     assert "--nodelist=a ray start --head" in log
     assert "--nodelist=b ray start --address=a:6379" in log
-    assert log.endswith("job a:6379 -m metareason_rl.train --config tiny\nsaved\n")
+    of_the_job = [line for line in log.splitlines() if "ray start" not in line]  # which the nodes write at any time
+    assert of_the_job[-2:] == ["job a:6379 -m metareason_rl.train --config tiny", "saved"]
