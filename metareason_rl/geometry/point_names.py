@@ -15,6 +15,7 @@ _NO_POINT = re.compile(
     r"|(?<![A-Z])S(?:_\w+|_?\d|(?=[_△▱]|.{0,4}形|阴影))"
     r"|(?:^|(?<=[.?!:] )|(?<=\n))[AI] (?!and\b|is\b|are\b|lies\b|to\b)(?=[a-z\d]{2})"  # an English word
     r"|(?:^|(?<=\s))\(?A[.．:)] ?.{1,80}?\s\(?B[.．:)].*"  # the choices
+    r"|(?<=[A-Z])'s\b"  # a possessive, and no prime
     r"|(?<=\d)O(?=°)"  # a mistyped zero
     r"|\b(?:SAS|SSS|ASA|AAS|HL|II+)\b|Rt|RT(?=△)|\([IVX]+\)|(?:SIN|COS|TAN)(?= ?∠)"
     r"|(?<=[\u4e00-\u9fff,])Y(?=[A-Z]{4}(?![A-Z]))",  # the sign of a parallelogram, from a symbol font

@@ -12,6 +12,7 @@ from metareason_rl.geometry.point_names import Mentions
 
 _FAR = 1.9
 """The most that a letter may cost, in heights of a letter, to name a spot."""
+_UNKNOWNS = {"X", "Y", "Z"}
 
 
 def name_spots(network: Network, asked: Mentions) -> dict[str, Spot]:
@@ -30,6 +31,8 @@ def name_spots(network: Network, asked: Mentions) -> dict[str, Spot]:
     for name in read.keys() - chosen.keys():
         if name not in asked.points and len(chosen) > 1 and not read[name].touching and name[0] not in SMALL_TWINS:
             raise Unreadable(f"a letter stands at no point: {name}")
+    # An x or a y beside the middle of a stroke is a length or an angle, unless the question names such a point.
+    chosen = {n: spot for n, spot in chosen.items() if spot in network.spots or n in asked.points or n not in _UNKNOWNS}
     network.spots += [spot for spot in chosen.values() if spot not in network.spots]
     for name, spot in chosen.items():
         spot.letter = read[name]
@@ -61,7 +64,10 @@ def _options(glyph: Glyph, name: str, network: Network, asked: Mentions) -> dict
         place = stroke.nearest(blot.center)
         if all(abs(place - spot.place) > 0.5 * height for spot in network.on(stroke)):
             inside = not isinstance(stroke, Segment) or stroke.core[0] < stroke.along(place) < stroke.core[1]
-            costs |= {Spot(place, [stroke]): float(blot.distance(place)) / height + 1.2} if inside else {}
+            gap = float(blot.distance(place)) / height
+            if name in asked.points and gap < 1.1:  # The question vouches for it, so it may stand further off.
+                gap = min(gap, 0.69)
+            costs |= {Spot(place, [stroke]): gap + 1.2} if inside else {}
     return {spot: cost for spot, cost in costs.items() if cost < _FAR}
 
 

@@ -16,7 +16,9 @@ from metareason_rl.geometry.digitiser.glyphs import (
     rejoined,
     text_height,
 )
+from metareason_rl.geometry.digitiser.hatching import find_hatching
 from metareason_rl.geometry.digitiser.ink import SIDE, Ink, Ridge, Unreadable, at, disc, distance_to
+from metareason_rl.geometry.digitiser.paper import grown
 from metareason_rl.geometry.digitiser.segments import Segment, find_segments
 
 _MOST_GLYPHS = 120
@@ -51,17 +53,22 @@ def survey(ink: Ink) -> Survey:
     drawing = ink.mask & ~_mask(ink, small)
     small = rejoined(ink, small, drawing, height)
     height = text_height(small)
-    dashes = _along_dashes(ink, [blot for blot in small if blot.is_solid])
-    ridge = ink.ridge.where(at(drawing, ink.ridge.places))
+    walls, hatching = find_hatching(ink)
+    solid = [blot for blot in small if blot.is_solid and not at(hatching, blot.center)]
+    dashes = _along_dashes(ink, solid)
+    ridge = _off(ink, ink.ridge.where(at(drawing & ~hatching, ink.ridge.places)), walls)
     arcs = find_arcs(ink, ridge.joined(dashes), max(0.8 * height, 30))
     ridge = _off(ink, ridge, arcs)
-    segments = find_segments(ink, ridge, max(1.25 * height, 40))
+    segments = walls + find_segments(ink, ridge, max(1.25 * height, 40))
 
     # A letter that touches a stroke shows only once the stroke is taken away.
     cut = _cut_free(ink, drawing, [*arcs, *segments], height)
     ridge = _off(ink, ridge.where(~at(_mask(ink, cut), ridge.places)), segments)
     loose = ridge.joined(_off(ink, dashes, arcs))
-    segments += (broken := find_segments(ink, loose, max(1.1 * height, 45), broken=True))
+    broken = find_segments(ink, loose, max(1.1 * height, 45), broken=True)
+    # The arcs of two angles may line up as dashes do, but a short dashed stroke has a dash that touches nothing.
+    broken = [one for one in broken if one.length > SIDE / 4 or any(one.gap(b.center) < ink.width for b in solid)]
+    segments += broken
     segments += find_segments(ink, _off(ink, ridge, broken), 16)
 
     strokes: list[Arc | Segment] = [*arcs, *broken]
@@ -75,7 +82,7 @@ def survey(ink: Ink) -> Survey:
         glyph.touching = bool(drawing[glyph.blot.rows, glyph.blot.columns].any())
     clumps = clumps_of(ink, _mask(ink, small + cut), height)
     drawing &= ~_mask(ink, cut)
-    dots = _dots(ink, drawing)
+    dots = _dots(ink, drawing & ~grown(hatching, 2 * ink.width) if walls else drawing)
     long = [segment for segment in segments if segment.length > 1.25 * height]
     strays = blots_of(ink, drawing & (distance_from(ink, [*arcs, *long]) > ink.width + ink.wobble))
     return Survey(ink, height, _joined(ink, segments), arcs, glyphs, clumps, dots, [b.center for b in lone], strays)

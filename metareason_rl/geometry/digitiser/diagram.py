@@ -192,7 +192,7 @@ def _with_labels(pieces: _Pieces, drawing: np.ndarray, small: np.ndarray, words:
     paper = pieces.paper
     extent = max(np.ptp([*pieces.left[drawing], *pieces.right[drawing]]), pieces.height[drawing].max())
     brightness, darkness = pieces.mean(paper.brightness), pieces.mean(paper.dark)
-    small = small & (brightness > 0.55 * brightness[drawing].min())
+    small = small & (brightness > 0.55 * np.percentile(paper.brightness[pieces.mask(drawing)], 2))
     small &= (darkness > 0.6 * darkness[drawing].max()) | (pieces.area > 25)
     counts = np.bincount(words)[words]
     dashes = small & (pieces.area < 1.6 * pieces.size * (pieces.area / (pieces.width + pieces.height))[drawing].min())

@@ -35,7 +35,7 @@ def confidence(doubts: Sequence[Doubt]) -> float:
 def doubts_of(names: Mapping[Spot, str], network: Network, asked: Sequence[str]) -> list[Doubt]:
     """Returns the doubts about a figure whose points are these spots, with the gravest first."""
     letters = [spot.letter for spot in names if spot.letter]
-    doubts = list(_of_picture(network))
+    doubts, loose = list(_of_picture(network)), []
     for spot, name in names.items():
         if spot.letter:
             doubts += _of_lettered_point(spot, spot.letter, name, network, name in asked)
@@ -43,6 +43,11 @@ def doubts_of(names: Mapping[Spot, str], network: Network, asked: Sequence[str])
             doubts.append(_of_unnamed_point(spot, network))
         else:
             doubts.append(min(_of_written_point(spot, name, network, len(letters) > 2)))
+            if len(spot.strokes) == 1 and not (spot.dot or spot.centre_of):
+                loose.append(name)
+    if loose:  # One doubt covers them all, since a plain pair of parallels has four.
+        text = f"a letter is written at the loose end of a stroke: {', '.join(loose)}"
+        doubts.append(Doubt(0.75 if len(letters) > 2 else 0.87, text))
     return sorted(doubts)
 
 
@@ -65,8 +70,8 @@ def _of_written_point(spot: Spot, name: str, network: Network, lettered: bool) -
         yield Doubt(0.5, f"{name} is written beside what may be a printed letter")
     if spot.centre_of:
         return
-    if len(spot.strokes) == 1 and not spot.dot:
-        yield Doubt(0.7 if lettered else 0.85, f"{name} is only the loose end of a stroke")
+    if lettered and spot.ends > 1:
+        yield Doubt(0.55, f"{name} is a corner, whose printed letter may have been missed")
     if any(_may_be_a_mark(stroke, height) for stroke in spot.strokes):
         yield Doubt(0.65, f"{name} is on a short stroke or arc, which may be a mark")
     if any(not isinstance(stroke, Arc) and stroke.broken for stroke in spot.strokes):
@@ -99,5 +104,11 @@ def _of_picture(network: Network) -> Iterator[Doubt]:
     unexplained = sum(len(blot.rows) for blot in survey.strays) / int(np.count_nonzero(survey.ink.mask))
     if unexplained > 0.08:
         yield Doubt(1 - unexplained, f"{unexplained:.0%} of the ink is neither a stroke nor a letter")
+    arcs = [arc for arc in network.arcs if not arc.whole]
+    for arc in arcs:
+        alike = [one for one in arcs if abs(one.center - arc.center) + abs(one.radius - arc.radius) < 0.4 * arc.radius]
+        if sum(one.drawn.sum() for one in alike) > 320:
+            yield Doubt(0.5, "a circle may have been taken for arcs")
+            break
     if len(survey.glyphs) > _MUCH_TEXT:
         yield Doubt(0.7, "the picture holds much text")

@@ -69,11 +69,12 @@ def _check_ink(figure: Figure, network: Network) -> None:
 
 
 def _is_hatching(blot: Blot, network: Network) -> bool:
-    """Returns whether unexplained ink lies densely along the segments, as that of a wall or the ground does."""
+    """Returns whether unexplained ink lies along the segments, as that of a wall, the ground or a thick pole does."""
     places = blot.columns + 1j * blot.rows
     gaps = np.min([segment.gap(places) for segment in network.segments], axis=0, initial=SIDE)
     one_stroke = network.survey.ink.width * np.hypot(blot.width, blot.height)
-    return bool(gaps.max() < SIDE / 10 and len(places) > 1.5 * one_stroke)
+    dense, close = len(places) > 1.5 * one_stroke, np.median(gaps) < 2 * network.near
+    return bool(gaps.max() < SIDE / 10 and (dense or close))
 
 
 def _bends(network: Network) -> int:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from metareason_rl.geometry.digitiser import ocr
-from metareason_rl.geometry.digitiser.ink import Ink, disc
+from metareason_rl.geometry.digitiser.ink import Ink, disc, pixels_of
 
 
 @dataclass(eq=False)
@@ -58,12 +58,21 @@ class Blot:
         return self.is_solid and self._sides[1] > 1.7 * self._sides[0]
 
     @property
+    def is_ring(self) -> bool:
+        round_ = max(self.width, self.height) < 1.3 * min(self.width, self.height)
+        return round_ and not self.pixels[self.height // 2, self.width // 2]
+
+    @property
     def is_dot(self) -> bool:
         short, long = self._sides
         solid = self.ink.depth[self.rows, self.columns].max() > 0.38 * short
         return bool(solid and long < 1.45 * short and short > 1.15 * self.ink.width)
 
-    @property
+    @cached_property
+    def darkness(self) -> float:
+        return float(np.percentile(self.ink.dark[self.rows, self.columns], 90))
+
+    @cached_property
     def is_coloured(self) -> bool:
         return bool(np.median(np.ptp(self.ink.colours[self.rows, self.columns], axis=1)) > 45)
 
@@ -108,7 +117,7 @@ class Glyph:
 def blots_of(ink: Ink, mask: np.ndarray) -> list[Blot]:
     """Returns the connected pieces of ink in `mask`, without the specks."""
     count, labels = cv2.connectedComponents(mask.astype(np.uint8))
-    rows, columns = np.nonzero(labels)
+    rows, columns = pixels_of(mask)
     order = np.argsort(labels[rows, columns], kind="stable")
     parts = np.split(order, np.cumsum(np.bincount(labels[rows, columns], minlength=count))[1:-1])
     return [Blot(ink, rows[part], columns[part]) for part in parts if len(part) > 5]
@@ -164,7 +173,9 @@ def glyphs_of(blots: list[Blot], height: float) -> list[Glyph]:
         for glyph in reversed(glyphs):
             main, last = glyph.blot, [glyph.blot, *glyph.above, *glyph.below][-1]
             beside = blot.center.real > main.right - 0.1 * main.height and blot.gaps(last)[0] < 0.3 * main.height
-            if beside and 0.15 * main.height < blot.height < 0.8 * main.height and blot.gaps(main)[1] < 0:
+            # A degree sign stands clear above a small letter.
+            level = blot.gaps(main)[1] < (0.25 * main.height if beside and blot.is_ring else 0)
+            if beside and 0.15 * main.height < blot.height < 0.8 * main.height and level:
                 if blot.bottom < main.top + 0.6 * main.height:
                     glyph.above.append(blot)
                     break

@@ -53,8 +53,21 @@ def disc(diameter: float) -> np.ndarray:
 
 def at(values: np.ndarray, places: np.ndarray | complex) -> np.ndarray:
     """Returns the pixel at each place, or the nearest one inside the picture."""
-    rows = np.clip(np.rint(np.imag(places)), 0, values.shape[0] - 1).astype(int)
-    return values[rows, np.clip(np.rint(np.real(places)), 0, values.shape[1] - 1).astype(int)]
+    rows, columns = np.rint(np.imag(places)).astype(int), np.rint(np.real(places)).astype(int)
+    return values[
+        np.minimum(np.maximum(rows, 0), values.shape[0] - 1), np.minimum(np.maximum(columns, 0), values.shape[1] - 1)
+    ]
+
+
+def pixels_of(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the rows and columns of a mask's pixels, several times faster than `np.nonzero` does."""
+    return np.divmod(np.flatnonzero(mask), mask.shape[1])
+
+
+def darkest_channel(picture: np.ndarray) -> np.ndarray:
+    """Returns the least of red, green and blue at each pixel."""
+    red, green, blue = cv2.split(picture)
+    return np.minimum(np.minimum(red, green), blue)
 
 
 def distance_to(mask: np.ndarray) -> np.ndarray:
@@ -80,9 +93,9 @@ class Ink:
         darkest = cv2.dilate(self.dark, np.ones((7, 7), np.uint8))
         self.mask = (self.dark > _FAINTEST) & (self.dark > view.cut * darkest)
         # A shaded shape may have no outline, and then its edge is the stroke.
-        edge = cv2.morphologyEx(ground.min(2), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 30
-        bare = edge & (distance_to(self.mask) > 5)
-        self.dark[bare], self.mask = 160, self.mask | bare
+        edge = cv2.morphologyEx(darkest_channel(ground), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 30
+        self.shading_edges = edge & (distance_to(self.mask) > 5) if edge.any() else edge
+        self.dark[self.shading_edges], self.mask = 160, self.mask | self.shading_edges
         if self.mask.sum() < SIDE / 2:
             raise Unreadable("the picture is blank")
         if self.mask.mean() > 0.27:
@@ -107,7 +120,7 @@ class Ink:
         xx, yy, xy = (cv2.GaussianBlur(a * b, (0, 0), window)[self.mask] for a, b in ((dx, dx), (dy, dy), (dx, dy)))
         doubled = xx - yy + 2j * xy  # points across the stroke, at twice the angle
         across, clear = np.exp(0.5j * np.angle(doubled)), abs(doubled) > 0.55 * (xx + yy)
-        rows, columns = np.nonzero(self.mask)
+        rows, columns = pixels_of(self.mask)
         places = columns + 1j * rows
         left, here, right = (_between_pixels(smooth, places + step * across) for step in (-1, 0, 1))
         shift = (left - right) / np.minimum(2 * (left - 2 * here + right), -1e-6)
@@ -120,7 +133,7 @@ class Ink:
 
 
 def _without_margins(picture: np.ndarray) -> tuple[np.ndarray, complex]:
-    grey = picture.min(2)
+    grey = darkest_channel(picture)
     x, y, width, height = cv2.boundingRect((grey < np.percentile(grey[::4, ::4], 90) - _FAINTEST / 2).astype(np.uint8))
     if min(width, height) < 8:
         raise Unreadable("the picture is blank")

@@ -228,8 +228,12 @@ class Network:
 
         if near := [spot for spot, along in places.items() if core - along < overhang(spot)]:
             return min(near, key=lambda spot: abs(places[spot] - core))
-        if places and self._goes_on_in_black(segment, side * max(places.values()), side * core):
+        if places and self._goes_on_in_black(segment, side * (max(places.values()) + self.near), side * core):
             return max(places, key=places.__getitem__)
+        for spot in self.spots:  # A large dot counts as shading, so a radius stops at its edge.
+            ahead = (spot.place - segment(side * core)) / (side * segment.direction)
+            if abs(ahead.imag) < self.near and any(0 < ahead.real < 0.12 * arc.radius for arc in spot.centre_of):
+                return self._add(spot.place, [segment])
         return self._add(segment(side * min(reach - width / 2, core + 30)), [segment])
 
     def _goes_on_in_black(self, segment: Segment, start: float, end: float) -> bool:
@@ -263,6 +267,14 @@ class Network:
                 end.strokes.remove(segment)
                 end.ends, spot.ends = end.ends - 1, spot.ends + 1
                 self.extents[segment] = (other, spot) if side else (spot, other)
+
+    def end_before_letters(self) -> None:
+        """Moves a loose end back out of its own letter, if the segment seemed to run on into that."""
+        for segment in self.segments:
+            for end, side in zip(self.extents[segment], (1, -1), strict=True):
+                if end.letter and len(end.strokes) == 1 and not (end.dot or end.centre_of):
+                    back = end.place + side * segment.direction * np.arange(2 * self.survey.height)
+                    end.place = complex(back[(end.letter.blot.distance(back) > 0).argmax()])
 
     @cached_property
     def clinging(self) -> list[Glyph]:

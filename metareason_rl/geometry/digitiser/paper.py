@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from metareason_rl.geometry.digitiser.ink import disc, distance_to
+from metareason_rl.geometry.digitiser.ink import darkest_channel, disc, distance_to
 
 _FEWEST_CELLS = 12
 
@@ -12,7 +12,7 @@ def dark_on_light(picture: np.ndarray) -> np.ndarray:
     """Inverts a picture of chalk on a board. A bright page on a dark desk stays as it is."""
     if np.median(picture[::4, ::4]) >= 70:
         return picture
-    small = cv2.resize(picture.min(2), (96, 96), interpolation=cv2.INTER_AREA)
+    small = cv2.resize(darkest_channel(picture), (96, 96), interpolation=cv2.INTER_AREA)
     page = cv2.erode(small, np.ones((5, 5), np.uint8)) > 110
     return picture if page.mean() > 0.04 else 255 - picture
 
@@ -32,7 +32,7 @@ class Paper:
         # Closing wipes out whatever is thin, and leaves the paper, the shading and the desk.
         kernel = np.ones((max(15, self.side // 30) | 1,) * 2, np.uint8)
         self.ground = cv2.morphologyEx(smooth, cv2.MORPH_CLOSE, kernel)
-        self.brightness = _darkest_channel(self.ground)
+        self.brightness = darkest_channel(self.ground)
         self.plain = not noisy and _is_plain(self.brightness)
         """Whether the picture is of evenly lit paper and nothing else, as a file from a book is."""
         step = cv2.morphologyEx(cv2.blur(self.brightness, (3, 3)), cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
@@ -45,7 +45,7 @@ class Paper:
                 cv2.convertScaleAbs(even, alpha=255 / white),
                 cv2.convertScaleAbs(self.ground, alpha=white / 255),
             )
-        self.dark = 255 - _darkest_channel(even)
+        self.dark = 255 - darkest_channel(even)
         self.marks = self.dark > 45
         self.ruling = self._ruling(even)
         """Where the lines of squared or lined paper are, apart from where a mark is darker than they."""
@@ -87,7 +87,7 @@ class Paper:
         if hidden.mean() < 0.97:
             small = cv2.inpaint(small, hidden.astype(np.uint8), 3, cv2.INPAINT_NS)
         guess = cv2.resize(cv2.blur(small, (3, 3)), (width, height), interpolation=cv2.INTER_LINEAR)
-        shaded = drawing & (_darkest_channel(guess) * 0.9 > self.brightness)
+        shaded = drawing & (darkest_channel(guess) * 0.9 > self.brightness)
         if not (self.edges & drawing).any():
             return self.ground
         return np.where(grown(shaded, 2)[..., None], guess, self.ground)
@@ -100,8 +100,3 @@ def _is_plain(brightness: np.ndarray) -> bool:
     darker = sample[sample <= white]
     graded = darker.size > 0.4 * sample.size and np.ptp(np.percentile(darker, [25, 75])) > 8
     return bool(np.percentile(rim, 12) > white and not graded)
-
-
-def _darkest_channel(picture: np.ndarray) -> np.ndarray:
-    red, green, blue = cv2.split(picture)
-    return np.minimum(np.minimum(red, green), blue)

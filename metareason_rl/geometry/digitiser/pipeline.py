@@ -1,6 +1,5 @@
 """Runs the digitiser's stages, from a picture to a checked figure."""
 
-import contextlib
 from dataclasses import replace
 from statistics import median
 
@@ -34,8 +33,8 @@ _SHORTEST_LINE = 9
 """In characters. The grain of a desk reads as a few letters."""
 _SURE = 0.86
 """A clean picture's figure with this confidence needs no second view."""
-_LEAST_CONFIDENCE = 0.25
-"""Below this, the figure of a picture that had to be cleaned is more often wrong than right."""
+_LEAST_CONFIDENCE = 0.6
+"""Below this, the figure of a picture that had to be cleaned is wrong about one time in four."""
 
 Finding = tuple[Figure, list[Doubt]]
 
@@ -47,13 +46,23 @@ def digitise(picture: np.ndarray, question: str) -> Finding:
     """
     diagram = find_diagram(picture)
     if diagram.text and not mentions(question).points:
-        # The question is in the picture. It may be misread, or be another problem's, so it need not fit.
         lines = [ocr.read(line, _WIDEST_LINE).text for line in diagram.text[:_MOST_LINES]]
         printed = " ".join(line for line in lines if len(line) >= _SHORTEST_LINE)
         if mentions(printed).points:
-            with contextlib.suppress(Unreadable):
-                return _confirmed(diagram, f"{question}\n{printed}")
+            return _with_printed_question(diagram, question, printed)
     return _confirmed(diagram, question)
+
+
+def _with_printed_question(diagram: Diagram, question: str, printed: str) -> Finding:
+    """Returns the figure that fits the question in the picture. That may be another problem's, and then it need not."""
+    try:
+        return _confirmed(diagram, f"{question}\n{printed}")
+    except Unreadable:
+        figure, doubts = _confirmed(diagram, question)
+        names = set(mentions(printed).points)
+        if len(names & figure.points.keys() - set(figure.written)) > len(names) / 2:
+            raise
+        return figure, doubts
 
 
 def _confirmed(diagram: Diagram, question: str) -> Finding:
@@ -86,6 +95,7 @@ def _digitised(diagram: Diagram, question: str, view: View) -> Finding:
     check_not_a_solid(network, question)
     named = name_spots(network, asked)
     network.end_at_letters()
+    network.end_before_letters()
     drop_dimension_lines(network)
     if not named or len(asked.points) < 3:
         check_not_a_chart(network.survey)
@@ -169,9 +179,9 @@ def _figure(network: Network, named: dict[str, Spot], given: dict[str, Spot], as
     points = made_exact(points, lines, round_, max(network.survey.ink.mask.shape))
     shapes: list[Linear | Circle] = [Linear("segment", tuple(sorted((on[0], on[-1])))) for on in lines]
     for arc, centre in circles.items():
-        shapes.append(
-            Circle(centre, median([abs(points[name] - points[centre]) for name in rims[arc]] or [arc.radius]))
-        )
+        radii = [abs(points[name] - points[centre]) for name in rims[arc]]
+        centred = abs(points[centre] - arc.center) < 0.05 * arc.radius  # A book's dot may be off the true centre.
+        shapes.append(Circle(centre, median(radii) if radii and centred else arc.radius))
     figure = on_picture(Figure(points, tuple(shapes), written=tuple(given)), network, asked)
     return _without_nameless_segments(figure, lines), doubts_of(names, network, asked.points)
 

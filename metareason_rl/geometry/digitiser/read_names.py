@@ -65,10 +65,6 @@ def _nearest(glyphs: Sequence[Glyph], network: Network) -> list[Glyph]:
     return [glyphs[index] for _, gap, index in near if gap < 1.9 * network.survey.height][:_MOST_READ]
 
 
-def _darkness(glyph: Glyph) -> float:
-    return float(np.percentile(glyph.blot.ink.dark[glyph.blot.rows, glyph.blot.columns], 90))
-
-
 class _Reader:
     def __init__(self, network: Network, asked: Sequence[str], alone: Sequence[Glyph]) -> None:
         self._asked, self._places = (
@@ -80,7 +76,7 @@ class _Reader:
         self._many = len(capitals) > 2
         self._lettered = bool(self._many or self._sure or asked)
         self._height = float(median(glyph.blot.height for glyph in self._sure)) if self._sure else network.survey.height
-        self._boldest = max((_darkness(glyph) for glyph in alone), default=0)
+        self._boldest = max((glyph.blot.darkness for glyph in alone), default=0)
         counts = Counter(f"{glyph.blot.reading.text}{glyph.suffix}" for glyph in self._sure)
         if len(twice := [name for name, count in counts.items() if count > 1]) > 1:
             raise Unreadable(f"letters appear twice, as in several diagrams: {', '.join(twice)}")
@@ -124,7 +120,7 @@ class _Reader:
         odds = math.log(self.chance(glyph, name) + 1e-9)
         if name in self._asked:
             return odds + 6.5 - min(gap, 1.5)
-        if _darkness(glyph) < 0.45 * self._boldest:  # a watermark
+        if glyph.blot.darkness < 0.45 * self._boldest:  # a watermark
             return 0
         # The question does not vouch for this name, so an x beside a side or a tick across it must not pass for one.
         clear = glyph.blot.reading.chances[name[0]] > 0.5 or (name[0] in SMALL_TWINS and len(self._sure) > 1)
