@@ -168,12 +168,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sources", nargs="+")
     parser.add_argument("-n", type=int, default=20, help="pictures from each source")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--skip", type=int, default=35, help="pictures to pass over first in each source")
+    parser.add_argument("--seed", type=int, default=2)
     args = parser.parse_args()
     counts = {kind.__name__: Counter[str]() for kind in KINDS}
     for source in args.sources:
-        # The rules were tuned on the problems at even places, with the seed 0.
-        for kind, outcome in trials(load_problems(source)[1::2][: args.n], args.seed):
+        # The rules were tuned on the problems at even places and the first 35 at odd ones, with the seeds 0 and 1.
+        for kind, outcome in trials(load_problems(source)[1::2][args.skip : args.skip + args.n], args.seed):
             counts[kind][outcome] += 1
     print(json.dumps({"ratio": min(count["same"] / count.total() for count in counts.values()), **counts}))
 

@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("geometry3k", type=Path)
     parser.add_argument("others", type=Path, nargs="*")
     parser.add_argument("--sheets", type=Path, metavar="FOLDER")
-    parser.add_argument("--held-out", action="store_true", help="only the problems at odd places, which tuned nothing")
+    parser.add_argument("--held-out", action="store_true", help="only the problems at odd places, which tuned least")
     args = parser.parse_args()
     results = {source.name: measure(source, args.sheets, args.held_out) for source in (args.geometry3k, *args.others)}
     print(json.dumps({"ratio": results[args.geometry3k.name]["named and right"], **results}))

@@ -236,7 +236,7 @@ def test_a_doubtful_figure_comes_first_on_the_sheet_and_changes_no_fingerprint(g
     assert chosen[0].extra["figure_confidence"] < chosen[1].extra["figure_confidence"] == 1
 
     card = contact_sheet.problem_card(chosen[0], geometry_sandbox)
-    assert "D is only the loose end of a stroke" in card.note
+    assert "the loose end of a stroke: D" in card.note
     pixels = np.asarray(card.pictures[0].open())
     # The picture is enlarged by half, inside a margin of 24.
     assert tuple(pixels[24 + 375, 24 + 75]) == overlay.PRINTED

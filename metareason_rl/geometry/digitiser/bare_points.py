@@ -142,9 +142,8 @@ def _main_strokes(network: Network, lettered: bool) -> list[Stroke]:
             main.append(stroke)
     if not lettered:
         return main
-    # The book's own strokes have a letter on them, or are drawn and meet one that has on its way.
+    # The book's own strokes have a letter on them, or meet one that has on its way.
     own = [stroke for stroke in main if any(spot.letter for spot in network.on(stroke))]
-    main = [one for one in main if one in own or at(network.survey.ink.shading_edges, one.path).mean() < 0.5]
     return [one for one in main if any(other in own for spot in network.on(one) for other in spot.strokes)]
 
 

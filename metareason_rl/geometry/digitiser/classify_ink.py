@@ -39,6 +39,8 @@ class Survey:
     lone_dots: list[complex]
     strays: list[Blot]
     """The ink of the drawing that is none of these."""
+    walls: list[Segment]
+    """The segments that are hatched on one side."""
 
 
 def survey(ink: Ink) -> Survey:
@@ -85,7 +87,8 @@ def survey(ink: Ink) -> Survey:
     dots = _dots(ink, drawing & ~grown(hatching, 2 * ink.width) if walls else drawing)
     long = [segment for segment in segments if segment.length > 1.25 * height]
     strays = blots_of(ink, drawing & (distance_from(ink, [*arcs, *long]) > ink.width + ink.wobble))
-    return Survey(ink, height, _joined(ink, segments), arcs, glyphs, clumps, dots, [b.center for b in lone], strays)
+    lone_dots = [blot.center for blot in lone]
+    return Survey(ink, height, _joined(ink, segments), arcs, glyphs, clumps, dots, lone_dots, strays, walls)
 
 
 def _is_run_together(blot: Blot, height: float) -> bool:

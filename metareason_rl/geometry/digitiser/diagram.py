@@ -109,16 +109,21 @@ def _small(pieces: _Pieces) -> np.ndarray:
 
 
 def _lines_of_text(pieces: _Pieces, words: np.ndarray) -> list[int]:
-    """Returns the words that are too long for labels, from the top. A row of dashes is not one."""
-    lines = {}
-    for word in np.flatnonzero(np.bincount(words) >= 6):
+    """Returns the words that are too long for labels or that end a paragraph, from the top. Dashes are neither."""
+    lines, starts = list[int](), list[complex]()
+    candidates = np.flatnonzero(np.bincount(words) >= 4).tolist()
+    for word in sorted(candidates, key=lambda word: pieces.top[words == word].min()):
         own = words == word
         height = np.percentile(pieces.height[own], 80)
         width = pieces.right[own].max() - pieces.left[own].min()
+        start = complex(pieces.left[own].min(), pieces.top[own].min())
+        long = own.sum() >= 6 and width > 11 * height
+        goes_on = any(abs((start - one).real) < 0.5 * height and (start - one).imag < 2.6 * height for one in starts)
         varied = np.ptp(np.percentile(pieces.area[own], [15, 85])) > 0.25 * np.median(pieces.area[own])
-        if height >= 6 and width > 11 * height and varied:
-            lines[int(word)] = pieces.top[own].min()
-    return sorted(lines, key=lines.__getitem__)
+        if height >= 6 and (long or goes_on) and varied:
+            lines.append(word)
+            starts.append(start)
+    return lines
 
 
 def _has_distant_text(pieces: _Pieces, small: np.ndarray, words: np.ndarray) -> bool:
@@ -179,7 +184,9 @@ def _is_frame(
         return False
     if (inside & text).any():
         return True
-    if (inside & large & (pieces.size > 0.2 * pieces.size[piece]) & (pieces.area > 0.15 * pieces.area[piece])).any():
+    sizeable = (pieces.size > 0.2 * pieces.size[piece]) & (pieces.area > 0.15 * pieces.area[piece])
+    busy = (inside & labels).sum() > 15  # A window with a short question holds no line of text, but many words.
+    if (inside & large & (sizeable | busy)).any():
         labelled = (labels & ~inside & (pieces.mean(distance_to(hull)) < 1.2 * pieces.height)).sum() > 1
         return bool(
             (on_edge and not pieces.paper.plain) or (pieces.size[piece] > 0.55 * pieces.paper.side and not labelled)

@@ -74,7 +74,8 @@ def _of_written_point(spot: Spot, name: str, network: Network, lettered: bool) -
         yield Doubt(0.55, f"{name} is a corner, whose printed letter may have been missed")
     if any(_may_be_a_mark(stroke, height) for stroke in spot.strokes):
         yield Doubt(0.65, f"{name} is on a short stroke or arc, which may be a mark")
-    if any(not isinstance(stroke, Arc) and stroke.broken for stroke in spot.strokes):
+    dashed = sum(not isinstance(stroke, Arc) and stroke.broken for stroke in spot.strokes)
+    if dashed and len(spot.strokes) - dashed < 2:
         yield Doubt(0.85, f"{name} is on a dashed or broken stroke")
     if any(other is not spot and abs(other.place - spot.place) < 0.8 * height for other in network.spots):
         yield Doubt(0.65, f"{name} is very near another point")

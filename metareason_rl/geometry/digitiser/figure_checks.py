@@ -85,7 +85,8 @@ def _bends(network: Network) -> int:
         for a, b in corners
         if isinstance(a, Segment) and isinstance(b, Segment) and abs(a.along(b.origin)) > a.length / 2
     ]
-    free = [spot.place for spot in network.spots if spot.ends == len(spot.strokes) == 1 and not spot.dot]
+    ends = [spot for spot in network.spots if spot.ends == len(spot.strokes) == 1 and not spot.dot]
+    free = [spot.place for spot in ends if spot.strokes[0] not in network.survey.walls]
     inks = [blot.columns + 1j * blot.rows for blot in network.survey.strays]
     crests = sum(sum(abs(ink - end).min() < 1.5 * network.survey.height for end in free) > 1 for ink in inks)
     return crests + sum(abs(turn.imag) < 0.4 for turn in turns)

@@ -94,8 +94,8 @@ class Ink:
         self.mask = (self.dark > _FAINTEST) & (self.dark > view.cut * darkest)
         # A shaded shape may have no outline, and then its edge is the stroke.
         edge = cv2.morphologyEx(darkest_channel(ground), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 30
-        self.shading_edges = edge & (distance_to(self.mask) > 5) if edge.any() else edge
-        self.dark[self.shading_edges], self.mask = 160, self.mask | self.shading_edges
+        bare = edge & (distance_to(self.mask) > 5) if edge.any() else edge
+        self.dark[bare], self.mask = 160, self.mask | bare
         if self.mask.sum() < SIDE / 2:
             raise Unreadable("the picture is blank")
         if self.mask.mean() > 0.27:

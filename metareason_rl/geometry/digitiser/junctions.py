@@ -221,9 +221,11 @@ class Network:
         if ending := [spot for spot, along in places.items() if reach - along < 1.5 * width + 5]:
             return max(ending, key=places.__getitem__)
 
-        # A stroke seems to go on where it runs into another at a slight angle, or into a dot.
+        # A stroke seems to go on where it runs into another at a slight angle, or into a dot or hatching.
         def overhang(spot: Spot) -> float:
             hugs = any(one is not segment and one.gap(segment(side * core)) < 2 * self.near for one in spot.strokes)
+            if not hugs and any(one is not segment and one in self.survey.walls for one in spot.strokes):
+                return 40
             return 110 if hugs else max(12, 1.5 * width) + float(at(self.survey.ink.depth, spot.place))
 
         if near := [spot for spot, along in places.items() if core - along < overhang(spot)]:

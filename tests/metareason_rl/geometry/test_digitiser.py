@@ -182,6 +182,7 @@ def test_a_converters_figure_passes_the_same_check(figure, reason):
         (r"In \odot R, find m \angle A B C.", "R A B C"),
         (r"Find $\overline{A_{1}B'}$ and $P_2$.", "A_1 B' P_2"),
         ("A circle has area A. If A = 4, find x.\nA. 3 B. 4 C. 5", ""),
+        ("Angle A's opposite side is BC'.", "A B C'"),
         ("A and B lie on it. Use SAS to find cos R.", "A B R"),
         ("在Rt△ABC中，S△ABC=5，则AC²=", "A B C"),
     ],
@@ -384,3 +385,28 @@ def test_a_border_and_a_dashed_grid_make_no_points():
     page.dashes(370 + 280j, 370 + 110j)
     figure = read(page)
     assert (set(figure.points), sides(figure)) == (set("ABC"), {"AB", "AC", "BC"})
+
+
+def test_a_ground_with_dense_hatching_is_a_stroke():
+    page, points = Page(), {"A": 60 + 80j, "B": 340 + 80j, "C": 200 + 250j}
+    page.line(points["A"], points["C"], points["B"])
+    page.line(30 + 80j, 370 + 80j, width=1.5)
+    for x in range(40, 370, 6):
+        page.line(x + 80j, x - 10 + 70j, width=2)
+    for name, place in {"A": 60 + 52j, "B": 340 + 52j, "C": 200 + 268j}.items():
+        page.text(place, name)
+    figure = read(page, "Find AB and AC.")
+    assert figure.points == pytest.approx(points, abs=3)
+    assert sides(figure) == {"AB", "AC", "BC"}
+
+
+def test_a_screenshot_that_lacks_a_point_of_its_own_question_is_rejected():
+    def asking(question):
+        sheet = on_sheet(triangle())
+        ImageDraw.Draw(sheet).text((24, 40), question, "black", font_size=20)
+        return np.asarray(sheet)
+
+    with pytest.raises(Unreadable, match="not found: D"):
+        digitise(asking("In triangle ABC, the point D is on a side. Find the length of AD."), "Solve it.")
+    figure, _ = digitise(asking("In triangle PQR, all the sides are equal. Find its area."), "Solve it.")
+    assert set(figure.points) == set("ABC")
