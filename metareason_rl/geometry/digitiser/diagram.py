@@ -185,7 +185,8 @@ def _is_frame(
     if (inside & text).any():
         return True
     sizeable = (pieces.size > 0.2 * pieces.size[piece]) & (pieces.area > 0.15 * pieces.area[piece])
-    busy = (inside & labels).sum() > 15  # A window with a short question holds no line of text, but many words.
+    # A window with a short question holds no line of text, but many characters.
+    busy = (inside & ~large & (pieces.height > 7)).sum() > 20
     if (inside & large & (sizeable | busy)).any():
         labelled = (labels & ~inside & (pieces.mean(distance_to(hull)) < 1.2 * pieces.height)).sum() > 1
         return bool(
