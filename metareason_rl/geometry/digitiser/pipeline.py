@@ -34,7 +34,7 @@ _SHORTEST_LINE = 9
 _SURE = 0.86
 """A clean picture's figure with this confidence needs no second view."""
 _LEAST_CONFIDENCE = 0.6
-"""Below this, the figure of a picture that had to be cleaned is wrong about one time in four."""
+"""Below this, the figure of a picture that had to be cleaned is too often wrong."""
 
 Finding = tuple[Figure, list[Doubt]]
 
