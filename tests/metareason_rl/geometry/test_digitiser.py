@@ -390,9 +390,9 @@ def test_a_border_and_a_dashed_grid_make_no_points():
 def test_a_ground_with_dense_hatching_is_a_stroke():
     page, points = Page(), {"A": 60 + 80j, "B": 340 + 80j, "C": 200 + 250j}
     page.line(points["A"], points["C"], points["B"])
-    page.line(30 + 80j, 370 + 80j, width=1.5)
+    page.line(30 + 80j, 370 + 80j, width=1)
     for x in range(40, 370, 6):
-        page.line(x + 80j, x - 10 + 70j, width=2)
+        page.line(x + 80j, x - 10 + 70j, width=2.5)
     for name, place in {"A": 60 + 52j, "B": 340 + 52j, "C": 200 + 268j}.items():
         page.text(place, name)
     figure = read(page, "Find AB and AC.")
