@@ -1,9 +1,9 @@
 """Do hints, rejection sampling and distillation teach the toy task where GRPO alone is slow or stuck?
 
-Every figure is an accuracy on the 300 held-out problems, which get no hint, and a mean over the seeds. Three models
-are made once: the quick start's warm-up, which draws half of the time; the quick start's result, which is the teacher;
-and a shy policy, which can read a drawing but almost never makes one. The commands run in this process, with threads
-in place of Ray. Finished runs are kept, and not repeated.
+Every figure is an accuracy on the 300 held-out problems, which get no hint, and a mean over the seeds. These models
+are made once: the quick start's warm-up, which draws half of the time; the quick start's result, whose episodes are
+sampled; a shy policy, which can read a drawing but almost never makes one; and the self-taught one, which is distilled.
+The commands run in this process, with threads in place of Ray. Finished runs are kept, and not repeated.
 """
 
 import argparse
@@ -110,9 +110,19 @@ def bare_problems() -> Path:
     return made("bare.jsonl", write)
 
 
-def after_sft(name: str, model: object, traces: Path, seed: int) -> float:
-    run = job(name, "sft", *TINY, f"model.name={model}", f"sft.data={traces}", SHORT_SFT, f"seed={seed}")
-    return accuracy(f"{name}-eval", run.final, seed)
+def after_sft(name: str, model: object, traces: Path, seed: int) -> Path:
+    return job(name, "sft", *TINY, f"model.name={model}", f"sft.data={traces}", SHORT_SFT, f"seed={seed}").final
+
+
+def self_taught(seed: int) -> Path:
+    """Returns the warm-up after SFT on its own right episodes."""
+
+    def write(path: Path) -> None:
+        settings = [f"model.name={warmed_up()}", "eval.samples=4", f"seed={seed}"]
+        tries = job(f"tries-{seed}", "eval", bare_problems(), *TINY, *settings)
+        in_process.command("data", "traces", tries.path, "-o", path)
+
+    return after_sft(f"itself-{seed}", warmed_up(), made(f"own-{seed}.jsonl", write), seed)
 
 
 def sampling(seed: int) -> dict[str, float]:
@@ -120,29 +130,31 @@ def sampling(seed: int) -> dict[str, float]:
         settings = [f"teacher.model={teacher()}", "teacher.samples=4", f"seed={seed}"]
         in_process.command("data", "traces", bare_problems(), "-o", path, *TINY, *settings)
 
-    def from_itself(path: Path) -> None:
-        settings = [f"model.name={warmed_up()}", "eval.samples=4", f"seed={seed}"]
-        in_process.command(
-            "data", "traces", job(f"tries-{seed}", "eval", bare_problems(), *TINY, *settings).path, "-o", path
-        )
-
+    student = after_sft(f"student-{seed}", shy(), made(f"teachers-{seed}.jsonl", from_teacher), seed)
     return {
         "teacher": accuracy(f"teacher-eval-{seed}", teacher(), seed),
-        "student": after_sft(f"student-{seed}", shy(), made(f"teachers-{seed}.jsonl", from_teacher), seed),
+        "student": accuracy(f"student-{seed}-eval", student, seed),
         "before_own_episodes": accuracy(f"warm-up-eval-{seed}", warmed_up(), seed),
-        "after_own_episodes": after_sft(f"itself-{seed}", warmed_up(), made(f"own-{seed}.jsonl", from_itself), seed),
+        "after_own_episodes": accuracy(f"itself-{seed}-eval", self_taught(seed), seed),
     }
 
 
 def distillation(seed: int) -> dict[str, list[tuple[int, float]]]:
-    """Returns each method's accuracy after each number of episodes. All take the quick start's 90 steps."""
-    alone = [f"teacher.model={teacher()}", "train.distillation=1", "rewards=[]", "rollout.group_size=1"]
-    alone += ["train.batch_size=8", "eval.every=15"]
-    small = ["rollout.group_size=4", "train.batch_size=2", "eval.every=45"]
+    """Returns each method's accuracy after each number of episodes. All take the quick start's 90 steps.
+
+    On this task a smaller batch needs fewer episodes. So each method is tried with the smallest that it can have.
+    """
+
+    def run(name: str, problems: int, samples: int, *words: str) -> tuple[int, RunDirectory]:
+        shape = [f"train.batch_size={problems}", f"rollout.group_size={samples}"]
+        return problems * samples, job(f"{name}-{seed}", "train", *TINY, f"seed={seed}", *shape, *words)
+
+    alone = [f"teacher.model={self_taught(0)}", "train.distillation=1", "rewards=[]", "eval.every=15"]
     runs = {
         "grpo": (32, quick_start(seed)),
-        "grpo_in_small_batches": (8, job(f"small-batches-{seed}", "train", *TINY, f"seed={seed}", *small)),
-        "distillation": (8, job(f"distillation-{seed}", "train", *TINY, f"seed={seed}", *alone)),
+        "grpo_in_small_batches": run("small-batches", 2, 4, "eval.every=45"),
+        "grpo_in_pairs": run("pairs", 1, 2, "eval.every=15"),
+        "distillation": run("distilled", 1, 1, *alone),
     }
     return {
         name: [(episodes * row["step"], row["eval/accuracy"]) for row in run.rows() if "eval/accuracy" in row]
