@@ -28,7 +28,7 @@ def test_avr_trains_through_vllm_and_is_evaluated_with_its_three_measures(metare
         assert all(name in output and f"eval/{name}" in figures for name in ("acc_isj", "igr", "acc_fa"))
         assert figures["eval/acc_fa"] == figures["eval/accuracy"]
         assert figures["eval/acc_isj"] > 0
-    assert (home / "avr-eval" / "report.html").read_text().count("<img") >= 10
+    assert (home / "avr-eval" / "report.html").read_text().count("data:image/png") >= 10
 
 
 def test_physvlm_goes_through_its_four_stages(metareason, home, tiny_model, tmp_path):

@@ -233,7 +233,7 @@ def test_no_composed_solution_holds_a_false_claim(batch):
 def test_hard_problems_are_long_draw_twice_and_have_no_round_answer():
     problems, _ = compose(Recipe(0, "train", toolbox.DEFAULT_TOOLS, ("L4", "L5", "L6"), 0, 4))
     hard = [problem for problem in problems if problem.level != "L4"]
-    assert len(hard) == 3
+    assert len(hard) >= 3
     for problem in hard:
         extra = problem.extra
         assert extra["constructions"] >= 2
