@@ -218,6 +218,7 @@ def test_a_run_resumes_alone_on_other_workers_and_stops_cleanly(freezes, first_r
     ]
 
 
+@pytest.mark.long
 def test_ray_job_stop_waits_for_a_checkpoint_and_a_true_status(cluster, first_run, home, tmp_path):
     run = home / "halted"
     (tmp_path / "slow.py").write_text(SLOW_DISK)

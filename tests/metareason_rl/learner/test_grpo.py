@@ -252,7 +252,7 @@ def test_a_gpus_peak_is_found_by_its_whole_name():
     from metareason_rl.config.gpu_catalog import peak
 
     names = ["H100 80GB HBM3", "H100 PCIe", "A100-SXM4-80GB", "A10", "A10G", "L4", "L40"]
-    assert [peak(f"NVIDIA {name}") for name in names] == [989e12, 756e12, 312e12, 125e12, None, 121e12, None]
+    assert [peak(f"NVIDIA {name}") for name in names] == [989e12, 756e12, 312e12, 125e12, 70e12, 121e12, None]
 
 
 def test_equal_rewards_give_exactly_no_advantage():
