@@ -74,7 +74,10 @@ def measure(work: Workload, more: list[str]) -> dict[str, float]:
 
 
 def main() -> None:
-    results = {name: measure(*shape) for name, shape in SHAPES.items()}
+    results = {}
+    for name, shape in SHAPES.items():
+        results[name] = measure(*shape)
+        print(name, results[name], file=sys.stderr)
     worst = max((found["trial"] for found in results.values()), key=lambda ratio: abs(ratio - 1))
     print(json.dumps({"ratio": worst, **results}))
 
