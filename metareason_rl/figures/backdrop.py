@@ -23,11 +23,11 @@ class Backdrop(NamedTuple):
     @property
     def ink(self) -> np.ndarray:
         """Where a name would hide something, with y up. Even shading is not ink."""
-        colours = np.asarray(self.image, np.int16)[::-1]
-        steps = abs(np.diff(colours, axis=0, append=colours[-1:])) + abs(
-            np.diff(colours, axis=1, append=colours[:, -1:])
-        )
-        return (steps.max(2) > 24) | (colours.max(2) < 110)
+        bands = np.array(self.image.split(), np.int16)[:, ::-1]  # (3, height, width), since NumPy is slow along RGB
+        steps = np.zeros_like(bands)
+        steps[:, :-1] = abs(np.diff(bands, axis=1))
+        steps[:, :, :-1] += abs(np.diff(bands, axis=2))
+        return (steps.max(0) > 24) | (bands.max(0) < 110)
 
 
 def fitted(picture: Image.Image, longest: int, least: int) -> Image.Image:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from metareason_rl.config.models import instructions
+from metareason_rl.data.bad_rows import BadRows
 from metareason_rl.data.importers import read_rows
 from metareason_rl.data.importers.row_to_problem import to_graded
 from metareason_rl.files.reading import seekable
@@ -27,19 +28,24 @@ _BATCH = 256
 
 def read_responses(path: Path, encoding: str | None, with_figures: bool = False) -> list[Trajectory]:
     """Returns each row as an episode of one turn. A problem's id is its place in the file."""
-    trajectories = []
+    trajectories, bad = [], BadRows()
     with seekable(path) if path.is_fifo() or path.is_char_device() else contextlib.nullcontext(path) as file:
         for row in read_rows(str(file), encoding):
-            if row.fault:
-                raise UserError(row.fault.replace(str(file), str(path), 1))
             row.where = row.where.replace(str(file), str(path), 1)
+            if row.fault:
+                bad.add(row.where, row.fault.replace(str(file), str(path), 1))
+                continue
             try:
                 problem, response = to_graded(row, with_figures)
             except UserError as error:
-                raise UserError(f"{row.where}: {error}") from error
+                bad.add(row.where, f"{row.where}: {error}")
+                continue
             boxes = extract(response, problem.parts)
             stop = StopReason.ANSWERED if boxes else StopReason.NO_ANSWER
             trajectories.append(Trajectory(problem, (), (_turn(problem, response),), stop, boxes))
+    if bad:
+        total = len(trajectories) + len(bad)
+        raise UserError(f"{path}: {len(bad)} of {total} rows cannot be read\n{bad.listing(total)}")
     if not trajectories:
         raise UserError(f"{path} holds no rows")
     return trajectories

@@ -97,7 +97,7 @@ def _without_trailer(phrase: str) -> str:
 
 def _names_a_measure(phrase: str) -> bool:
     words = re.findall(r"[a-z]{2,}|%", phrase)
-    return any(_dimension(_unit(word)) for word in words if word != "in") or "percent" in phrase
+    return any(_dimension(_unit(word)) for word in words if word != "in") or bool(re.search("percent|units", phrase))
 
 
 def _written_unit(match: re.Match[str] | None) -> str:

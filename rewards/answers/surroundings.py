@@ -35,6 +35,13 @@ _VALUE = re.compile(
 )
 _BOUND = r"[<>≤≥≠]|\\[lgn]eq?\b"
 _BOUNDARY = re.compile(rf"{WORD}|(?<![<>!])=|≈|(?<![\d°}}])(?<!{BOX}):|:(?= )(?<! :)")
+_SYMBOL = r"(?:m ?)?(?:∠|\\angle|angle) ?(?:[A-Z]{3}|[A-Z\d])|\\overline ?\{ ?[A-Z]{2} ?\}|[A-Z]{2}|[a-z]"
+_STATEMENT = re.compile(
+    rf"(?:^|{THEN}|\b(?:have|gets?|gives|find|obtain|that|answer is)\b|[:得])\s*"
+    r"(?:(?i:the) )?(?:(?i:length|measure|value) of )?(?:segment |side |线段)?"
+    rf"(?P<chain>(?:{_SYMBOL})(?:\s*=(?:(?!{WORD})[^=])+)*?)\s*(?:[=≈]|is|equals|的?(?:长度?|度数|值)?[为是])$"
+)
+"""The words that give a box as the value of a named thing. In `the distance to AB is`, the name is only mentioned."""
 
 
 @dataclass
@@ -123,8 +130,9 @@ def _boxed(clause: Clause, boxes: dict[str, str], named: bool) -> tuple[_Entry, 
     if _is_doubtful(lead):
         return _Entry(f"{lead} {value}", label=clause.label, doubted=True), text[end:]
     name = _name(lead) or value.rpartition("=")[0]
-    if named and _name(lead) and re.search(NUMBER, value) and not re.search(r"[=<>]|^\(?[A-E]\b", value):
-        value = f"{name} = {value}"
+    names = _name(lead) if named else _subjects(lead)
+    if names and re.search(NUMBER, value) and not re.search(rf"=|{_BOUND}|^(?:\\[a-z]+\s*\{{)?\s*\(?[A-E]\b", value):
+        value = f"{names} = {value}"
     return _Entry(value, name, clause.label), text[end:].lstrip(":")
 
 
@@ -157,6 +165,13 @@ def _name(lead: str) -> str:
         lead,
     )
     return match[1] if match and not re.match(rf"\d|[\u4e00-\u9fff]|{FILLER}", match[1]) else ""
+
+
+def _subjects(lead: str) -> str:
+    """Returns the names that a lone box is said to equal, such as `CD = AB` from `so CD = 2r = AB =`."""
+    statement = _STATEMENT.search(lead)
+    terms = map(str.strip, statement["chain"].split("=")) if statement else ()
+    return " = ".join(term for term in terms if re.fullmatch(_SYMBOL, term))
 
 
 def _candidate(text: str) -> str:

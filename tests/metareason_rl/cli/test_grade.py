@@ -58,13 +58,14 @@ def test_one_line_a_row_without_heavy_imports(tmp_path):
         ({"response": "x", "answer": "3", "choices": "ABCD"}, "choices"),
     ],
 )
-def test_a_bad_row_is_named_before_anything_is_printed(tmp_path, capsys, row, key):
+def test_every_bad_row_is_named_before_anything_is_printed(tmp_path, capsys, row, key):
     path = tmp_path / "rows.jsonl"
-    path.write_text(json.dumps(ROWS[0][0]) + "\n" + json.dumps(row))
+    path.write_text("\n".join(map(json.dumps, [ROWS[0][0], row, row])))
     assert main(["grade", str(path)]) == 2
     output = capsys.readouterr()
     assert output.out == ""
-    assert output.err.startswith(f"error: {path}, line 2: ")
+    assert output.err.startswith(f"error: {path}: 2 of 3 rows cannot be read")
+    assert "also line 3" in output.err
     assert key in output.err.partition("line 2: ")[2]
 
 

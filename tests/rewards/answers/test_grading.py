@@ -127,3 +127,33 @@ def test_noise_never_raises_and_is_never_right(text):
     for reference in (r"\sqrt{7919}", ("7919/13", "(7919, 2)"), "y=7919x+17", "7919:13:2"):
         assert grade([text], reference).verdict in ("wrong", "undecided")
         assert grade([r"\sqrt{7907}"], text, ["1", text]).verdict != "right"
+
+
+@pytest.mark.parametrize(
+    ("question", "response", "verdict"),
+    [
+        ("Find CD.", r"AB = \boxed{13}", "undecided"),
+        ("Find CD.", r"<answer>So $\overline{AB} = \boxed{13}$.</answer>", "undecided"),
+        ("Find CD.", r"Therefore, the length of AB is $\boxed{13}$.", "undecided"),
+        ("Find CD.", r"We get AB = AE + EB = \boxed{13}", "undecided"),
+        ("求CD的长。", r"所以AB的长为\boxed{13}", "undecided"),
+        ("Find ∠B.", r"\angle C = \boxed{13}", "undecided"),
+        ("Find ∠B.", r"The measure of angle C is \boxed{13}.", "undecided"),
+        ("Find x.", r"y = \boxed{13}", "undecided"),
+        ("Find CD.", r"DC = \boxed{13}", "right"),
+        ("Find CD.", r"x = \boxed{13}", "right"),
+        ("Find CD.", r"CD = AB = \boxed{13}", "right"),
+        ("Find CD.", r"CD = \frac12 AB = \boxed{13}", "right"),
+        ("Find CD.", r"The distance from C to AB is \boxed{13}", "right"),
+        ("Find ∠B.", r"The measure of angle ABC is \boxed{13}.", "right"),
+        ("If AB = CD, find CD.", r"AB = \boxed{13}", "right"),
+        ("How many units long is CD?", r"CD = \boxed{13}", "right"),
+        ("Find CD.", r"CD = \boxed{12}", "wrong"),
+    ],
+)
+def test_a_name_before_the_box_counts_as_one_inside_it(question, response, verdict):
+    assert grade(extract(response), "13", question=question).verdict == verdict
+
+
+def test_a_name_is_not_given_to_a_choice():
+    assert grade(extract(r"CD = \boxed{\textbf{(B) }13}"), "B", ["12", "13"], "Find CD.").verdict == "right"
