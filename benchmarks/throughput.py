@@ -35,10 +35,12 @@ _VLLM_ON_A_CPU = {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "TORCH_COMPILE_DISABLE"
 
 
 def job_words(model: Path, work: Workload, data: Path) -> list[str]:
-    """Returns the arguments of our job. As in TRL, the engine and the learner take turns, each with all the cores."""
+    """Returns the arguments of our job. As in TRL, the engine and the learner take turns."""
     words = ["--config", "tiny", *workload.settings(model), f"data.train={data}", "data.eval=generated"]
     words += [f"train.max_steps={work.steps}", f"train.batch_size={work.batch}", "eval.problems=1"]
-    return [*words, "rollout.engine=vllm", "rollout.threads=null", "train.micro_batch_tokens=4096"]
+    if work.wide:
+        words.append("rollout.threads=null")  # The preset's one thread suits only the narrow network.
+    return [*words, "rollout.engine=vllm", "train.micro_batch_tokens=4096"]
 
 
 def ours(model: Path, work: Workload, problems: Sequence[Problem], more: list[str]) -> dict[str, float]:

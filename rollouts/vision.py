@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
 import torch
 from cachetools import LRUCache
 from PIL import Image
@@ -18,6 +19,8 @@ from rollouts.messages import Picture
 Features = tuple[torch.Tensor, ...]
 _DECODED = 1024
 """About as many pictures as an engine has in flight. Each turn of an episode needs its earlier ones again."""
+_LAYOUTS = 256
+"""Rotary positions are kept for this many arrangements of text and pictures."""
 
 
 @dataclass
@@ -124,6 +127,7 @@ class Encoder:
             if isinstance(module, torch.nn.Conv3d) and module.stride == module.kernel_size:
                 module.forward = partial(_one_patch_each, module)
         self._kept: LRUCache[Picture, Features] = LRUCache(self.BATCH)
+        self._rotary_positions = lru_cache(_LAYOUTS)(self._rotary_positions_of)
         self.counts: Counter[str] = Counter()
 
     def forget(self) -> None:
@@ -161,10 +165,14 @@ class Encoder:
         """
         if not hasattr(self._backbone, "get_rope_index"):
             return torch.arange(len(ids))
-        row = torch.tensor([ids])
+        is_picture = np.equal(ids, self._vision.placeholder).tobytes()
+        return self._rotary_positions(is_picture, tuple(map(self._vision.grid, pictures)))
+
+    def _rotary_positions_of(self, is_picture: bytes, grids: tuple[tuple[int, int, int], ...]) -> torch.Tensor:
+        kinds = torch.tensor([list(is_picture)], dtype=torch.int)
         positions, _ = self._backbone.get_rope_index(
-            input_ids=row,
-            mm_token_type_ids=(row == self._vision.placeholder).int(),
-            image_grid_thw=torch.tensor([self._vision.grid(picture) for picture in pictures]) if pictures else None,
+            input_ids=kinds.long() * self._vision.placeholder,
+            mm_token_type_ids=kinds,
+            image_grid_thw=torch.tensor(grids) if grids else None,
         )
         return positions[:, 0]

@@ -74,6 +74,7 @@ def settings(model: object) -> list[str]:
         f"model.name={model}",
         "model.freeze=[vision, connector]",
         f"geometry={{tools: {TOOLS}, system_prompt: {_instructions()}, max_picture_size: 768}}",
+        "geometry={redraw: true, show_original: true}",  # the pictures that TRL's side is shown
         f"geometry.render={{size: {RENDER_PIXELS}, line_width: 1.8, auxiliary_width: 2.2, antialias: true}}",
         f"rollout={{group_size: {GROUP}, max_turns: {MAX_TURNS}, max_tokens: {MAX_TOKENS}}}",
         f"train={{batch_size: {BATCH}, learning_rate: 1.0e-6, scale_advantages: false}}",

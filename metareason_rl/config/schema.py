@@ -51,6 +51,9 @@ class Config(Section):
             "Setting `model.name` turns a preset's warm-up off.",
         )
     )
+    warmup_traces: Annotated[int | None, Affects(Work.WARM_UP)] = Field(
+        None, ge=1, description="The most traces that a `generated` warm-up makes. Unset, it never repeats one."
+    )
     rewards: Annotated[tuple[Term, ...], PathTo("code", inner_key="name"), Affects(Work.GRPO, Work.EVALUATION)] = Field(
         (Term(name="metareason"),), description="Terms, which are summed. Only distillation can do with none."
     )

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from metareason_rl.figures import marks
+from metareason_rl.figures.backdrop import Backdrop
 from metareason_rl.figures.figure import UNNAMED, Figure, Label
 from metareason_rl.figures.lettering import Text, set_label, set_name
 from metareason_rl.figures.plane import Stroke, foot, relative, uncovered, unit
@@ -51,11 +50,11 @@ class Placed(NamedTuple):
 
 class Layout:
     def __init__(
-        self, figure: Figure, style: RenderStyle, view: View, ink: np.ndarray | None = None, font: str = DEFAULT_FONT
+        self, figure: Figure, style: RenderStyle, view: View, ground: Backdrop | None = None, font: str = DEFAULT_FONT
     ) -> None:
         """Lays out a figure's strokes, marks and text.
 
-        `ink` is that of a picture to draw on, which already has the labels and most of the names.
+        `ground` is a picture to draw on, which already has the labels and most of the names.
         """
         self.em, self._font = style.em, font
         self.points = {name: view.pixel(point) for name, point in figure.points.items()}
@@ -77,10 +76,11 @@ class Layout:
         self._page = Page(view.width, view.height, 0.13 * self.em + max(style.line_width, style.auxiliary_width) / 2)
         self._add_strokes(figure)
         named = {name: point for name, point in self.points.items() if not UNNAMED.fullmatch(name)}
-        if ink is not None:
-            self._page.add_ink(ink)
+        if ground:
             figure = replace(figure, labels=(), marks=())
             named = {name: named[name] for name in figure.written if name in named}
+            if named:
+                self._page.add_ink(ground.ink)
         self.dots = [point for point in named.values() if style.dots or not self._rays(point, self.solid)]
         for center, radius, _ in self.circles:
             self._page.add_circle(center, radius)

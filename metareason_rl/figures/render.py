@@ -39,7 +39,7 @@ def render(
     """
     ground = backdrop(figure, picture, style) if picture else None
     view, style = (ground.view, ground.style) if ground else (View.of(figure, style, view), style)
-    layout = Layout(figure, style, view, ground.ink if ground else None, font)
+    layout = Layout(figure, style, view, ground, font)
     # At 72 dots an inch, Matplotlib's points are pixels.
     canvas = RendererAgg(view.width, view.height, 72)
     np.asarray(canvas.buffer_rgba()).fill(255)

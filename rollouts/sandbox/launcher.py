@@ -7,6 +7,7 @@ import os
 import socket
 import subprocess
 import sys
+import sysconfig
 import threading
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
@@ -108,7 +109,9 @@ def server_for(memory_mb: int | None, preload: Sequence[str]) -> Server:
     """Returns a server that the caller must `release`. One for trusted code, with no `memory_mb`, is never shared."""
     if not (_shared and memory_mb):
         return Server(memory_mb, preload)
-    key = json.dumps([memory_mb, list(preload), sys.path, [os.environ.get(name) for name in _INHERITED]])
+    # Libraries such as Ray add folders of their own to the path, which a worker does not need.
+    path = [folder for folder in sys.path if not folder.startswith(sysconfig.get_path("purelib"))]
+    key = json.dumps([memory_mb, list(preload), path, [os.environ.get(name) for name in _INHERITED]])
     servers = _shared[0]
     if key not in servers or not servers[key].alive:
         servers[key] = Server(memory_mb, preload)

@@ -83,6 +83,7 @@ def _traces(config: Config, problems: Sequence[Problem]) -> Iterator[Trace]:
     if config.warmup == "drills":
         assert task.traces.drills, "the checks before a run refuse this"
         return task.sft_traces(task.traces.drills(problems, min(count, _DRILLS)))
+    count = min(count, config.warmup_traces or count)
     if kinds:
         check_kinds(kinds, (trace.kind for trace in task.sft_traces(task.problems(32, WARMUP_SEED, "train"))))
     traces = task.sft_traces(task.problems(count, WARMUP_SEED, "train"))
