@@ -14,7 +14,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
 
-from parts.jobs import job, workplace
+from parts.in_process import job
+from parts.jobs import workplace
 
 from metareason_rl.data.problems import write_problems
 from metareason_rl.files.reading import read_json_lines
@@ -33,7 +34,7 @@ def some(count: int, seed: int, unsolved: bool | None, split: str = "train") -> 
 def write_data() -> set[str]:
     """Returns the ids of the problems that cannot be reached."""
     lessons = (p for p in tiny.generate(10**6, 1) if len(p.extra["turns"]) > 1 or p.category == UNSOLVED)
-    write_problems(itertools.islice(lessons, 11_200), FOLDER / "lessons.jsonl")
+    write_problems(itertools.islice(lessons, 3000), FOLDER / "lessons.jsonl")
     problems = [*some(80, 2, False), *some(40, 3, True), *(replace(p, answer="7") for p in some(80, 4, None))]
     problems = [replace(p, id=str(number)) for number, p in enumerate(random.Random(0).sample(problems, 200))]
     write_problems(problems, FOLDER / "train.jsonl")
@@ -49,7 +50,6 @@ def main() -> None:
     common = [
         "--config",
         "tiny",
-        "rollout.engine=transformers",
         f"model.name={start}",
         f"data.train={FOLDER / 'train.jsonl'}",
     ]

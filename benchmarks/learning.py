@@ -1,9 +1,9 @@
 """Does GRPO teach the `tiny` policy to draw, and does the policy use what it draws?
 
-Runs the real job for each seed: as it is, with staleness 2, and with rewards shuffled inside each group. Then it
+Runs the job for each seed: as it is, with staleness 2, and with rewards shuffled inside each group. Then it
 evaluates each trained policy with the tool's picture replaced by the unchanged one. `ratio` is the held-out accuracy
 after GRPO over that of its SFT start, as means over the seeds. Finished runs are kept under METAREASON_HOME and are not
-repeated. With RAY_ADDRESS set, the jobs share that cluster.
+repeated. The jobs run in this process, with the transformers engine.
 """
 
 import argparse
@@ -14,7 +14,8 @@ from statistics import fmean
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from parts.jobs import job, workplace
+from parts.in_process import job
+from parts.jobs import workplace
 
 from metareason_rl.runs.directory import RunDirectory
 
@@ -48,16 +49,14 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, default=workplace() / "learning" / "curves.png")
     args = parser.parse_args()
 
-    common = ["--config", "tiny", "rollout.engine=vllm", "eval.every=1000"]
+    common = ["--config", "tiny", "eval.every=1000"]
     runs: dict[str, list[RunDirectory]] = {condition: [] for condition in CONDITIONS}
     blind = []
     for seed in range(args.seeds):
         for condition, settings in CONDITIONS.items():
             runs[condition].append(job(f"learning/{condition}-{seed}", "train", *common, f"seed={seed}", *settings))
         model = f"model.name={runs['grpo'][-1].final}"
-        blind.append(
-            job(f"learning/blind-{seed}", "eval", model, f"environment={CONTROLS}:blind", "rollout.engine=vllm")
-        )
+        blind.append(job(f"learning/blind-{seed}", "eval", model, f"environment={CONTROLS}:blind"))
     plot(runs, args.plot)
 
     results: dict[str, dict[str, list[float]]] = {}

@@ -1,14 +1,15 @@
 """Does the `tiny` policy learn under each loss?
 
 Each run is the preset with two minibatches, so that the losses differ. `ratio` is the least of their held-out
-accuracies after training, over that before it.
+accuracies after training, over that before it. The jobs run in this process, with the transformers engine.
 """
 
 import json
 from statistics import fmean
 from typing import get_args
 
-from parts.jobs import job
+from parts.in_process import job
+from parts.jobs import workplace
 
 from metareason_rl.config.optimisation import TrainConfig
 from metareason_rl.runs.directory import RunDirectory
@@ -22,6 +23,7 @@ def trained(loss: str, seed: int) -> RunDirectory:
 
 
 def main() -> None:
+    workplace()
     results = {}
     for loss in get_args(TrainConfig.model_fields["loss"].annotation):
         runs = [trained(loss, seed) for seed in range(SEEDS)]

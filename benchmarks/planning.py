@@ -24,11 +24,13 @@ from metareason_rl.runs.directory import RunDirectory
 
 SHAPES = {
     "short replies": (Workload("short", False, 4, 6), []),
-    "long replies, with a KL term": (Workload("long", False, 2, 5), ["train.kl=0.01", "rollout.group_size=4"]),
-    "real width": (Workload("short", True, 1, 4), ["rollout.group_size=4"]),
+    "long replies, with a KL term": (Workload("long", False, 4, 4), ["train.kl=0.01", "rollout.group_size=4"]),
+    "real width": (Workload("short", True, 1, 3), []),
 }
 SHARE_OF_PEAK = 0.6
 DECODING_OVERHEAD = 0.005
+LONGEST = 2.5
+"""The longest episode of a batch over the mean, as `doctor --gpus` takes it for its long time."""
 
 
 def command(*words: object) -> str:
@@ -50,10 +52,10 @@ def on_paper(words: list[str], rows: list[dict[str, Any]]) -> float:
     config = load_config("tiny", words[2:])
     count = config.train.batch_size * config.rollout.group_size
     sampled = fmean(row["rollout/sampled_tokens"] for row in rows)
-    picture, original = (workload.RENDER_PIXELS // 32) ** 2, (workload.ORIGINAL_PIXELS // 32) ** 2
-    observed = picture * fmean(row["rollout/observation_images"] for row in rows) / count
-    prompt = fmean(row["train/tokens"] for row in rows) / count - sampled - observed
-    episodes = Episodes(prompt, sampled, observed, picture + original, longest=2 * sampled)
+    picture = (workload.RENDER_PIXELS // 32) ** 2
+    drawn = fmean(row["rollout/observation_images"] for row in rows) / count
+    prompt = fmean(row["train/tokens"] for row in rows) / count - sampled - drawn * picture
+    episodes = Episodes(prompt, sampled, picture, 2, drawn, longest=LONGEST * sampled)
     speed = Speed(SHARE_OF_PEAK * machine.peak_flops(), machine.bandwidth(), DECODING_OVERHEAD, 1e9)
     model = TimeModel(config, config.model.name, estimate(config, config.model.name))
     return model.step_time(config, episodes, speed, held_out=1, at_once=1e9).run(config, len(rows))

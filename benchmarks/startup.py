@@ -1,31 +1,32 @@
-"""The quick start beside that of another checkout: the time to its first step and to its end, and what it learns.
+"""The quick start beside that of another checkout: how long it takes, and what it learns.
 
-    git worktree add ../release 4d433e1
+    git worktree add ../release 246b15e
     python benchmarks/startup.py ../release
 
-Each side runs it in a new home, and then one step again with the warm-up cached. Ours then runs it once more while
-another process keeps a core busy. `ratio` is the other checkout's time for the quick start over ours.
+Each side runs it in a new home. `ratio` is our time for the quick start over the other checkout's.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from parts.jobs import ROOT
-from parts.side_by_side import train
 
 
-def quick_start(checkout: Path, again: bool = True) -> dict[str, float]:
+def quick_start(checkout: Path) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as home:
-        run = train(checkout, Path(home), "first")
-        found = {"first_step": run.first_step, "end": run.seconds}
-        found |= {key: run.summary[f"eval/{key}"] for key in ("accuracy_before", "accuracy")}
-        if again:
-            found["first_step_cached"] = train(checkout, Path(home), "second", "train.max_steps=2").first_step
-    print(checkout, found, file=sys.stderr)
+        variables = os.environ | {"METAREASON_HOME": home, "PYTHONPATH": str(checkout.absolute())}
+        command, started = [sys.executable, "-m", "metareason_rl.train", "output_dir=run"], time.monotonic()
+        subprocess.run(command, env=variables, cwd=home, stdout=sys.stderr, check=True)
+        seconds = time.monotonic() - started
+        summary = json.loads(Path(home, "run", "summary.json").read_text())
+    found = {"seconds": seconds, "grpo_seconds": summary["seconds"]}
+    found |= {key: summary[f"eval/{key}"] for key in ("accuracy_before", "accuracy")}
     return {key: round(value, 3) for key, value in found.items()}
 
 
@@ -33,12 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", type=Path)
     other, ours = quick_start(parser.parse_args().other), quick_start(ROOT)
-    spinning = subprocess.Popen([sys.executable, "-c", "while True: pass"])
-    try:
-        busy = quick_start(ROOT, again=False)
-    finally:
-        spinning.kill()
-    print(json.dumps({"ratio": other["end"] / ours["end"], "other": other, "ours": ours, "one core busy": busy}))
+    print(json.dumps({"ratio": round(ours["seconds"] / other["seconds"], 2), "other": other, "ours": ours}))
 
 
 if __name__ == "__main__":

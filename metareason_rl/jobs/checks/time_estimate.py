@@ -8,6 +8,10 @@ from metareason_rl.jobs.checks.memory_estimate import Sizes, skeleton
 from metareason_rl.learner.flops import Flops
 from metareason_rl.learner.model_parts import parts
 
+_DRAWING, _READING = 0.015, 0.005
+"""The host's seconds for each picture, whatever the device: a rollout worker draws it and cuts it into patches, and a
+rank of the learner decodes it and cuts it again."""
+
 
 class Speed(NamedTuple):
     """What one device achieves in practice."""
@@ -27,12 +31,23 @@ class Episodes(NamedTuple):
 
     prompt: float
     sampled: float
-    observed: float
-    """What the tools send back."""
-    pictured: float
-    """The tokens of the prompt that stand for pictures."""
+    picture: float
+    """Those of one picture."""
+    given: float
+    """The number of pictures in the prompt."""
+    drawn: float
+    """The number of pictures that the tools send back."""
     longest: float
     """The most that one episode of a batch samples."""
+
+    @property
+    def reply(self) -> float:
+        """All that follows the prompt."""
+        return self.sampled + self.drawn * self.picture
+
+    def pictures(self, problems: float, samples: int) -> float:
+        """Returns the number of distinct pictures in that many groups."""
+        return problems * (self.given + samples * self.drawn)
 
 
 class StepTime(NamedTuple):
@@ -87,12 +102,12 @@ class TimeModel:
 
     def _passes(self, episodes: Episodes, problems: float, samples: int) -> tuple[float, float, float]:
         """Returns the tokens that are computed, the pairs of them in attention, and those that are sampled."""
-        reply, count = episodes.sampled + episodes.observed, problems * samples
+        reply, count = episodes.reply, problems * samples
         pairs = problems * episodes.prompt**2 / 2 + count * reply * (episodes.prompt + reply / 2)
         return problems * episodes.prompt + count * reply, pairs, count * episodes.sampled
 
     def _tower(self, episodes: Episodes, problems: float, samples: int) -> float:
-        return self._for_a_picture_token * problems * (episodes.pictured + samples * episodes.observed)
+        return self._for_a_picture_token * episodes.picture * episodes.pictures(problems, samples)
 
     def _learning(self, config: Config, episodes: Episodes, speed: Speed) -> float:
         train, shape = config.train, (config.train.batch_size, config.rollout.group_size)
@@ -105,7 +120,7 @@ class TimeModel:
         operations = self._flops.count(*work, backward=True) + further * self._flops.count(*work, backward=False)
         trains_tower = not config.model.lora and "vision" not in config.model.freeze
         operations += (3 if trains_tower else 1) * self._tower(episodes, *shape)
-        return operations / (train.workers * speed.flops)
+        return (operations / speed.flops + _READING * episodes.pictures(*shape)) / train.workers
 
     def _sampling(
         self, config: Config, episodes: Episodes, speed: Speed, problems: int, samples: int, at_once: float
@@ -116,12 +131,12 @@ class TimeModel:
         arithmetic = (operations + self._tower(episodes, each, samples)) / (devices * speed.flops)
 
         # Each sampled token reads its episode's cache, and each step of decoding reads all the weights.
-        context = episodes.prompt + (episodes.sampled + episodes.observed) / 2
+        context = episodes.prompt + episodes.reply / 2
         tokens = each * samples * episodes.sampled
         cache = tokens * context * self._cache_for_a_token / (devices * speed.bandwidth)
         one_step = self._sizes.engine_weights / (devices * speed.bandwidth) + speed.decoding_overhead
         in_flight = max(1, min(each * samples, at_once / context))
         full_steps = tokens / in_flight
         tail = episodes.longest - episodes.sampled
-        busy = arithmetic + cache + full_steps * one_step
+        busy = arithmetic + cache + full_steps * one_step + _DRAWING * episodes.pictures(each, samples)
         return busy + tail * one_step, busy

@@ -32,8 +32,8 @@ def on_paper(config: Config, model: str, sizes: Sizes, cards: Sequence[Card], st
     counter, limit = TimeModel(config, model, sizes), config.rollout.max_tokens
     prompt, at_once = min(_PROMPT, config.rollout.max_prompt_tokens), gpu_fit.cached_tokens(config, sizes, card.gib)
     cases = [
-        (Episodes(prompt, 0.1 * limit, _PICTURE / 2, _PICTURE, limit / 2), (0.45, 0.75, 0.002, 4e9)),
-        (Episodes(prompt, 0.4 * limit, 2 * _PICTURE, _PICTURE, limit), (0.25, 0.5, 0.005, 1e9)),
+        (Episodes(prompt, 0.1 * limit, _PICTURE, 1, 0.5, limit / 2), (0.45, 0.75, 0.002, 4e9)),
+        (Episodes(prompt, 0.4 * limit, _PICTURE, 1, 2, limit), (0.25, 0.5, 0.005, 1e9)),
     ]
     peak, bandwidth = 1e12 * card.tflops, 1e9 * card.bandwidth
 
@@ -79,11 +79,13 @@ def from_trial(config: Config, rows: Sequence[Mapping[str, Any]], steps: int, he
 
 
 def trial_time(config: Config, rows: Sequence[Mapping[str, Any]], held_out: int) -> StepTime:
-    """Returns the parts of a step, from the last trial step. The first also compiled, and filled caches."""
-    row = rows[-1]
-    sampling = (row["time/step"] - row["time/learn"]) * (1 + config.rollout.max_resampled / config.train.batch_size / 2)
-    evaluating = row["time/evaluate"] * held_out / row.get("eval/problems", held_out)
-    return StepTime(sampling, sampling, row["time/learn"], evaluating)
+    """Returns the mean parts of the trial's steps. On a GPU the first is left out, since it compiled the kernels."""
+    steps, last = rows[1:] if config.train.gpus or config.train.compile else rows, rows[-1]
+    learning = fmean(row["time/learn"] for row in steps)
+    sampling = fmean(row["time/step"] for row in steps) - learning
+    sampling *= 1 + config.rollout.max_resampled / config.train.batch_size / 2
+    evaluating = last["time/evaluate"] * held_out / last.get("eval/problems", held_out)
+    return StepTime(sampling, sampling, learning, evaluating)
 
 
 def _lines(config: Config, cases: Sequence[StepTime], steps: int, gpus: float) -> list[str]:

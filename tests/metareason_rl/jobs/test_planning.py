@@ -84,3 +84,16 @@ def test_the_slurm_script_starts_ray_on_each_node_and_passes_on_the_request_to_s
     assert "--nodelist=b ray start --address=a:6379" in log
     of_the_job = [line for line in log.splitlines() if "ray start" not in line]  # which the nodes write at any time
     assert of_the_job[-2:] == ["job a:6379 -m metareason_rl.train --config tiny", "saved"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("preset", "parts"), [("tiny", (20, 7)), ("qwen3vl-4b", (10, 4))])
+def test_a_trial_s_first_step_counts_unless_it_compiled(preset, parts):
+    from metareason_rl.jobs.checks.time_plan import trial_time
+
+    rows = [
+        {"time/step": 40, "time/learn": 10},
+        {"time/step": 14, "time/learn": 4, "time/evaluate": 3, "eval/problems": 10},
+    ]
+    time = trial_time(load_config(preset, ["rollout.max_resampled=0"]), rows, held_out=50)
+    assert (time.sampling, time.learning, time.evaluating) == (*parts, 15)
