@@ -21,4 +21,4 @@ rollout:
 train: {gpus: 0, max_steps: 90, batch_size: 4, learning_rate: 1.0e-4, warmup_steps: 5, decay: 0.4, scale_advantages: true, save_every: 10}
 # The shorter the warm-up, the more easily an update of GRPO spoils one tool's call.
 sft: {gpus: 0, max_steps: 500, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 30, decay: 0.3, save_every: 250}
-eval: {every: 30}
+eval: {every: 45}

@@ -1,6 +1,8 @@
 """The `metareason` command."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -123,6 +125,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from rollouts.sandbox.launcher import shared_servers
 
     args = parse(words)
+    atexit.register(gc.freeze)  # Python would spend seconds at its exit looking for garbage among torch's objects.
     try:
         with on_signals(signal.default_int_handler, signal.SIGTERM), shared_servers():
             quieten()

@@ -50,6 +50,8 @@ def run_training(config: Config, run: RunDirectory, plan: preflight.Plan) -> Non
             with followed(config, run, "grpo", last_step):  # which brings its summary and MLflow up to date
                 return
 
+        ranks, model = None, plan.model
+
         def start_workers(sampled: str, trained: str) -> learner_launcher.Ranks:
             sampler = sampler_of(config, plan.problems, plan.split.source)
             pool = pool_lifetime.enter_context(running_pool(config, run, plan, sampled, sampler))
@@ -57,12 +59,13 @@ def run_training(config: Config, run: RunDirectory, plan: preflight.Plan) -> Non
                 grpo_spec(config, trained), run, threads_for_each(config), pool, plan.eval_set
             )
 
-        ranks, model = None, plan.model
-        if config.warmup and not (run.has_progress() and run.start.exists()):
-            warm_up = warmup.WarmUp(config, plan.problems)
-            if not warm_up.is_cached() and _can_start_beside_the_warm_up(config):
+        def start_beside_the_warm_up() -> None:
+            nonlocal ranks
+            if _can_start_beside_the_warm_up(config):
                 ranks = start_workers(plan.model, str(run.start))
-            warmed = warm_up.model()
+
+        if config.warmup and not (run.has_progress() and run.start.exists()):
+            warmed = warmup.WarmUp(config, plan.problems).model(start_beside_the_warm_up)
             run.update("run", parent=parent_key(warmed))
             model = for_training(warmed, config.model)
         elif not run.has_progress():

@@ -2,7 +2,7 @@
 
 import itertools
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from filelock import FileLock
 
@@ -36,19 +36,19 @@ class WarmUp:
             self._work |= fingerprint.of_problems("data.train", problems)
         self._run = RunDirectory(cache_folder("warm-up", self._work))
 
-    def is_cached(self) -> bool:
-        return self._run.final.exists()
+    def model(self, before_training: Callable[[], None] = lambda: None) -> str:
+        """Returns the folder of the warmed-up model, after training it if the cache lacks it.
 
-    def model(self) -> str:
-        """Returns the folder of the warmed-up model, after training it if the cache lacks it."""
+        `before_training` is called once the traces are made, which takes every core, to start other work.
+        """
         with FileLock(f"{self._run.path}.lock"):
-            if self.is_cached():
+            if self._run.final.exists():
                 say(f"warm-up   cached in {self._run.path}")
             else:
-                self._train()
+                self._train(before_training)
         return str(self._run.final)
 
-    def _train(self) -> None:
+    def _train(self, before_training: Callable[[], None]) -> None:
         run, settings = self._run, self._config.sft
         say(f"warm-up   {settings.max_steps} steps of SFT on {self._config.warmup} traces; done once, then cached")
         traces, path = _traces(self._config, self._problems), run.path / "traces" / "traces.jsonl"
@@ -59,6 +59,7 @@ class WarmUp:
             run.adopt("sft", config, self._work)
             with followed(config, run, "warm-up", settings.max_steps):
                 write_traces(traces, path)
+                before_training()
                 if settings.workers == 1 and not settings.gpus:
                     learner_launcher.fit_here(spec, run, 1 if is_toy(config.model.name) else cluster.cpu_threads(1))
                 else:
