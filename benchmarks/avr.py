@@ -90,7 +90,7 @@ def main() -> None:
         "first view": played(scenes, scripted_agents.first_view),
     }
     episodes |= {name: episodes_of(run) for name, run in runs.items()}
-    results = {name: measured(own) for name, own in episodes.items()}
+    results = {name: measured(played_by) for name, played_by in episodes.items()}
     for kind in load_config("avr-small").avr.questions:
         for name in ("first view", "GRPO"):
             results[f"{kind}, {name}"] = measured([t for t in episodes[name] if t.problem.category == kind])

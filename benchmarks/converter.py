@@ -52,7 +52,7 @@ def pictured(count: int, split: str) -> Iterator[tuple[Problem, Image.Image]]:
         turn = cmath.rect(1, math.radians(rng.uniform(70, 110)) - cmath.phase(figure.points[ring[0]]))
         figure = replace(figure, points={names[name]: turn * place for name, place in figure.points.items()})
         texts = (problem.question, *problem.extra["turns"])
-        question, *turns = (re.sub("[A-H](?![a-z])", lambda match, own=names: own[match[0]], text) for text in texts)
+        question, *turns = (re.sub("[A-H](?![a-z])", lambda match, new=names: new[match[0]], text) for text in texts)
         view = View.of(figure, STYLE)
         points = {name: view.pixel(point) for name, point in sorted(figure.points.items())}
         lying = Figure(points, (Circle("O", tiny.RADIUS * view.scale),), picture=(view.width, view.height))

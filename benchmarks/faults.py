@@ -82,12 +82,12 @@ def survive(way: Way, faults: list[str], rng: random.Random, model: str, more: l
     """The last fault is the driver's, so that its successor can be given a last step."""
     os.environ["METAREASON_HOME"] = str(home)
     write_data(home)
-    own = [word.replace("HOME", str(home)).replace("MODEL", model) for word in way.settings]
+    settings = [word.replace("HOME", str(home)).replace("MODEL", model) for word in way.settings]
     seconds: dict[str, list[float]] = defaultdict(list)
     with LocalCluster() as cluster:
         for _ in range(way.nodes):
             cluster.add_node()
-        trial = Trial(cluster, home, [f"model.name={model}", *COMMON, *own, *more], rng)
+        trial = Trial(cluster, home, [f"model.name={model}", *COMMON, *settings, *more], rng)
         if not trial.goes_on(3):
             raise RuntimeError("the job did not start")
         for number, fault in enumerate([*faults, "driver"], 1):
@@ -112,7 +112,7 @@ def survive(way: Way, faults: list[str], rng: random.Random, model: str, more: l
         **checks,
         "left": trial.left,
         "torn_checkpoints": trial.torn_checkpoints,
-        "count_and_median_seconds": {fault: (len(own), round(median(own))) for fault, own in seconds.items()},
+        "count_and_median_seconds": {fault: (len(times), round(median(times))) for fault, times in seconds.items()},
     }
 
 

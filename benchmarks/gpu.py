@@ -82,7 +82,7 @@ def agreement(learner: GRPOLearner, group: Group) -> dict[str, float]:
     every, weights = [one.tokens for one in group.trajectories[:4]], advantages([0, 1, 0.5, 0.2], False)
 
     def gradient(logprobs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        sum(weight * own.sum() for weight, own in zip(weights, logprobs, strict=True)).backward()
+        sum(weight * row.sum() for weight, row in zip(weights, logprobs, strict=True)).backward()
         grads = [
             one.grad.to_local() if isinstance(one.grad, DTensor) else one.grad for one in learner.trainable.values()
         ]
@@ -145,7 +145,7 @@ def measure(name: str, folder: Path, args: argparse.Namespace) -> dict[str, Any]
     groups, scale = (1, 0.04) if args.small else (4 * ranks.count(), 1)
     batches = [batch(learner.chat, seed, groups, scale) for seed in range(1 + args.steps)]
     found: dict[str, Any] = agreement(learner, batches[0][0])
-    ours = found["ours"] = timed(lambda own: learner.step(own, 1), batches)
+    ours = found["ours"] = timed(lambda groups: learner.step(groups, 1), batches)
     work = sum(row["train/flops"] for row in ours.pop("results")) / ranks.count() / ours["seconds"]
     ours["mfu"] = flops.rates(work, learner.device).get("train/mfu")
     learner = None
@@ -204,13 +204,13 @@ def main() -> None:
         print(name, results[name], file=sys.stderr, flush=True)
     shared = on_two_ranks(args) if ranks.count() == 1 else {}
     if ranks.rank() == 0:
-        ratio = min((own["ratio"] for own in results.values() if "ratio" in own), default=None)
+        ratio = min((shape["ratio"] for shape in results.values() if "ratio" in shape), default=None)
         card = torch.cuda.get_device_name() if GPU else None
         print(json.dumps({"ratio": ratio, "card": card, **results, "two_ranks": shared}))
     dist.destroy_process_group()
     if "error" in shared:
         sys.exit(shared["error"])
-    if any(own["logprob_gap"] > GAP or own["gradient_error"] > GRADIENT_ERROR for own in results.values()):
+    if any(shape["logprob_gap"] > GAP or shape["gradient_error"] > GRADIENT_ERROR for shape in results.values()):
         sys.exit("packed and one-at-a-time results differ by more than rounding explains")
 
 

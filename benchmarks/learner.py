@@ -85,15 +85,17 @@ def main() -> None:
     for rows, found in tried.items():
         print(f"TRL, {rows} rows: {found['seconds']:.2f} s, {found['megabytes']:.0f} MB", file=sys.stderr)
     rows = min(tried, key=lambda rows: tried[rows]["seconds"])
-    theirs, own = tried[rows], apart(ours, groups, rows)
+    theirs, packed = tried[rows], apart(ours, groups, rows)
     result = {
-        "ratio": round(theirs["seconds"] / own["seconds"], 2),
-        "memory_ratio": round(own["megabytes"] / theirs["megabytes"], 2),
-        "gradient_error": float(np.linalg.norm(own["gradient"] - theirs["gradient"]) / np.linalg.norm(own["gradient"])),
+        "ratio": round(theirs["seconds"] / packed["seconds"], 2),
+        "memory_ratio": round(packed["megabytes"] / theirs["megabytes"], 2),
+        "gradient_error": float(
+            np.linalg.norm(packed["gradient"] - theirs["gradient"]) / np.linalg.norm(packed["gradient"])
+        ),
         "rows": rows,
         "lengths": [min(lengths), round(statistics.fmean(lengths)), max(lengths)],
     }
-    for name, side in (("ours", own), ("trl", theirs)):
+    for name, side in (("ours", packed), ("trl", theirs)):
         result[name] = {key: round(side[key], 2) for key in ("seconds", "megabytes")}
     print(json.dumps(result))
 

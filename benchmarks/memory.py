@@ -67,10 +67,12 @@ def main() -> None:
         accuracy = run.read("summary")["eval/accuracy"]
 
     store = [round(max(fifth), 1) for fifth in sizes.pop("object store")]
-    levels = {name: [round(statistics.median(own)) for own in fifths] for name, fifths in sizes.items() if all(fifths)}
-    for name, own in levels.items():
-        print(f"{name:<36}", *(f"{size:>6}" for size in own), "MB")
-    growth = {name: own[-1] / own[1] for name, own in levels.items() if own[1]}
+    levels = {
+        name: [round(statistics.median(values)) for values in fifths] for name, fifths in sizes.items() if all(fifths)
+    }
+    for name, values in levels.items():
+        print(f"{name:<36}", *(f"{size:>6}" for size in values), "MB")
+    growth = {name: values[-1] / values[1] for name, values in levels.items() if values[1]}
     worst = max(growth, key=growth.__getitem__)
     result = {"ratio": round(growth[worst], 3), "process": worst, "steps": steps, "accuracy": accuracy}
     totals = [sum(column) for column in zip(*levels.values(), strict=True)]

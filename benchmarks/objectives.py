@@ -31,7 +31,7 @@ def main() -> None:
             key: [run.read("summary")[f"eval/{key}"] for run in runs] for key in ("accuracy_before", "accuracy")
         }
         results[loss]["clipped"] = [fmean(row.get("policy/clip_fraction", 0) for row in run.rows()) for run in runs]
-    ratio = min(fmean(own["accuracy"]) / fmean(own["accuracy_before"]) for own in results.values())
+    ratio = min(fmean(found["accuracy"]) / fmean(found["accuracy_before"]) for found in results.values())
     print(json.dumps({"ratio": ratio, **results}))
 
 

@@ -63,13 +63,13 @@ async def ask(client: openai.AsyncOpenAI, problem: Problem, stream: bool = False
 
 async def load(client: openai.AsyncOpenAI, problems: list[Problem], clients: int, seconds: float) -> list[Outcome]:
     """Each client has its own connection, as separate users do, so that none waits in a shared pool."""
-    own = [client.copy(http_client=openai.DefaultAsyncHttpxClient()) for _ in range(clients)]
+    connections = [client.copy(http_client=openai.DefaultAsyncHttpxClient()) for _ in range(clients)]
     outcomes, end = [], time.monotonic() + seconds
 
     async def one(number: int) -> None:
         rng = random.Random(number)
         while time.monotonic() < end:
-            outcomes.append(await ask(own[number], rng.choice(problems), stream=bool(number % 2)))
+            outcomes.append(await ask(connections[number], rng.choice(problems), stream=bool(number % 2)))
 
     await asyncio.gather(*map(one, range(clients)))
     return outcomes

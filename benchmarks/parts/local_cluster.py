@@ -72,10 +72,10 @@ class LocalCluster:
         self._start_node("--head", f"--port={self._port}", f"--temp-dir={self._folder}", *options)
 
     def _start_node(self, *options: str) -> None:
-        own = [*options, f"--dashboard-agent-listen-port={free_port()}", f"--object-store-memory={1 << 30}"]
+        words = [*options, f"--dashboard-agent-listen-port={free_port()}", f"--object-store-memory={1 << 30}"]
         log = self._folder / f"node-{len(self.nodes)}.log"
         with log.open("w") as file:
-            command = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats", *own]
+            command = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats", *words]
             self.nodes.append(psutil.Popen(command, env=self.variables, stdout=file, stderr=file))
         if not self.wait(lambda: "Ray runtime started" in log.read_text(), 120):
             raise RuntimeError(f"a Ray node did not start: {log.read_text()[-2000:]}")

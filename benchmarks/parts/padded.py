@@ -59,11 +59,11 @@ def backward(built: Any, groups: Sequence[Group], rows: int) -> None:
     ids = torch.cat([padded["prompt_ids"], padded["completion_ids"]], 1)
     padded["mm_token_type_ids"] = (ids == processor.image_token_id).long()
     for start in range(0, len(every), rows):
-        own = [t.pictures for t in every[start : start + rows]]
+        shown = [t.pictures for t in every[start : start + rows]]
         inputs = {key: values[start : start + rows] for key, values in padded.items()}
-        inputs |= processor.image_processor([p.open() for pictures in own for p in pictures], return_tensors="pt")
+        inputs |= processor.image_processor([p.open() for pictures in shown for p in pictures], return_tensors="pt")
         inputs = {key: values.to(device) for key, values in inputs.items()}
-        inputs |= {"num_images": list(map(len, own)), "num_items_in_batch": padded["tool_mask"].sum().to(device)}
+        inputs |= {"num_images": list(map(len, shown)), "num_items_in_batch": padded["tool_mask"].sum().to(device)}
         with torch.autocast(device.type, torch.bfloat16, enabled=built.in_bf16):
             loss = built._compute_loss(built.model, inputs)
         loss.backward()

@@ -4,6 +4,7 @@ Where there is a choice, it has the cheaper part. It draws in its own process, w
 first pictures ready-made, compares answers as strings, and saves, evaluates and logs nothing.
 """
 
+import itertools
 import json
 import tempfile
 import time
@@ -116,6 +117,19 @@ def _adapt_vllm_to_the_cpu() -> None:
     vllm_generation.VLLMGeneration.sync_weights = sync_weights
 
 
+def _send_one_placeholder_a_picture(placeholder: int) -> None:
+    """Spares TRL a fault. It sends vLLM a picture's whole run of placeholders, and vLLM expands the first again."""
+    generate = vllm_generation.VLLMGeneration.generate
+
+    def compact(ids: list[int]) -> list[int]:
+        return [token for before, token in itertools.pairwise([None, *ids]) if not before == token == placeholder]
+
+    def with_compact_prompts(self: Any, prompts: list[list[int]], **more: Any) -> Any:
+        return generate(self, list(map(compact, prompts)), **more)
+
+    vllm_generation.VLLMGeneration.generate = with_compact_prompts
+
+
 def trainer(
     model: Path, problems: Sequence[Problem], batch: int, rows: int, vllm: bool, **more: Any
 ) -> CountingTrainer:
@@ -153,6 +167,7 @@ def trainer(
     }
     if vllm:
         _adapt_vllm_to_the_cpu()
+        _send_one_placeholder_a_picture(processor.image_token_id)
         arguments |= {"use_vllm": True, "vllm_mode": "colocate", "vllm_max_model_length": 2048 + workload.MAX_TOKENS}
         arguments["generation_kwargs"] = {
             "logit_bias": {processor.image_token_id: -100, processor.video_token_id: -100}

@@ -23,7 +23,8 @@ class Backdrop(NamedTuple):
     @property
     def ink(self) -> np.ndarray:
         """Where a name would hide something, with y up. Even shading is not ink."""
-        bands = np.array(self.image.split(), np.int16)[:, ::-1]  # (3, height, width), since NumPy is slow along RGB
+        # The shape is (3, height, width), since NumPy is slow along a short last axis.
+        bands: np.ndarray = np.array(self.image.split(), np.int16)[:, ::-1]
         steps = np.zeros_like(bands)
         steps[:, :-1] = abs(np.diff(bands, axis=1))
         steps[:, :, :-1] += abs(np.diff(bands, axis=2))

@@ -26,9 +26,7 @@ from metareason_rl.runs.episode_metrics import grading_warnings
 from metareason_rl.runs.eval_set import EvalSet
 from metareason_rl.runs.journal import run_journal
 from metareason_rl.runs.pages.report import report
-from metareason_rl.runs.trajectory_files import (
-    write_trajectories,
-)
+from metareason_rl.runs.trajectory_files import write_trajectories
 from metareason_rl.task import Module, Services, Task
 from rewards.compose import check_terms
 from rollouts.errors import UserError

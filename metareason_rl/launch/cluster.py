@@ -221,13 +221,13 @@ def check_toolchain() -> None:
 
 
 def host_memory() -> float:
-    """Bytes, on all nodes together."""
+    """Returns the bytes of memory on all nodes together."""
     if not os.environ.get("RAY_ADDRESS"):
         return psutil.virtual_memory().total
     return sum(node["Resources"].get(kind, 0) for node in nodes() for kind in ("memory", "object_store_memory"))
 
 
 def cpu_threads(processes: int) -> int:
-    """Threads for each of `processes` that compute at once. Ray's default of one would idle most of a CPU machine."""
+    """Returns the threads for each of `processes` that compute at once. Ray's default of one would idle most cores."""
     cores = min((node["Resources"]["CPU"] for node in nodes() if "CPU" in node["Resources"]), default=1)
     return max(1, min(8, int(cores) // processes))

@@ -21,6 +21,7 @@ import psutil
 
 from metareason_rl.console import scrubbed
 from metareason_rl.runs.hangs import Heartbeat
+from metareason_rl.runs.periodic import every
 
 BEAT_SECONDS = 2.0
 
@@ -69,23 +70,17 @@ def activity(description: str) -> Iterator[None]:
 @contextlib.contextmanager
 def beating(folder: Path, rank: int, node: str) -> Iterator[None]:
     """Keeps this rank's file in `folder` up to date while the calling thread trains."""
-    trainer, done = threading.current_thread(), threading.Event()
+    trainer = threading.current_thread()
     folder.mkdir(parents=True, exist_ok=True)
 
     def beat() -> None:
-        while True:
-            with contextlib.suppress(OSError):  # The learner itself will report a full disk.
-                _take_heartbeat(rank, node, trainer).write(folder)
-            if done.wait(BEAT_SECONDS):
-                return
+        with contextlib.suppress(OSError):  # The learner itself will report a full disk.
+            _take_heartbeat(rank, node, trainer).write(folder)
 
-    thread = threading.Thread(target=beat, name="heartbeat", daemon=True)
-    thread.start()
     try:
-        yield
+        with every(BEAT_SECONDS, beat):
+            yield
     finally:
-        done.set()
-        thread.join()
         Heartbeat.path(folder, rank).unlink(missing_ok=True)
 
 

@@ -143,8 +143,8 @@ def _main_strokes(network: Network, lettered: bool) -> list[Stroke]:
     if not lettered:
         return main
     # The book's own strokes have a letter on them, or meet one that has on its way.
-    own = [stroke for stroke in main if any(spot.letter for spot in network.on(stroke))]
-    return [one for one in main if any(other in own for spot in network.on(one) for other in spot.strokes)]
+    printed = [stroke for stroke in main if any(spot.letter for spot in network.on(stroke))]
+    return [one for one in main if any(other in printed for spot in network.on(one) for other in spot.strokes)]
 
 
 def _is_stub(segment: Segment, network: Network) -> bool:

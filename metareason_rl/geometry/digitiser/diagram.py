@@ -113,13 +113,13 @@ def _lines_of_text(pieces: _Pieces, words: np.ndarray) -> list[int]:
     lines, starts = list[int](), list[complex]()
     candidates = np.flatnonzero(np.bincount(words) >= 4).tolist()
     for word in sorted(candidates, key=lambda word: pieces.top[words == word].min()):
-        own = words == word
-        height = np.percentile(pieces.height[own], 80)
-        width = pieces.right[own].max() - pieces.left[own].min()
-        start = complex(pieces.left[own].min(), pieces.top[own].min())
-        long = own.sum() >= 6 and width > 11 * height
+        in_word = words == word
+        height = np.percentile(pieces.height[in_word], 80)
+        width = pieces.right[in_word].max() - pieces.left[in_word].min()
+        start = complex(pieces.left[in_word].min(), pieces.top[in_word].min())
+        long = in_word.sum() >= 6 and width > 11 * height
         goes_on = any(abs((start - one).real) < 0.5 * height and (start - one).imag < 2.6 * height for one in starts)
-        varied = np.ptp(np.percentile(pieces.area[own], [15, 85])) > 0.25 * np.median(pieces.area[own])
+        varied = np.ptp(np.percentile(pieces.area[in_word], [15, 85])) > 0.25 * np.median(pieces.area[in_word])
         if height >= 6 and (long or goes_on) and varied:
             lines.append(word)
             starts.append(start)
@@ -174,12 +174,12 @@ def _is_frame(
     pieces: _Pieces, piece: int, large: np.ndarray, text: np.ndarray, labels: np.ndarray, on_edge: bool
 ) -> bool:
     """Returns whether a piece is a window, a button or the outline of the page: a box around text or a drawing."""
-    own = np.arange(len(large)) == piece
-    hull = pieces.hull(own)
-    inside = (pieces.mean(hull) > 0.9) & ~own
+    this_piece = np.arange(len(large)) == piece
+    hull = pieces.hull(this_piece)
+    inside = (pieces.mean(hull) > 0.9) & ~this_piece
     if (inside & text).any() and (inside & large).any():
         return True
-    _, sides, _ = cv2.minAreaRect(cv2.findNonZero(pieces.mask(own).astype(np.uint8)))
+    _, sides, _ = cv2.minAreaRect(cv2.findNonZero(pieces.mask(this_piece).astype(np.uint8)))
     if hull.sum() < 0.88 * sides[0] * sides[1]:
         return False
     if (inside & text).any():
@@ -218,12 +218,12 @@ def _with_labels(pieces: _Pieces, drawing: np.ndarray, small: np.ndarray, words:
     # One of a row of choices may lie as near as a label does, but the rest of its row does not.
     far = small & ~near & (counts > 1)
     for word in np.unique(words[near & (counts > 1)]):
-        own = words == word
-        piece = np.flatnonzero(own)[pieces.height[own].argmax()]
+        in_word = words == word
+        piece = np.flatnonzero(in_word)[pieces.height[in_word].argmax()]
         slack = 1 + 0.12 * pieces.height[piece]
         in_row = (abs(pieces.top - pieces.top[piece]) < slack) & (abs(pieces.bottom - pieces.bottom[piece]) < slack)
-        if (in_row & far).sum() > 1 and gaps[own].min() > 0.8 * pieces.height[piece]:
-            near &= ~own
+        if (in_row & far).sum() > 1 and gaps[in_word].min() > 0.8 * pieces.height[piece]:
+            near &= ~in_word
     return kept | near | _lone_points(pieces, small & (counts < 3) & (darkness > 0.7 * darkness[drawing].max()))
 
 

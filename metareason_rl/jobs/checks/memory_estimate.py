@@ -22,7 +22,7 @@ _PROCESS, _ON_A_GPU, _PICTURES = 700 << 20, 4 << 30, 8 << 30
 
 @dataclass(frozen=True)
 class Sizes:
-    """Two counts of parameters, and then sizes in bytes."""
+    """What a run needs. `parameters` and `trained` are counts, and the rest are bytes."""
 
     parameters: int
     trained: int

@@ -18,7 +18,7 @@ from metareason_rl.runs.lineage import Lineage, Stage
 
 _METRICS = ("accuracy", "majority_accuracy", "sound_accuracy", "without_tools/accuracy", "tool_use")
 _NOT_SETTINGS = ("output_dir", "tracking")
-_ONLY_FOR_GRPO = ("warmup", "rewards", "judge", "teacher", "rollout", "train", "eval")
+_ONLY_FOR_GRPO = ("warmup", "warmup_traces", "rewards", "judge", "teacher", "rollout", "train", "eval")
 
 _USE = """## Use
 

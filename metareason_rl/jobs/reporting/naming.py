@@ -54,14 +54,13 @@ def _differing(experiments: Sequence[Experiment]) -> list[tuple[str, str]]:
 
 
 def _only_follows_rewards(experiments: Sequence[Experiment], stage: str, key: str) -> bool:
+    """Whether this is a reward's option that differs only because some experiments lack the reward."""
     if not key.startswith(("rewards.", "the code of the reward ")):
         return False
-    having = [one.settings[stage] for one in experiments if key in one.settings.get(stage, {})]
-    lists = [settings["rewards"] for settings in having]
-    lacking = [one.settings[stage] for one in experiments if key not in one.settings.get(stage, {key: None})]
-    return len({json.dumps(settings[key]) for settings in having}) == 1 and all(
-        s["rewards"] not in lists for s in lacking
-    )
+    stages = [one.settings[stage] for one in experiments if stage in one.settings]
+    values = {json.dumps(settings[key]) for settings in stages if key in settings}
+    with_it = [settings["rewards"] for settings in stages if key in settings]
+    return len(values) == 1 and all(settings["rewards"] not in with_it for settings in stages if key not in settings)
 
 
 def _held(experiment: Experiment, keys: Sequence[tuple[str, str]]) -> list[Setting]:

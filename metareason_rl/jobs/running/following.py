@@ -1,35 +1,17 @@
 """Follows a run from the driver: shows its progress, feeds MLflow, and leaves a true summary."""
 
 import contextlib
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from metareason_rl.config.schema import Config
 from metareason_rl.console import say
 from metareason_rl.runs.directory import RunDirectory, ending
+from metareason_rl.runs.periodic import every
 from metareason_rl.runs.progress import RunProgress
 from metareason_rl.runs.summary import final_metrics, method
 from metareason_rl.tracking import Tracker
-
-
-@contextlib.contextmanager
-def _every(seconds: float, work: Callable[[], object]) -> Iterator[None]:
-    done = threading.Event()
-
-    def repeat() -> None:
-        work()
-        while not done.wait(seconds):
-            work()
-
-    thread = threading.Thread(target=repeat, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 @contextlib.contextmanager
@@ -40,7 +22,7 @@ def followed(config: Config, run: RunDirectory, kind: str, max_steps: int) -> It
     outcome: dict[str, Any] = {"status": "finished"}
     started = time.monotonic()
     try:
-        with _every(0.5, show), _every(0.1, tracker.follow):
+        with every(0.5, show), every(0.1, tracker.follow):
             yield
     except BaseException as error:
         outcome = ending(error)
