@@ -46,7 +46,7 @@ def chosen(text: str, options: Sequence[Option]) -> Option | None:
     def plain(words: str) -> str:
         return " ".join(re.sub(r"\\(text|math)[a-z]*|\\[ ,;]|[{}()$*:~]|\.(?!\d)", " ", words).casefold().split())
 
-    boxes = extract(text)
+    boxes = extract(text, with_name=False)
     said = plain(boxes[0]) if len(set(boxes)) == 1 else ""
     return next((o for o in options if said in map(plain, (o.letter, o.text, f"{o.letter} {o.text}"))), None)
 

@@ -11,18 +11,20 @@ _LEAD, _NEAR = 160, 600
 """The characters that are read before the first box, and on either side of the others."""
 
 
-def extract(text: str, parts: int = 1) -> tuple[str, ...]:
+def extract(text: str, parts: int = 1, *, with_name: bool = True) -> tuple[str, ...]:
     """Extracts a response's answer: one text for each box, with whatever beside it bears on its value.
 
     It is empty if the answer is missing or cut off.
 
     It is what the answer tags hold, boxed or not. Without tags it is the last box, with those that are listed beside
-    it, or that the number of `parts` calls for.
+    it, or that the number of `parts` calls for. Without `with_name`, `AB = \\boxed{13}` gives only the 13.
     """
     text = re.sub("[\ue000-\ue0ff]", "", spoken(text))
     if "<answer>" not in text:
         boxes, outside = _boxes(re.sub(r"\\boxed\{\s*\}", "", text))
-        return with_surroundings(_masked(outside[-MOST_BOXES - 1 :]), boxes[-MOST_BOXES:], parts) if boxes else ()
+        if not boxes:
+            return ()
+        return with_surroundings(_masked(outside[-MOST_BOXES - 1 :]), boxes[-MOST_BOXES:], with_name, parts)
     before, inside, after = _tagged(text)
     boxes, outside = _boxes(re.sub(r"(?<=[a-z] )\\boxed\{\s*\}", "", inside))
     if len(boxes) > MOST_BOXES or not (outside and inside.strip()):
@@ -31,7 +33,7 @@ def extract(text: str, parts: int = 1) -> tuple[str, ...]:
         boxes, outside = (inside.strip(),), ["", ""]
     outside[0] = f"{_unboxed(before[-_NEAR:])}\n{outside[0]}"
     outside[-1] += END + _unboxed(after[:_NEAR])
-    return with_surroundings(_masked(outside), boxes)
+    return with_surroundings(_masked(outside), boxes, with_name)
 
 
 def _tagged(text: str) -> tuple[str, str, str]:

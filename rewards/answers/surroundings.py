@@ -6,7 +6,7 @@ then quoted with them, between `QUOTES`, for a judge to read.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rewards.answers.clauses import BOX, WORD, Clause, clauses, plain
@@ -52,10 +52,11 @@ class _Entry:
     doubted: bool = False
 
 
-def with_surroundings(text: str, contents: Sequence[str], parts: int | None = None) -> tuple[str, ...]:
+def with_surroundings(text: str, contents: Sequence[str], with_name: bool, parts: int | None = None) -> tuple[str, ...]:
     """Returns the boxes that count, each with the text beside it that bears on its value.
 
     `contents` are the boxes that stand in `text`. All of them count, or with `parts`, only the last few.
+    Several boxes always keep their names, and a lone one does `with_name`.
     """
     boxes = dict(zip(re.findall(BOX, text), contents, strict=True))
     found = [piece for clause in clauses(_absorb_units(plain(text), boxes)) for piece in _one_box_each(clause)]
@@ -63,9 +64,10 @@ def with_surroundings(text: str, contents: Sequence[str], parts: int | None = No
     if parts is not None:
         listed = re.search("[,;、]| and ", contents[-1])
         boxed = _last_few(found, boxed, 1 if listed else parts)
+    names_in = _name if len(boxed) > 1 else _subjects if with_name else None
     entries = _before(found[: boxed[0] + 1], boxes)
     for index, end in zip(boxed, [*boxed[1:], len(found)], strict=True):
-        entry, trail = _boxed(found[index], boxes, named=len(boxed) > 1)
+        entry, trail = _boxed(found[index], boxes, names_in)
         if index and not found[index].opens and re.match(BOX, found[index].text):  # The clause before leads up to it.
             entry.doubted |= bool(re.search(f"{HEDGE}|{RETRACTION}", found[index - 1].text))
         _add(entries, entry, found[index].alternative)
@@ -118,8 +120,8 @@ def _add(entries: list[_Entry], entry: _Entry, alternative: bool) -> None:
         entries.append(entry)
 
 
-def _boxed(clause: Clause, boxes: dict[str, str], named: bool) -> tuple[_Entry, str]:
-    """Returns a box with the mathematics that touches it, and the words after that."""
+def _boxed(clause: Clause, boxes: dict[str, str], names_in: Callable[[str], str] | None) -> tuple[_Entry, str]:
+    """Returns a box with the mathematics that touches it and the names found before it, and the words after that."""
     text, places = clause.text, [match.start() for match in re.finditer(BOX, clause.text)]
     start = max(
         (match.end() for match in _BOUNDARY.finditer(text, 0, places[0] + 1) if match.end() <= places[0]), default=0
@@ -130,7 +132,7 @@ def _boxed(clause: Clause, boxes: dict[str, str], named: bool) -> tuple[_Entry, 
     if _is_doubtful(lead):
         return _Entry(f"{lead} {value}", label=clause.label, doubted=True), text[end:]
     name = _name(lead) or value.rpartition("=")[0]
-    names = _name(lead) if named else _subjects(lead)
+    names = names_in(lead) if names_in else ""
     if names and re.search(NUMBER, value) and not re.search(rf"=|{_BOUND}|^(?:\\[a-z]+\s*\{{)?\s*\(?[A-E]\b", value):
         value = f"{names} = {value}"
     return _Entry(value, name, clause.label), text[end:].lstrip(":")
@@ -195,7 +197,7 @@ def _rivals(value: str, name: str, alternative: bool) -> bool:
 def _before(found: Sequence[Clause], boxes: dict[str, str]) -> list[_Entry]:
     """Returns the values that are listed before the first box, which is in the last of these clauses."""
     *earlier, clause = found
-    name, lead = _boxed(clause, boxes, named=False)[0].name, re.split(BOX, clause.text)[0]
+    name, lead = _boxed(clause, boxes, None)[0].name, re.split(BOX, clause.text)[0]
     if re.search(WORD, re.sub(FILLER, "", lead)) or (lead and not clause.alternative and not name):
         return []
     entries: list[_Entry] = []

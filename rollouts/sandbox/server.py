@@ -68,6 +68,7 @@ def fork_workers(descriptor: int, parent: int, memory_mb: int | None, preload: S
                         os._exit(1)
     finally:
         try:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # or it could cut short the wait for the workers' end
             for pid in workers.values():
                 _end(pid)
         finally:

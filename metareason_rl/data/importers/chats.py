@@ -69,7 +69,7 @@ def read_reply(reply: str) -> dict[str, Any]:
     said = spoken(reply).strip()
     stated = re.search(r"(?i)(?:answer is|answer:|答案[是为:：]|故选)[:：]?\s*(.{1,60}?)[.。]?$", said)
     alone = len(re.findall(r"[a-z]{2,}|[\u4e00-\u9fff]{2}", re.sub(r"\\[a-z]+", "", said))) < 3 and "\n" not in said
-    boxes = extract(said) or ((stated[1],) if stated else (said,) if alone else ())
+    boxes = extract(said, with_name=False) or ((stated[1],) if stated else (said,) if alone else ())
     if not boxes or any(QUOTES[0] in box for box in boxes):
         raise UserError("the reply gives no clear answer; put it in \\boxed{}, or add a field `answer`")
     fields: dict[str, Any] = {"answer": boxes[0] if len(set(boxes)) == 1 else list(boxes)}

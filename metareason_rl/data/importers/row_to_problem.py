@@ -182,7 +182,7 @@ def _answer(value: Any, question: str, row: Row) -> str | tuple[str, ...] | None
         return None
     value = cells.listed(value)
     if isinstance(value, str) and "<answer>" in (text(value, "answer") or ""):
-        value = boxes[0] if len(boxes := extract(value)) == 1 else list(boxes)
+        value = boxes[0] if len(boxes := extract(value, with_name=False)) == 1 else list(boxes)
     parts = [cells.graded(part, "answer", row) for part in (value if isinstance(value, list | tuple) else [value])]
     if len(parts) == 1 and re.search(r"\w", parts[0]) and (placeholder := _PLACEHOLDER.fullmatch(parts[0])):
         if placeholder["proof"] or _PROOF.search(question):

@@ -43,9 +43,13 @@ def test_the_time_of_a_step_agrees_with_the_usual_rules_of_thumb():
     words = ["train={kl: 0, gradient_checkpointing: false, batch_size: 3}", "rollout={group_size: 2, max_staleness: 0}"]
     config = load_config("qwen3vl-8b", words)
     model = TimeModel(config, config.model.name, estimate(config, config.model.name))
-    time = model.step_time(config, Episodes(1, 300, 0, 0, 500), Speed(4e14, 2e12, 0, 1e99), held_out=6, at_once=1e6)
+    time = model.step_time(config, Episodes(1, 300, 0, 0, 0, 500), Speed(4e14, 2e12, 0, 1e99), held_out=6, at_once=1e6)
     multiplied = 8.19e9 - 151_936 * 4096  # The embeddings are only looked up.
     assert time.learning == pytest.approx(6 * multiplied * 6 * 300 / (4 * 4e14), rel=0.03)
     assert time.sampling == pytest.approx(500 * 2 * 8.77e9 / 2e12, rel=0.03)
     assert time.step(config) == time.sampling + time.learning
     assert time.run(config, 40) == 40 * time.step(config) + 3 * time.evaluating
+    # Three problems with a picture each, and two more for each of the six episodes.
+    drawing = model.step_time(config, Episodes(1, 300, 0, 1, 2, 500), Speed(4e14, 2e12, 0, 1e99), 6, 1e6)
+    assert drawing.learning - time.learning == pytest.approx(15 * 0.005 / 4)
+    assert drawing.sampling - time.sampling == pytest.approx(15 * 0.015 / 3)
