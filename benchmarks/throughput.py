@@ -78,11 +78,13 @@ def apart(work: Any, *arguments: Any) -> Any:
 
 def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
     work = WORKLOADS[name]._replace(**{"steps": args.steps} if args.steps else {})
-    model, problems = apart(workload.policy, work), workload.problems(work.steps * work.batch, 1)
+    model, every_problem = apart(workload.policy, work), workload.problems(work.steps * work.batch, 1)
     options = {"rows": TRL_ROWS[name]} | dict(map(parse_word, args.trl))
     sides: dict[str, Any] = {}
     for side in args.sides:
         start = time.monotonic()
+        # With transformers, one wide step takes as long as all of another side's.
+        problems = every_problem[: work.batch] if work.wide and side == "trl" else every_problem
         if side == "ours":
             found = ours(model, work, problems, args.ours)
         else:

@@ -52,7 +52,7 @@ class Workload(NamedTuple):
     steps: int
 
 
-WORKLOADS = {"small": Workload("short", False, BATCH, 8), "wide": Workload("long", True, 1, 2)}
+WORKLOADS = {"small": Workload("short", False, BATCH, 8), "wide": Workload("long", True, 2, 2)}
 
 
 def folder() -> Path:
