@@ -56,7 +56,7 @@ def main() -> None:
         for condition, settings in CONDITIONS.items():
             runs[condition].append(job(f"learning/{condition}-{seed}", "train", *common, f"seed={seed}", *settings))
         model = f"model.name={runs['grpo'][-1].final}"
-        blind.append(job(f"learning/blind-{seed}", "eval", model, f"environment={CONTROLS}:blind"))
+        blind.append(job(f"learning/blind-{seed}", "eval", *common, model, f"environment={CONTROLS}:blind"))
     plot(runs, args.plot)
 
     results: dict[str, dict[str, list[float]]] = {}

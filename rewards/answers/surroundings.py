@@ -39,7 +39,7 @@ _SYMBOL = r"(?:m ?)?(?:∠|\\angle|angle) ?(?:[A-Z]{3}|[A-Z\d])|\\overline ?\{ ?
 _STATEMENT = re.compile(
     rf"(?:^|{THEN}|\b(?:have|gets?|gives|find|obtain|that|answer is)\b|[:得])\s*"
     r"(?:(?i:the) )?(?:(?i:length|measure|value) of )?(?:segment |side |线段)?"
-    rf"(?P<chain>(?:{_SYMBOL})(?:\s*=(?:(?!{WORD})[^=])+)*?)\s*(?:[=≈]|is|equals|的?(?:长度?|度数|值)?[为是])$"
+    rf"(?P<chain>(?:{_SYMBOL})\s*(?:=(?:(?!{WORD})[^=])+)*?)\s*(?:[=≈]|is|equals|的?(?:长度?|度数|值)?[为是])$"
 )
 """The words that give a box as the value of a named thing. In `the distance to AB is`, the name is only mentioned."""
 

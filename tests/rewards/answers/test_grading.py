@@ -157,3 +157,8 @@ def test_a_name_before_the_box_counts_as_one_inside_it(question, response, verdi
 
 def test_a_name_is_not_given_to_a_choice():
     assert grade(extract(r"CD = \boxed{\textbf{(B) }13}"), "B", ["12", "13"], "Find CD.").verdict == "right"
+
+
+@pytest.mark.timeout(10)
+def test_a_long_chain_before_the_box_is_read_without_backtracking():
+    assert extract("x" + " = 1" * 35 + r" gives \boxed{1}") == ("1",)
