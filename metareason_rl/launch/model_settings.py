@@ -15,7 +15,7 @@ from rollouts.errors import UserError
 
 
 def settings_of_model(model: object, users_values: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the settings in a model's card, or nothing if it has none or the user names another environment."""
+    """Returns the settings in a model's card, or nothing if it has none or another built-in environment is named."""
     if not isinstance(model, str) or not os.path.isabs(model):
         return {}
     run = run_of(model)
@@ -26,8 +26,10 @@ def settings_of_model(model: object, users_values: Mapping[str, Any]) -> dict[st
     _trust_no_code(settings, users_values, saved)
 
     environment, asked = settings["environment"], users_values.get("environment")
-    if environment in ENVIRONMENTS:
+    if environment in ENVIRONMENTS and asked in (None, *ENVIRONMENTS):
         return settings if asked in (None, environment) else {}
+    if environment in ENVIRONMENTS:  # The user's may wrap it, and must then show problems as the model knows them.
+        return {key: value for key, value in settings.items() if key not in ("preset", "data")} | {"environment": asked}
     if asked:
         return {} if asked in ENVIRONMENTS else settings | {"environment": asked}
     if not saved:

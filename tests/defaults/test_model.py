@@ -142,3 +142,12 @@ async def test_an_engine_applies_the_adapter_that_a_model_keeps_apart(trained, c
         return (logits.log_softmax(-1)[range(8), sampled.ids] - torch.tensor(sampled.logprobs)).abs().max()
 
     assert gap(final) < 0.1 * gap(spec.model)
+
+
+@pytest.mark.parametrize(("preset", "generator"), [(None, "textbook"), ("qwen3vl-2b-1gpu", "composed")])
+def test_a_model_keeps_its_pictures_in_a_user_s_environment(tmp_path, preset, generator):
+    model_folders.write_card(model_folders.card(load_config("tiny")), tmp_path)
+    (wrapper := tmp_path / "wrapper.py").write_text("def task(config): ...")
+    config = load_config(preset, [f"model.name={tmp_path}", f"environment={wrapper}:task"], list, "sample")
+    assert (config.geometry.render.size, config.geometry.system_prompt, config.geometry.print_size) == (96, "", 384)
+    assert (config.environment, config.data.generator) == (f"{wrapper}:task", generator)
