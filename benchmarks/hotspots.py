@@ -11,7 +11,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -21,6 +20,7 @@ from parts import workload
 from throughput import apart, job_words
 
 from metareason_rl.data.problems import write_problems
+from metareason_rl.runs.periodic import every
 
 RATE = 20
 PROCESSES = {
@@ -60,16 +60,13 @@ class Watch:
     def __init__(self, job: psutil.Popen) -> None:
         self._job = job
         self.processes: dict[int, tuple[str | None, float]] = {}
-        threading.Thread(target=self._look, daemon=True).start()
 
-    def _look(self) -> None:
-        while self._job.poll() is None:
-            with contextlib.suppress(psutil.NoSuchProcess):  # The next look sees the others.
-                for process in [self._job, *self._job.children(recursive=True)]:
-                    if words := process.cmdline():
-                        role = first_match(PROCESSES, " ".join(words))
-                        self.processes[process.pid] = role, sum(process.cpu_times()[:2])
-            time.sleep(0.5)
+    def look(self) -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):  # The next look sees the others.
+            for process in [self._job, *self._job.children(recursive=True)]:
+                if words := process.cmdline():
+                    role = first_match(PROCESSES, " ".join(words))
+                    self.processes[process.pid] = role, sum(process.cpu_times()[:2])
 
     def seconds(self) -> Counter[str]:
         return sum((Counter({role: seconds}) for role, seconds in list(self.processes.values())), Counter())
@@ -100,11 +97,12 @@ def main() -> None:
         command, started = [sys.executable, "-m", "metareason_rl.train", *words], time.monotonic()
         job = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         watch = Watch(job)
-        for line in job.stdout:
-            print(f"{time.monotonic() - started:5.0f} s  {line}", end="", file=sys.stderr)
-            if line.startswith("sandbox "):
-                start_up = watch.seconds()
-                samplers = [watch.sample(role, folder / role) for role in WORK]
+        with every(0.5, watch.look):
+            for line in job.stdout:
+                print(f"{time.monotonic() - started:5.0f} s  {line}", end="", file=sys.stderr)
+                if line.startswith("sandbox "):
+                    start_up = watch.seconds()
+                    samplers = [watch.sample(role, folder / role) for role in WORK]
         if job.wait() or any(sampler.wait() for sampler in samplers):
             sys.exit("the job or py-spy failed")
         sampled = {role: seconds_by_work(role, folder / role) for role in WORK}

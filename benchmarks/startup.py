@@ -3,7 +3,7 @@
     git worktree add ../release 246b15e
     python benchmarks/startup.py ../release
 
-Each side runs it in a new home. `ratio` is our time for the quick start over the other checkout's.
+Each side runs it in a new home. `ratio` is the other checkout's time for the quick start over ours.
 """
 
 import argparse
@@ -34,7 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", type=Path)
     other, ours = quick_start(parser.parse_args().other), quick_start(ROOT)
-    print(json.dumps({"ratio": round(ours["seconds"] / other["seconds"], 2), "other": other, "ours": ours}))
+    print(json.dumps({"ratio": round(other["seconds"] / ours["seconds"], 2), "other": other, "ours": ours}))
 
 
 if __name__ == "__main__":
